@@ -1,6 +1,8 @@
 """The identity of an encoder, so that embeddings of different ones are never mixed."""
 
-from dataclasses import dataclass
+import hashlib
+import json
+from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
@@ -9,6 +11,11 @@ class EncoderId:
     weights_sha256: str
     # Rises whenever the way from a video frame to an embedding or a cue changes its values.
     preprocessing: int
+
+    @property
+    def key(self) -> str:
+        """For file names. The fields themselves may have come from anywhere."""
+        return hashlib.sha256(json.dumps(astuple(self)).encode()).hexdigest()[:32]
 
     def __str__(self) -> str:
         return (

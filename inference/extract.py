@@ -1,17 +1,17 @@
 """From a recording to its features and review copy, in flat memory."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from inference.encoders import Encoder
+from inference.encoders.protocols import HurryingEncoder
 from inference.errors import RefusedInputError
 from inference.features import Features, Validity
 from inference.field_of_view import FieldOfView
@@ -32,17 +32,11 @@ from inference.video.limits import DEFAULT_LIMITS, Limits
 from inference.video.mp4_writer import Mp4Writer
 from inference.video.notices import STILL_PICTURE, describe_faults
 from inference.video.progress import OnProgress, Progress
-from inference.video.read_ahead import read_ahead
 from inference.video.recording import Recording, examine
 from inference.video.review_copy import REVIEW_LONG_SIDE, writing_review_copy
-from inference.video.sampling import fetch, plan_samples
-from inference.video.scaling import Cropper, Picture, Size
-from inference.video.source import Tick
-
-
-class _Sample(NamedTuple):
-    picture: Picture | None = None  # for the encoder
-    review: Picture | None = None
+from inference.video.samples import Sample, read_samples
+from inference.video.sampling import is_long
+from inference.video.scaling import Picture
 
 
 def extract_features(
@@ -66,21 +60,28 @@ def extract_features(
     head = load_in_body_head()
     recording = examine(path, field_of_view, limits, frame_rate, progress)
     index, layout = recording.index, recording.layout
+    if isinstance(encoder, HurryingEncoder) and is_long(index):
+        encoder = encoder.for_long_recordings()
     table = _Table(index.sample_count, encoder, head, spot_polyps)
     review_size = recording.copy_size(REVIEW_LONG_SIDE) if review_copy else None
     moves = bool(layout.outline.any())
     findings = Findings()
 
     with ExitStack() as stack:
+        # NumPy's threads gain nothing on matrices this small, and spin in the encoder's way.
+        stack.enter_context(threadpool_limits(1, "blas"))
         writer = None
         if review_copy and review_size:
             showable = layout.showable_at(review_size)
             writer = stack.enter_context(writing_review_copy(review_copy, showable))
-        if moves:
-            produce = partial(_samples, recording, encoder.size, review_size, findings)
-            samples = read_ahead(produce, 2 * encoder.batch_size, progress.tick)
-        else:
-            samples = (_Sample() for _ in range(index.sample_count))
+        samples = read_samples(
+            recording,
+            encoder.size,
+            progress.tick,
+            ahead=2 * encoder.batch_size,
+            review_size=review_size,
+            findings=findings,
+        )
         _embed_all(stack.enter_context(closing(samples)), table, writer, progress)
         if moves and not table.usable.any():
             raise RefusedInputError(NO_PICTURES)
@@ -132,24 +133,8 @@ class _Table:
         return verdicts[start - first : end - first]
 
 
-def _samples(
-    recording: Recording, side: int, review_size: Size | None, findings: Findings, tick: Tick
-) -> Generator[_Sample, None, None]:
-    source, index, layout = recording.source, recording.index, recording.layout
-    sizes = [(side, side), review_size] if review_size else [(side, side)]
-    crop = Cropper(source.header.info, layout.field_of_view, *sizes)
-    # What a recorder puts in the corners must not reach the score.
-    corners = ~layout.outline_at((side, side))
-    with closing(fetch(source, index, plan_samples(source, index), tick, findings)) as frames:
-        for frame in frames:
-            pictures = crop(frame) if frame else []
-            if pictures:
-                pictures[0][corners] = 0
-            yield _Sample(*pictures)
-
-
 def _embed_all(
-    samples: Iterator[_Sample], table: _Table, writer: Mp4Writer | None, progress: Progress
+    samples: Iterator[Sample], table: _Table, writer: Mp4Writer | None, progress: Progress
 ) -> None:
     # Review pictures wait here until it is certain whether they are inside the body.
     waiting: deque[Picture | None] = deque()

@@ -69,6 +69,15 @@ def save_features(features: Features, path: Path) -> None:
         save_file(contiguous, scratch, metadata={"colonoq": json.dumps(header)})
 
 
+def is_whole(path: Path) -> bool:
+    """By its header and length alone, so that it is quick enough for every video."""
+    try:
+        with safe_open(path, framework="numpy"):
+            return True
+    except (OSError, SafetensorError):
+        return False
+
+
 def load_features(path: Path) -> Features:
     try:
         with safe_open(path, framework="numpy") as stored:

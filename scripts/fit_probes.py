@@ -15,8 +15,7 @@ from inference.quality.probes import CECUM_PROBE, save_probe
 from inference.training.examples import measure_examples
 from inference.training.probe_examples import choose_probe_stills, make_probe_pictures
 from inference.training.probes import fit_probes, group_twins
-
-_DATA = "HyperKvasir (Borgli et al., Scientific Data 7:283, 2020), CC BY 4.0"
+from inference.training.stills import CREDIT
 
 
 def _fit(arguments: argparse.Namespace, cache: Path) -> None:
@@ -27,7 +26,7 @@ def _fit(arguments: argparse.Namespace, cache: Path) -> None:
     stills = drawn + again
     groups = group_twins(stills)
     fitted_on = {
-        "data": _DATA,
+        "data": CREDIT,
         "stills": len(set(stills)),
         "groups_of_twins": len(set(groups)),
         "pictures": len(examples.view),

@@ -17,9 +17,7 @@ from inference.quality.model import STARTER_MODEL, save_model
 from inference.training.examples import make_pictures, measure_examples
 from inference.training.in_body_head import fit_in_body_head
 from inference.training.starter import fit_starter
-from inference.training.stills import choose_stills
-
-_DATA = "HyperKvasir (Borgli et al., Scientific Data 7:283, 2020), CC BY 4.0"
+from inference.training.stills import CREDIT, choose_stills
 
 
 def _fit(arguments: argparse.Namespace, cache: Path) -> None:
@@ -30,7 +28,7 @@ def _fit(arguments: argparse.Namespace, cache: Path) -> None:
     pictures = make_pictures(track(stills, "Embedding"), arguments.seed)
     examples = measure_examples(pictures, encoder, cache)
     fitted_on = {
-        "data": _DATA,
+        "data": CREDIT,
         "stills": len(set(stills)),
         "pictures": len(examples.view),
         "seed": arguments.seed,

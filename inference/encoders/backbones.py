@@ -1,4 +1,4 @@
-"""timm models with pretrained weights, for pictures of 224 pixels."""
+"""timm models, with pretrained weights or those of an encoder folder."""
 
 import hashlib
 from pathlib import Path
@@ -9,9 +9,10 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from inference.encoders.folder import WEIGHTS_FILE, EncoderFolder, embedding_width
+from inference.encoders.protocols import PICTURE_SIZE
 from inference.errors import ModelError
 
-PICTURE_SIZE = 224
 POSITIONS_KEY = "embeddings.position_embeddings"
 
 # timm's modules: those of DINO, DINOv2 and MAE; DeiT; and EVA and DINOv3.
@@ -35,11 +36,11 @@ _BLOCK_LAYERS = {
 }
 
 
-def load_dinov2(name: str, weights: Path) -> nn.Module:
+def load_dinov2(name: str, weights: Path, size: int = PICTURE_SIZE) -> nn.Module:
     """timm's DINOv2 with the weights of a checkpoint in the layout of Hugging Face Transformers."""
     # On the meta device no time goes into random weights, and none can be left in by mistake.
     with torch.device("meta"):
-        model = timm.create_model(name, num_classes=0, img_size=PICTURE_SIZE, weight_init="skip")
+        model = timm.create_model(name, num_classes=0, img_size=size, weight_init="skip")
     source = load_file(weights)
     state = {ours: source[theirs] for ours, theirs in _STEM_KEYS.items()}
     state["pos_embed"] = resample_positions(source[POSITIONS_KEY], model.patch_embed.grid_size)
@@ -61,10 +62,7 @@ def load_pretrained(name: str, weights_dir: Path | None, *, any_size: bool = Fal
 
     With `any_size` it must be a vision transformer, and takes pictures of other sizes too.
     """
-    if not timm.is_model(name):
-        raise ModelError(f"timm has no model called {name!r}. Check the encoder's name.")
-    if any_size and not timm.models.is_model_in_modules(name, _PLAIN_TRANSFORMERS):
-        raise ModelError(f"{name} is not a plain vision transformer, so it has no patch features.")
+    _check_name(name, patches=any_size)
     options: dict[str, Any] = {"pretrained": True, "num_classes": 0}
     if weights_dir is not None:
         options["pretrained_cfg_overlay"] = {"file": str(weights_dir / "model.safetensors")}
@@ -80,6 +78,47 @@ def load_pretrained(name: str, weights_dir: Path | None, *, any_size: bool = Fal
             "in a folder and set COLONOQ_WEIGHTS_DIR to that folder."
         ) from error
     return model.eval()
+
+
+def build_backbone(architecture: str, size: int, **options: Any) -> Any:
+    """A timm model without its classifier, for pictures of `size`; `options` go to timm.
+
+    A plain vision transformer takes any other multiple of its patch too.
+    """
+    _check_name(architecture, patches=False)
+    if is_plain_transformer(architecture):
+        options |= {"img_size": size, "dynamic_img_size": True}
+    elif getattr(timm.get_pretrained_cfg(architecture), "fixed_input_size", False):
+        options["img_size"] = size
+    return timm.create_model(architecture, num_classes=0, **options)
+
+
+def load_trained(folder: EncoderFolder, *, patches: bool = False) -> nn.Module:
+    """With `patches` it must be a vision transformer."""
+    _check_name(folder.architecture, patches=patches)
+    try:
+        model = build_backbone(folder.architecture, folder.picture_size)
+        model.load_state_dict(load_file(folder.path / WEIGHTS_FILE))
+        if embedding_width(model) != folder.width:
+            raise ValueError("The embeddings have another width.")
+    except (OSError, RuntimeError, ValueError) as error:
+        raise ModelError(
+            f"The weights in {folder.path} do not fit this timm's {folder.architecture}."
+        ) from error
+    model.pretrained_cfg = {**model.pretrained_cfg, "mean": folder.mean, "std": folder.std}
+    loaded: nn.Module = model.eval()
+    return loaded
+
+
+def is_plain_transformer(name: str) -> bool:
+    return bool(timm.models.is_model_in_modules(name, _PLAIN_TRANSFORMERS))
+
+
+def _check_name(name: str, *, patches: bool) -> None:
+    if not timm.is_model(name):
+        raise ModelError(f"timm has no model called {name!r}. Check the encoder's name.")
+    if patches and not is_plain_transformer(name):
+        raise ModelError(f"{name} is not a plain vision transformer, so it has no patch features.")
 
 
 def weights_digest(model: nn.Module) -> str:

@@ -1,6 +1,5 @@
 """The class token of timm's DINOv2, without the work that it does not need."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -43,16 +42,11 @@ class ClassToken(nn.Module):
         return output
 
 
-def run_block(
-    block: Any,
-    tokens: Tensor,
-    kept: int,
-    attend: Callable[[Tensor, Tensor, Tensor], Tensor] = functional.scaled_dot_product_attention,
-) -> Tensor:
+def run_block(block: Any, tokens: Tensor, kept: int) -> Tensor:
     """(n, t, d) tokens give the block's output for the first `kept` of them."""
     heads = block.attn.qkv(block.norm1(tokens)).unflatten(2, (3, block.attn.num_heads, -1))
     query, key, value = heads.permute(2, 0, 3, 1, 4)
-    attended = attend(query[:, :, :kept], key, value)
+    attended = functional.scaled_dot_product_attention(query[:, :, :kept], key, value)
     tokens = tokens[:, :kept]
     tokens.addcmul_(block.attn.proj(attended.transpose(1, 2).flatten(2)), block.ls1.gamma)
     hidden = torch.ops.aten.gelu_(block.mlp.fc1(block.norm2(tokens)))

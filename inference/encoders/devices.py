@@ -1,14 +1,12 @@
 """Where an encoder runs, and in what precision."""
 
-from pathlib import Path
-
 import torch
 
 from inference.errors import ModelError
+from inference.machine import processor_has, wants_float32
 
 # x86, x86 with AMX, and Arm. Without one of them bfloat16 is emulated, and slower than float32.
 _BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16", "bf16"}
-_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -26,14 +24,9 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def choose_precision(device: torch.device) -> torch.dtype:
+    if wants_float32():
+        return torch.float32
     if device.type == "cuda":
         return torch.float16
-    return torch.bfloat16 if _has_native_bfloat16() else torch.float32
-
-
-def _has_native_bfloat16() -> bool:
-    try:
-        words = _CPU_INFO.read_text(encoding="utf-8", errors="replace").split()
-    except OSError:
-        return False
-    return torch.backends.mkldnn.is_available() and not _BFLOAT16_FLAGS.isdisjoint(words)
+    native = torch.backends.mkldnn.is_available() and processor_has(*_BFLOAT16_FLAGS)
+    return torch.bfloat16 if native else torch.float32

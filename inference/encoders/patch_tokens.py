@@ -1,15 +1,15 @@
 """The patch tokens of a vision transformer's last blocks, for pictures of any size."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from torch import Tensor, nn
-from torch.nn import functional
 
-from inference.encoders.backbones import resample_positions
+from inference.encoders.backbones import POSITIONS_KEY, load_dinov2, resample_positions
 from inference.encoders.class_token import run_block
-
-BLOCKS = 4
+from inference.encoders.protocols import PATCH_BLOCKS
 
 
 class TimmPatchTokens(nn.Module):
@@ -21,7 +21,7 @@ class TimmPatchTokens(nn.Module):
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         tokens: list[Tensor] = self.vit.forward_intermediates(
-            pixels, indices=BLOCKS, norm=True, output_fmt="NLC", intermediates_only=True
+            pixels, indices=PATCH_BLOCKS, norm=True, output_fmt="NLC", intermediates_only=True
         )
         return tokens
 
@@ -29,11 +29,11 @@ class TimmPatchTokens(nn.Module):
 class Dinov2PatchTokens(nn.Module):
     """The same for the default encoder, computed as its class token is."""
 
-    def __init__(self, vit: Any, positions: Tensor) -> None:
-        """`positions` are the checkpoint's own, before any resampling."""
+    def __init__(self, name: str, weights: Path) -> None:
         super().__init__()
-        self.vit = vit
-        self._positions = positions
+        self.vit: Any = load_dinov2(name, weights)
+        with safe_open(weights, framework="pt") as stored:
+            self._positions = stored.get_tensor(POSITIONS_KEY)  # before any resampling
         self._resampled: dict[tuple[int, int], Tensor] = {}
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
@@ -47,15 +47,7 @@ class Dinov2PatchTokens(nn.Module):
         tokens += self._resampled[grid]
         outputs = []
         for index, block in enumerate(vit.blocks):
-            tokens = run_block(block, tokens, tokens.shape[1], _attend)
-            if index >= len(vit.blocks) - BLOCKS:
+            tokens = run_block(block, tokens, tokens.shape[1])
+            if index >= len(vit.blocks) - PATCH_BLOCKS:
                 outputs.append(vit.norm(tokens[:, 1:]))
         return outputs
-
-
-def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    if query.dtype != torch.bfloat16:
-        return functional.scaled_dot_product_attention(query, key, value)
-    # On a processor, the fused kernel takes nearly twice as long for this many bfloat16 tokens.
-    weights: Tensor = (query * query.shape[3] ** -0.5 @ key.transpose(2, 3)).softmax(3)
-    return weights @ value

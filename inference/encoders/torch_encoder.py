@@ -1,5 +1,6 @@
 """An encoder that runs a timm model in PyTorch."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -10,12 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from inference.encoder_id import EncoderId
-from inference.encoders.backbones import PICTURE_SIZE
-from inference.encoders.loading import PatchReader
+from inference.encoders.protocols import PICTURE_SIZE, PatchReader, check_pictures
 from inference.errors import ModelError
 
+logger = logging.getLogger(__name__)
+
+_AT_ONCE_ON_A_GPU = 64
 # On a processor, larger batches only fall out of its cache.
-_PICTURES_AT_ONCE = {torch.float32: 2, torch.bfloat16: 4, torch.float16: 64}
+_AT_ONCE_ON_A_CORE = {torch.float32: 2, torch.bfloat16: 4}
 # Enough work in one call that lanes seldom wait for each other at its end.
 _TURNS_PER_LANE = 4
 _MOST_LANES = 16
@@ -29,7 +32,7 @@ class TorchEncoder:
     ) -> None:
         self.id = identity
         self.size = PICTURE_SIZE
-        self._at_once = self.batch_size = _PICTURES_AT_ONCE[precision]
+        self._at_once = self.batch_size = _AT_ONCE_ON_A_GPU
         self._lanes = None
         if device.type == "cpu":
             # Each core takes pictures of its own. Threads that share one batch wait for each
@@ -37,7 +40,8 @@ class TorchEncoder:
             cores = torch.get_num_threads()
             lanes = min(cores, _MOST_LANES)
             self._lanes = ThreadPoolExecutor(lanes, "encoder", _use_threads, (cores // lanes,))
-            self.batch_size *= lanes * _TURNS_PER_LANE
+            self._at_once = _AT_ONCE_ON_A_CORE[precision]
+            self.batch_size = self._at_once * lanes * _TURNS_PER_LANE
         self._device = device
         self._precision = precision
         self._backbone = backbone.to(device)
@@ -64,8 +68,25 @@ class TorchEncoder:
     def _embed(
         self, pictures: NDArray[np.uint8], reader: PatchReader | None
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        if pictures.dtype != np.uint8 or pictures.shape[1:] != (self.size, self.size, 3):
-            raise ValueError(f"Expected uint8 pictures of shape (n, {self.size}, {self.size}, 3).")
+        check_pictures(pictures, self.size)
+        while True:
+            try:
+                return self._embed_in_turns(pictures, reader)
+            except torch.OutOfMemoryError as error:
+                failed_at = min(self._at_once, len(pictures))
+                if failed_at == 1:
+                    raise ModelError(
+                        "The GPU has no memory left for even one picture. "
+                        "Stop what else uses it, or run this worker on the processor."
+                    ) from error
+            # Outside the handler, whose traceback still holds the failed batch.
+            torch.cuda.empty_cache()
+            self._at_once = failed_at // 2
+            logger.warning("The GPU ran out of memory. It now takes %d at once.", self._at_once)
+
+    def _embed_in_turns(
+        self, pictures: NDArray[np.uint8], reader: PatchReader | None
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         embedding = np.empty((len(pictures), self._width), np.float32)
         readings = np.zeros(len(pictures), np.float32)
         turns = [slice(at, at + self._at_once) for at in range(0, len(pictures), self._at_once)]
@@ -82,7 +103,10 @@ class TorchEncoder:
     def _embed_batch(
         self, reader: PatchReader | None, pictures: Tensor
     ) -> tuple[Tensor, NDArray[np.float32] | float]:
-        pixels = (pictures.to(self._device).permute(0, 3, 1, 2) - self._mean) / self._std
+        if self._device.type == "cuda":
+            # As bytes, a quarter of what normalised pixels would take.
+            pictures = pictures.pin_memory().to(self._device, non_blocking=True)
+        pixels = (pictures.permute(0, 3, 1, 2) - self._mean) / self._std
         reduced = self._precision != torch.float32
         with torch.autocast(self._device.type, self._precision, enabled=reduced):
             if reader:

@@ -14,11 +14,11 @@ from av.container import InputContainer
 from inference.errors import RefusedInputError
 from inference.field_of_view import FieldOfView
 from inference.live.pace import LiveSample, Pace
-from inference.live.playing import picture_cutter
+from inference.live.playing import sample_cutter
 from inference.video.layout import Layout, check_fits, find_layout
 from inference.video.scaling import Cropper
 from inference.video.source import VideoInfo
-from inference.video.survey import Tally, survey_size
+from inference.video.survey import Tally, look_at, survey_size
 
 # The newest frame since it was last called, if there is one.
 TakeFrame = Callable[[], av.VideoFrame | None]
@@ -112,21 +112,21 @@ def find_live_layout(take: TakeFrame, given: FieldOfView | None, pace: Pace) -> 
         check_fits(given, info)
     size = survey_size(info)
     crop = Cropper(info, FieldOfView(0, 0, info.width, info.height), size)
-    [earlier] = crop(first)
+    earlier = look_at(crop(first)[0])
     tally = Tally(*size)
     while tally.pairs < _MOVING_SECONDS_TO_SURVEY:
-        [later] = crop(next(frames))
+        later = look_at(crop(next(frames))[0])
         tally.add(earlier, later)
         earlier = later
     return find_layout(tally.survey(), info, given)
 
 
 def sample_live(
-    take: TakeFrame, layout: Layout, side: int, pace: Pace
+    take: TakeFrame, layout: Layout, side: int, pace: Pace, own_side: int | None = None
 ) -> Generator[LiveSample, None, None]:
-    cut = picture_cutter(layout, side)
+    cut = sample_cutter(layout, side, own_side)
     for second, frame in _every_second(take, pace):
-        yield LiveSample(second, cut(frame))
+        yield cut(second, frame)
 
 
 def _every_second(take: TakeFrame, pace: Pace) -> Iterator[tuple[int, av.VideoFrame | None]]:

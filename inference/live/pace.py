@@ -10,6 +10,7 @@ from inference.video.scaling import Picture
 class LiveSample(NamedTuple):
     second: int  # a second that no sample names was dropped
     picture: Picture | None  # for the encoder; None where the source has none
+    for_own_encoder: Picture | None = None  # the same frame, at that encoder's size
 
 
 class Pace:

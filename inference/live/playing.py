@@ -36,16 +36,25 @@ def picture_cutter(layout: Layout, side: int) -> Callable[[av.VideoFrame | None]
     return cut
 
 
-def play(recording: Recording, side: int, pace: Pace) -> Generator[LiveSample, None, None]:
+def sample_cutter(
+    layout: Layout, side: int, own_side: int | None
+) -> Callable[[int, av.VideoFrame | None], LiveSample]:
+    cutters = [picture_cutter(layout, each) for each in (side, own_side) if each]
+    return lambda second, frame: LiveSample(second, *(cut(frame) for cut in cutters))
+
+
+def play(
+    recording: Recording, side: int, pace: Pace, own_side: int | None = None
+) -> Generator[LiveSample, None, None]:
     source, index = recording.source, recording.index
-    cut, planned = picture_cutter(recording.layout, side), plan_samples(source, index)
+    cut, planned = sample_cutter(recording.layout, side, own_side), plan_samples(source, index)
     last = len(planned) - 1
     second = pace.next_second(0)
     while True:
         with closing(fetch(source, index, planned[second:], lambda: None, Findings())) as frames:
             dropped = 0
             while dropped <= _MOST_DECODED_IN_VAIN:
-                yield LiveSample(second, cut(next(islice(frames, dropped, None))))
+                yield cut(second, next(islice(frames, dropped, None)))
                 if second == last:
                     return
                 following = min(pace.next_second(second + 1), last)

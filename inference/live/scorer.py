@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.encoders import Encoder
+from inference.errors import ModelError
 from inference.features import Validity
 from inference.live.pace import LiveSample
 from inference.quality.cues import measure_cues
@@ -44,14 +45,19 @@ class _Row:
 
 
 def score_live(
-    samples: Iterable[LiveSample], encoder: Encoder, head: InBodyHead, model: QualityModel
+    samples: Iterable[LiveSample],
+    encoder: Encoder,
+    head: InBodyHead,
+    model: QualityModel,
+    own_encoder: Encoder | None = None,
 ) -> Iterator[Reading]:
     """A reading for each sample, equal to `build_timeline`'s with dropped samples as missing.
 
     Offline analysis looks a few seconds ahead to tell a freeze or an unclear picture. So a reading
     is given as soon as nothing that follows could change it: nearly always, at once.
+    With an `own_encoder`, `encoder` only tells whether the picture is inside the body.
     """
-    scorer = _Scorer(encoder, head, model)
+    scorer = _Scorer(encoder, head, model, own_encoder)
     for sample in samples:
         scorer.add(sample)
         yield from scorer.settled(ended=False)
@@ -59,7 +65,12 @@ def score_live(
 
 
 class _Scorer:
-    def __init__(self, encoder: Encoder, head: InBodyHead, model: QualityModel) -> None:
+    def __init__(
+        self, encoder: Encoder, head: InBodyHead, model: QualityModel, own_encoder: Encoder | None
+    ) -> None:
+        if (for_q := (own_encoder or encoder).id) != model.encoder:
+            raise ModelError(f"The model reads {model.encoder}, not {for_q}.")
+        self._own_encoder = own_encoder
         self._encoder, self._head, self._model = encoder, head, model
         self._freezes = FreezeDetector()
         self._told: deque[_Row] = deque(maxlen=ceil(model.window_s) + SMOOTHING_RADIUS)
@@ -76,8 +87,11 @@ class _Scorer:
             # Through half precision, as stored features are.
             embedding = self._encoder.embed(sample.picture[None]).astype(np.float16)
             cues = measure_cues(sample.picture[None])
-            row.assignment = self._model.assign(embedding, cues)[0]
             row.in_body_score = self._head.score(embedding.astype(np.float32), cues)[0]
+            if self._own_encoder:
+                assert sample.for_own_encoder is not None
+                embedding = self._own_encoder.embed(sample.for_own_encoder[None]).astype(np.float16)
+            row.assignment = self._model.assign(embedding, cues)[0]
             row.validity = Validity.VALID
         self._waiting.append(row)
         self._note_motion(sample.picture)

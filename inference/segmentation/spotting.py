@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.encoders.loading import Encoder, ReadingEncoder
+from inference.encoders.protocols import Encoder, ReadingEncoder
 from inference.segmentation.polyp_head import POLYP_SPOTTER, load_polyp_head
+from inference.segmentation.polyp_network import polyp_scores
 
 SpottingPass = Callable[[NDArray[np.uint8]], tuple[NDArray[np.float32], NDArray[np.float32]]]
 
@@ -17,7 +18,4 @@ def spotting_pass(encoder: Encoder) -> SpottingPass | None:
     head = load_polyp_head(POLYP_SPOTTER)
     if head.encoder != encoder.id or not isinstance(encoder, ReadingEncoder):
         return None
-    # Here, so that torch is loaded by the encoder and not by this module.
-    from inference.segmentation.polyp_network import polyp_scores
-
     return partial(encoder.embed_and_read, reader=partial(polyp_scores, head))

@@ -12,16 +12,16 @@ from torch.nn import functional
 
 from inference.encoder_id import EncoderId
 from inference.encoders.devices import choose_precision
-from inference.encoders.patch_tokens import BLOCKS
+from inference.encoders.protocols import PATCH_BLOCKS
 from inference.errors import RefusedInputError
 from inference.segmentation.polyp_head import PolypHead
-from inference.segmentation.polyp_network import run_network
 from inference.training.polyp_examples import PolypExample
+from inference.training.polyp_network import run_network
 
 
 @dataclass(frozen=True)
 class Recipe:
-    blocks: tuple[int, int] = (0, BLOCKS)  # the range that it reads of the last four
+    blocks: tuple[int, int] = (0, PATCH_BLOCKS)  # the range that it reads of the last four
     width: int = 64
     layers: int = 2
     epochs: int = 6
@@ -33,7 +33,7 @@ class Recipe:
 
 PROBE_RECIPE = Recipe()
 # The embedding pass does not work out the last block's patches.
-SPOTTER_RECIPE = Recipe(blocks=(BLOCKS - 2, BLOCKS - 1))
+SPOTTER_RECIPE = Recipe(blocks=(PATCH_BLOCKS - 2, PATCH_BLOCKS - 1))
 
 _BATCH = 12
 _FEWEST_STEPS = 60
@@ -118,7 +118,7 @@ def _batches(
 
 def _features(batch: Sequence[PolypExample], recipe: Recipe) -> Tensor:
     whole = [np.load(example.features, mmap_mode="r") for example in batch]
-    first, beyond = (block * whole[0].shape[3] // BLOCKS for block in recipe.blocks)
+    first, beyond = (block * whole[0].shape[3] // PATCH_BLOCKS for block in recipe.blocks)
     return torch.from_numpy(np.concatenate([each[..., first:beyond] for each in whole]))
 
 

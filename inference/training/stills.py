@@ -8,6 +8,8 @@ from PIL import Image
 
 from inference.errors import RefusedInputError
 
+CREDIT = "HyperKvasir (Borgli et al., Scientific Data 7:283, 2020), CC BY 4.0"
+
 # Stool counts as a clear view: bowel preparation is a measure of its own. Its two classes get small
 # shares because many of their stills are near twins.
 _CLASS_SHARES = {

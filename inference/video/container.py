@@ -1,5 +1,6 @@
 """A video file, read as a video file and as nothing else."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.stream import Disposition
 from numpy.typing import NDArray
@@ -50,12 +52,19 @@ class ContainerSource:
     ) -> None:
         """`frame_rate` times a bare stream, and is ignored where there are timestamps."""
         self._path, self._ranges, self._limits = path, ranges, limits
+        self._hardware: HWAccel | None = None
         with self._open() as (_, container, stream):
             self._bare = container.format.name in _BARE_STREAMS
             if self._bare:
                 self.header = _bare_header(stream, frame_rate)
             else:
                 self.header = _header(container, stream, sum(length for _, length in ranges))
+
+    def decoded_by(self, device_type: str) -> "ContainerSource":
+        """The same file on a hardware decoder. Reading fails if there is none for it."""
+        twin = copy.copy(self)
+        twin._hardware = HWAccel(device_type, allow_software_fallback=False)
+        return twin
 
     def stamps(self, tick: Tick) -> Iterator[Stamp]:
         with self._open() as (file, container, stream):
@@ -73,6 +82,7 @@ class ContainerSource:
                     key=packet.is_keyframe,
                     corrupt=packet.is_corrupt,
                     hidden=packet.is_discard,
+                    reconfigures=packet.has_sidedata("new_extradata"),
                 )
 
     @contextmanager
@@ -93,6 +103,7 @@ class ContainerSource:
                     container_options=_OPEN_OPTIONS,
                     metadata_errors="replace",
                     buffer_size=_READ_BYTES,
+                    hwaccel=self._hardware,
                 )
             except av.FFmpegError as error:
                 file.seek(0)

@@ -1,25 +1,20 @@
 """Decoding no more of a recording than some chosen pictures need, and surviving damage."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import av
 import numpy as np
-from av.codec.context import ThreadType
 from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from inference.video.index import LONGEST_SMEAR_S, Index
+from inference.video.runs import decode_runs, drain, feed
 from inference.video.source import Source, Tick
 
 Numbers = NDArray[np.intp]
 
-# In these codecs no picture depends on one that is marked as no reference.
-_MAY_SKIP = ("h264", "mpeg2video", "mpeg4")
-# Fixed, because it decides how many pictures around a fault are lost.
-_THREADS = 4
 _KEYFRAMES_TRIED = 3
 _REORDER_PICTURES = 4
 
@@ -40,7 +35,9 @@ def decode(
     if source.header.split_fields:
         wanted = np.union1d(wanted, np.clip([wanted - 1, wanted + 1], 0, len(index.key) - 1))
     last_s, smeared_until_s = 0.0, -math.inf
-    for frame in _decode_runs(source, index, wanted, tick):
+    is_wanted = np.zeros_like(index.key)
+    is_wanted[wanted] = True
+    for frame in decode_runs(source, index, needed_for(index, wanted), is_wanted, tick):
         if frame is None:
             findings.damage_s.add(int(last_s))
             smeared_until_s = last_s + LONGEST_SMEAR_S
@@ -74,7 +71,7 @@ def with_checked_keyframes(source: Source, index: Index, tick: Tick) -> Index:
     whole = 0
     with source.read(needed, tick) as (decoder, packets):
         for _, packet in packets:
-            frames = [*_feed(decoder, packet), *_drain(decoder)]
+            frames = [*feed(decoder, packet), *drain(decoder)]
             whole += any(f and (f.key_frame or f.pict_type == PictureType.I) for f in frames)
     return index if 2 * whole > len(keys) else replace(index, key=np.zeros_like(index.key))
 
@@ -86,7 +83,7 @@ def _note_format(frame: av.VideoFrame, t_s: float, source: Source, findings: Fin
     findings.high_dynamic_range |= frame.color_trc in (16, 18)  # PQ and HLG
 
 
-def _needed(index: Index, wanted: Numbers) -> NDArray[np.bool_]:
+def needed_for(index: Index, wanted: Numbers) -> NDArray[np.bool_]:
     """Every packet from the keyframe before each wanted one."""
     starts = np.union1d([0], np.flatnonzero(index.key))
     group = np.searchsorted(starts, wanted, side="right") - 1
@@ -98,44 +95,3 @@ def _needed(index: Index, wanted: Numbers) -> NDArray[np.bool_]:
     np.add.at(edges, starts[np.maximum(group - leading, 0)], 1)
     np.add.at(edges, wanted + 1, -1)
     return np.cumsum(edges[:-1]) > 0
-
-
-def _decode_runs(
-    source: Source, index: Index, wanted: Numbers, tick: Tick
-) -> Iterator[av.VideoFrame | None]:
-    """Frames whose pts is their packet's number, and None for each failure."""
-    is_wanted = np.zeros_like(index.key)
-    is_wanted[wanted] = True
-    needed = _needed(index, wanted)
-    # Threads that take a frame each only cost time where most runs are a lone keyframe.
-    lone_keyframes = needed.sum() < 2 * np.count_nonzero(needed[1:] > needed[:-1])
-    with source.read(needed, tick) as (decoder, packets):
-        decoder.thread_type = ThreadType.SLICE if lone_keyframes else ThreadType.AUTO
-        decoder.thread_count = _THREADS
-        may_skip = decoder.name in _MAY_SKIP
-        following = None
-        for number, packet in packets:
-            if following not in (None, number):
-                yield from _drain(decoder)
-            following = number + 1
-            if may_skip:
-                decoder.skip_frame = "DEFAULT" if is_wanted[number] else "NONREF"
-            packet.pts = packet.dts = number
-            yield from _feed(decoder, packet)
-            tick()
-        yield from _drain(decoder)
-
-
-def _feed(
-    decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None"
-) -> list[av.VideoFrame | None]:
-    try:
-        return list(decoder.decode(packet))
-    except av.FFmpegError:
-        return [None]
-
-
-def _drain(decoder: av.VideoCodecContext) -> list[av.VideoFrame | None]:
-    frames = _feed(decoder, None)
-    decoder.flush_buffers()
-    return frames

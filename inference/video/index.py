@@ -20,7 +20,7 @@ LONGEST_SMEAR_S = 10.0
 _MOST_PACKETS_A_SECOND = 240
 _CUT_SHORT_S = 1.0
 _SHORTEST_HOLE_S = 0.5
-_STAMP = np.dtype(list(zip(Stamp._fields, "dddd???", strict=True)))
+_STAMP = np.dtype(list(zip(Stamp._fields, "dddd????", strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class Index:
     t_s: NDArray[np.float64]  # NaN for a packet that is never shown
     key: NDArray[np.bool_]  # decoding can start here
     corrupt: NDArray[np.bool_]  # damaged, or built on a packet that is
+    reconfigured: bool  # some packet brings settings that later ones need
     ends_early: bool  # and `warnings` says so
     # False where the file tells only the order of decoding, which may be a few pictures off.
     knows_order: bool
@@ -70,6 +71,7 @@ def build_index(source: Source, limits: Limits, tick: Tick) -> Index:
         t_s=t_s,
         key=stamps["key"].copy(),
         corrupt=_with_smears(corrupt, stamps["key"], clock.step_s),
+        reconfigured=bool(stamps["reconfigures"][1:].any()),
         ends_early=bool(cut_short),
         knows_order=knows_order,
         duration_s=clock.duration_s,

@@ -14,6 +14,9 @@ from inference.video.scaling import Size, display_size
 from inference.video.source import Source
 from inference.video.survey import Survey, survey_recording
 
+# A worker segments a video's frames straight after analysing it, and need not read it all again.
+_last_examined: dict[tuple[object, ...], tuple[Index, Survey | None]] = {}
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -37,8 +40,21 @@ def examine(
     info = source.header.info
     if field_of_view:
         check_fits(field_of_view, info)
+    stat = path.stat()
+    key = (path.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, limits, frame_rate)
+    # A folder's times say nothing of the frames in it.
+    found = _last_examined.get(key) if path.is_file() else None
+    index, survey = found or _index_and_survey(source, limits, progress)
+    _last_examined.clear()
+    _last_examined[key] = index, survey
+    progress.total_s = index.duration_s
+    return Recording(source, index, survey, find_layout(survey, info, field_of_view))
+
+
+def _index_and_survey(
+    source: Source, limits: Limits, progress: Progress
+) -> tuple[Index, Survey | None]:
     index = build_index(source, limits, progress.tick)
     progress.total_s = index.duration_s
     index = with_checked_keyframes(source, index, progress.tick)
-    survey = survey_recording(source, index, progress.tick)
-    return Recording(source, index, survey, find_layout(survey, info, field_of_view))
+    return index, survey_recording(source, index, progress.tick)

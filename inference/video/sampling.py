@@ -14,12 +14,19 @@ from inference.video.source import Source, Tick
 NO_PACKET = -1
 
 _HALF_A_SAMPLE_S = 0.501
-# A nearby keyframe is another moment than the exact second. That evens out over minutes but
-# not over seconds, so a recording that is short, or cheap to decode, is sampled exactly.
-_EXACT_UP_TO_S = 120
+_LONG_S = 120
+# A nearby keyframe is another moment than the exact second, with a Q that differs by about 0.14.
+# It takes this many samples to bring that down to 1% of their sum, so a shorter recording is
+# sampled exactly, as is one that is cheap to decode.
+_EXACT_UP_TO_S = 480
 _EXACT_UP_TO_PIXELS = 4e9
 # A packet may yield no picture of its own; a neighbour this close stands in for it.
 _STAND_IN_S = 0.2
+
+
+def is_long(index: Index) -> bool:
+    """Long enough for small errors in single samples to even out."""
+    return index.duration_s > _LONG_S
 
 
 def plan_samples(source: Source, index: Index) -> Numbers:

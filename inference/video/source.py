@@ -31,6 +31,7 @@ class Stamp(NamedTuple):
     key: bool = True
     corrupt: bool = False
     hidden: bool = False  # trimmed away by an edit list, though later pictures may need it
+    reconfigures: bool = False  # it brings settings that the decoder needs from here on
 
 
 @dataclass(frozen=True)

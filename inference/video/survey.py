@@ -1,15 +1,18 @@
 """How each pixel of the screen behaves over a whole recording."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from av import VideoFrame
 from numpy.typing import NDArray
-from PIL import Image, ImageFilter
 
 from inference.errors import RefusedInputError
 from inference.field_of_view import FieldOfView
 from inference.video.decoding import Findings
+from inference.video.in_order import in_order
 from inference.video.index import NO_PICTURES, Index
 from inference.video.sampling import NO_PACKET, fetch, plan
 from inference.video.scaling import Cropper, Picture, Size
@@ -52,6 +55,17 @@ def survey_recording(source: Source, index: Index, tick: Tick) -> Survey | None:
     return tally.survey() if tally.pairs else None
 
 
+class Look(NamedTuple):
+    blurred: NDArray[np.int16]  # (3, height, width)
+    slopes: NDArray[np.int16]
+
+
+def look_at(picture: Picture) -> Look:
+    planes = np.moveaxis(picture, 2, 0).astype(np.int16, order="C")
+    # Blurred, so that an analogue source's noise in the black border is no change.
+    return Look(_blur(_blur(planes.swapaxes(1, 2)).swapaxes(1, 2)), _slopes(planes[:2]))
+
+
 class Tally:
     def __init__(self, width: int, height: int) -> None:
         self.saw_picture = False
@@ -59,10 +73,8 @@ class Tally:
         self._changed, self._lit, self._warm, self._edge = np.zeros((4, height, width), np.uint16)
         self._steady, self._sharp = np.zeros((2, 4, height, width), np.uint16)
 
-    def add(self, first: Picture, second: Picture) -> None:
-        # Blurred first, so that an analogue source's noise in the black border is no change.
-        red, green, blue = _planes(first, blurred=True)
-        later = _planes(second, blurred=True)
+    def add(self, first: Look, second: Look) -> None:
+        (red, green, blue), later = first.blurred, second.blurred
         lit = np.maximum(np.maximum(red, green), blue) > _LIT
         difference = np.maximum(np.abs(later[0] - red), np.abs(later[1] - green))
         changed = (difference > _CHANGE) & (lit | (later[0] > _LIT))
@@ -72,8 +84,7 @@ class Tally:
         self._changed += changed
         self._lit += lit
         self._warm += lit & (red > blue + _WARM)
-        for picture in (first, second):
-            slopes = _slopes(picture)
+        for slopes in (first.slopes, second.slopes):
             self._edge += (slopes > _FAINT_EDGE).any(axis=0)
             self._steady += slopes > _FAINT_EDGE
             self._sharp += slopes > _SHARP_EDGE
@@ -100,23 +111,28 @@ def survey_size(info: VideoInfo) -> Size:
 def _tally(source: Source, index: Index, pairs: int, tick: Tick) -> Tally:
     info = source.header.info
     size = survey_size(info)
-    crop = Cropper(info, FieldOfView(0, 0, info.width, info.height), size)
     partners = _choose_pairs(index, pairs)
     numbers = np.array(sorted({*partners, *partners.values()}, key=lambda n: index.t_s[n]), np.intp)
 
+    def looking() -> Callable[[VideoFrame | None], Look | None]:
+        crop = Cropper(info, FieldOfView(0, 0, info.width, info.height), size)
+        return lambda frame: look_at(crop(frame)[0]) if frame else None
+
     tally, firsts = Tally(*size), set(partners.values())
-    waiting: dict[int, Picture] = {}
-    with closing(fetch(source, index, numbers, tick, Findings())) as frames:
-        for number, frame in zip(numbers.tolist(), frames, strict=True):
+    waiting: dict[int, Look] = {}
+    with (
+        closing(fetch(source, index, numbers, tick, Findings())) as frames,
+        closing(in_order(looking, frames)) as looks,
+    ):
+        for number, look in zip(numbers.tolist(), looks, strict=True):
             first = waiting.pop(partners.get(number, NO_PACKET), None)
-            if frame is None:
+            if look is None:
                 continue
             tally.saw_picture = True
-            [picture] = crop(frame)
             if first is not None:
-                tally.add(first, picture)
+                tally.add(first, look)
             if number in firsts:
-                waiting[number] = picture
+                waiting[number] = look
             tick()
     return tally
 
@@ -134,16 +150,17 @@ def _choose_pairs(index: Index, count: int) -> dict[int, int]:
     }
 
 
-def _planes(picture: Picture, *, blurred: bool) -> NDArray[np.int16]:
-    image = Image.fromarray(picture)
-    if blurred:
-        image = image.filter(ImageFilter.BoxBlur(1))
-    return np.stack([np.asarray(band, np.int16) for band in image.split()])
+def _blur(planes: NDArray[np.int16]) -> NDArray[np.int16]:
+    """The rounded mean of each row and its two neighbours."""
+    total = planes + 1
+    total[:, 1:] += planes[:, :-1]
+    total[:, :-1] += planes[:, 1:]
+    total[:, [0, -1]] += planes[:, [0, -1]]
+    return total // 3
 
 
-def _slopes(picture: Picture) -> NDArray[np.int16]:
+def _slopes(planes: NDArray[np.int16]) -> NDArray[np.int16]:
     """(4, height, width): the steepest rise of red or green to the right, left, down and up."""
-    planes = _planes(picture, blurred=False)[:2]
     slopes = np.zeros((4, *planes.shape[1:]), np.int16)
     across, down = planes[:, :, 2:] - planes[:, :, :-2], planes[:, 2:] - planes[:, :-2]
     slopes[0, :, 1:-1], slopes[1, :, 1:-1] = across.max(axis=0), -across.min(axis=0)

@@ -10,9 +10,17 @@ from PIL import Image
 from safetensors.torch import save_file
 from sklearn.datasets import load_sample_images
 
+from inference import machine
 from inference.encoders import DEFAULT_ENCODER, devices, fetch_weights, load_encoder
 from inference.encoders.backbones import load_dinov2
+from inference.encoders.class_token import ClassToken
+from inference.encoders.openvino_runtime import has_bfloat16
+from inference.encoders.patch_encoder import load_patch_encoder
+from inference.encoders.patch_tokens import Dinov2PatchTokens
+from inference.encoders.torch_encoder import TorchEncoder
+from inference.encoders.torch_patch_encoder import TorchPatchEncoder
 from inference.errors import ModelError
+from inference.segmentation.spotting import spotting_pass
 from tests.inference.real_encoder import real_encoder
 from tests.shared_data import ROOT
 
@@ -26,7 +34,7 @@ def pictures():
 @pytest.fixture(scope="module")
 def in_float32():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(devices, "choose_precision", lambda device: torch.float32)
+        patch.setenv("COLONOQ_PRECISION", "float32")
         return load_encoder(device="cpu")
 
 
@@ -59,20 +67,37 @@ def test_an_embedding_does_not_depend_on_its_batch(pictures, in_float32):
     assert in_float32.embed(pictures[:0]).shape == (0, 384)
 
 
-def test_bfloat16_agrees_with_float32(pictures, in_float32, monkeypatch):
-    monkeypatch.setattr(devices, "choose_precision", lambda device: torch.bfloat16)
-    reduced, exact = load_encoder(device="cpu").embed(pictures[:1]), in_float32.embed(pictures[:1])
-    assert not np.array_equal(reduced, exact)
-    assert (reduced * exact).sum() > 0.999
+def test_the_precision_that_this_processor_gets_agrees_with_float32(pictures, in_float32):
+    reduced, exact = real_encoder().embed(pictures), in_float32.embed(pictures)
+    assert np.array_equal(reduced, exact) != has_bfloat16()
+    assert (reduced * exact).sum(1).min() > 0.999
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="Needs a GPU.")
-def test_a_gpu_is_used_by_default_and_agrees_with_float32(pictures, in_float32):
-    before = torch.cuda.memory_allocated()
-    encoder = load_encoder()
-    assert torch.cuda.memory_allocated() > before
-    assert encoder.id == in_float32.id
-    assert (encoder.embed(pictures) * in_float32.embed(pictures)).sum(1).min() > 0.999
+def test_float32_is_kept_for_long_recordings_too(in_float32):
+    assert in_float32.for_long_recordings() is in_float32
+
+
+def test_an_unknown_precision_is_refused(monkeypatch):
+    monkeypatch.setenv("COLONOQ_PRECISION", "half")
+    with pytest.raises(ModelError, match="auto or float32"):
+        load_encoder()
+
+
+def test_both_runtimes_give_the_same_embeddings_and_patches(pictures, in_float32, monkeypatch):
+    monkeypatch.setenv("COLONOQ_PRECISION", "float32")
+    cpu, weights = torch.device("cpu"), fetch_weights()
+    backbone = ClassToken(load_dinov2(DEFAULT_ENCODER, weights))
+    in_torch = TorchEncoder(in_float32.id, backbone, cpu, torch.float32)
+    np.testing.assert_allclose(
+        *(spotting_pass(each)(pictures)[1] for each in (in_float32, in_torch)), rtol=1e-3
+    )
+    np.testing.assert_allclose(in_float32.embed(pictures), in_torch.embed(pictures), atol=1e-5)
+
+    small = pictures[:, :112, :112]
+    patches = TorchPatchEncoder(in_float32.id, Dinov2PatchTokens(DEFAULT_ENCODER, weights), cpu)
+    np.testing.assert_allclose(
+        load_patch_encoder(device="cpu").patches(small), patches.patches(small), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,7 +111,7 @@ def test_a_gpu_is_used_by_default_and_agrees_with_float32(pictures, in_float32):
 )
 def test_bfloat16_is_chosen_only_where_it_is_native(flags, precision, tmp_path, monkeypatch):
     (tmp_path / "cpuinfo").write_text(flags)
-    monkeypatch.setattr(devices, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(machine, "_CPU_INFO", tmp_path / "cpuinfo")
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     assert devices.choose_precision(torch.device("cpu")) == precision
 
@@ -124,4 +149,17 @@ def test_scoring_and_the_encoders_package_import_no_torch():
         "import sys, inference.encoders, inference.quality.cues, inference.quality.in_body;"
         "print(*{'torch', 'timm', 'scipy', 'sklearn'} & set(sys.modules))"
     )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).strip() == b""
+
+
+def test_a_processor_embeds_and_segments_without_torch_or_telemetry():
+    code = """
+import sys, numpy
+from inference.encoders import load_encoder
+from inference.segmentation.segmenter import load_segmenter
+from inference.segmentation.spotting import spotting_pass
+spotting_pass(load_encoder(device="cpu"))(numpy.zeros((1, 224, 224, 3), "uint8"))
+load_segmenter(device="cpu")
+print(*{"torch", "timm", "openvino_telemetry"} & set(sys.modules))
+"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).strip() == b""

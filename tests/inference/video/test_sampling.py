@@ -30,6 +30,12 @@ def test_a_short_recording_is_sampled_on_the_second(tmp_path):
     assert times_s == pytest.approx(np.arange(8))
 
 
+def test_a_few_minutes_are_sampled_on_the_second_however_costly(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "_LONG_S", 0)
+    monkeypatch.setattr(sampling, "_EXACT_UP_TO_PIXELS", 0)
+    assert planned(keyframe_every(7, tmp_path))[0] == pytest.approx(np.arange(8))
+
+
 @pytest.mark.usefixtures("as_if_long")
 @pytest.mark.parametrize(("frames", "keyframes"), [(7, 8), (10, 8), (33, 3)])
 def test_a_long_recording_uses_keyframes_within_half_a_second(tmp_path, frames, keyframes):

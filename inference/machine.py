@@ -1,0 +1,46 @@
+"""What this machine offers, found without loading PyTorch."""
+
+import ctypes
+import os
+from functools import cache
+from pathlib import Path
+
+from joblib import cpu_count
+
+from inference.errors import ModelError
+
+_CPU_INFO = Path("/proc/cpuinfo")
+_AMD_GPU_DRIVER = Path("/dev/kfd")
+
+
+def cores() -> int:
+    """As many as a container or OMP_NUM_THREADS leaves to this process."""
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    present: int = cpu_count()
+    return min(int(allowed) or present, present) if allowed.isdecimal() else present
+
+
+def wants_float32() -> bool:
+    precision = os.environ.get("COLONOQ_PRECISION", "").strip().lower()
+    if precision not in ("", "auto", "float32"):
+        raise ModelError("COLONOQ_PRECISION must be auto or float32.")
+    return precision == "float32"
+
+
+def processor_has(*flags: str) -> bool:
+    """Any of these, in Linux's words. Elsewhere none is known."""
+    try:
+        words = _CPU_INFO.read_text(encoding="utf-8", errors="replace").split()
+    except OSError:
+        return False
+    return not set(flags).isdisjoint(words)
+
+
+@cache
+def has_gpu_driver() -> bool:
+    """Without one there is no need to ask PyTorch, which takes seconds to load."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return _AMD_GPU_DRIVER.exists()
+    return True
