@@ -56,7 +56,7 @@ def fit_model(
     with_study: bool = True,
     on_progress: Callable[[float, float], None] = lambda done, total: None,
 ) -> Fit:
-    """Raises TooFewMarksError. A `rival` that reads this encoder is measured alongside."""
+    """Raises TooFewMarksError. A `rival` is measured too, if it can read every procedure."""
     steps, total = count(), 3 * len(procedures) + FOLDS + REPEATS + 3
 
     def tick() -> None:
@@ -65,7 +65,6 @@ def fit_model(
     starter = load_model()
     # The cues keep the starter's scale, which owes nothing to any procedure that is held out.
     space = replace(starter, kind="fitted", encoder=encoder)
-    rival = rival if rival and rival.encoder == encoder else None
     # Several threads add up in a varying order, and the same seed must give the same model.
     with threadpool_limits(1):
         found = survey(procedures, space, np.random.default_rng(seed), tick)
@@ -80,7 +79,7 @@ def fit_model(
             left_out=len(procedures) - len(found.procedures),
             polyps_with_window=int(windows.positive.sum()),
             skill=skill,
-            rival=rival.name if rival else None,
+            rival=rival.name if rival and windows.rival_q is not None else None,
             rival_skill=None
             if windows.rival_q is None
             else measure_skill(windows, windows.rival_q, seed),

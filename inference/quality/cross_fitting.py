@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from inference.errors import InferenceError
 from inference.quality.clusters import soft_assign
 from inference.quality.fitting import fit_centres, fit_linear_layer
+from inference.quality.marked import Samples
 from inference.quality.model import QualityModel
 from inference.quality.survey import Survey, Tick, stream
 
@@ -65,9 +67,10 @@ def cross_fit(
         ends = np.concatenate([before, others])
         for kept, own in zip(means, centres, strict=True):
             kept.append(samples.windows(soft_assign(points, own, space.alpha), samples.free)[ends])
-        if rival:
-            rivals = np.concatenate([rival.assign(p.embedding, p.cues) for p in samples.parts])
+        if rival and (rivals := _assigned_by(rival, samples)) is not None:
             rival_q.append(rival.q(samples.windows(rivals, samples.free)[ends]))
+        else:
+            rival = None  # On fewer windows, its figures could not stand beside the model's.
         withdrawal = samples.procedure.withdrawal
         within = samples.touching([withdrawal] if withdrawal else [])[ends]
         leads = np.arange(len(ends)) < len(before)
@@ -86,6 +89,17 @@ def cross_fit(
     rivals_q = np.concatenate(rival_q) if rival else None
     held_out = HeldOutWindows(owner, positive, timed, in_withdrawal, q, rivals_q)
     return CrossFit(models[FOLDS], fold, models[:FOLDS], held_out)
+
+
+def _assigned_by(rival: QualityModel, samples: Samples) -> NDArray[np.float64] | None:
+    load = samples.procedure.load_for_rival
+    try:
+        parts = load() if load else samples.parts
+    except InferenceError:
+        return None
+    if any(part.encoder != rival.encoder for part in parts):
+        return None
+    return np.concatenate([rival.assign(part.embedding, part.cues) for part in parts])
 
 
 def deal_folds(positives: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:

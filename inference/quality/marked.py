@@ -35,6 +35,8 @@ class MarkedProcedure:
     treatments: tuple[Span, ...]
     polyp_count: int  # as reported; one mark may cover several
     withdrawal: Span | None  # None unless it is known and its score may be compared
+    # The same samples by a rival model's encoder, if that is another.
+    load_for_rival: Callable[[], Sequence[Features]] | None = None
 
 
 def shortfall(polyp_marks: Sequence[int]) -> str | None:

@@ -59,6 +59,10 @@ class QualityModel:
     # A recording whose median `distances` is greater is unlike those the model was fitted to.
     familiar_within: float | None = None
 
+    @property
+    def embedding_width(self) -> int:
+        return int(self.centres.shape[1]) - len(self.cue_names)
+
     def points(
         self, embedding: NDArray[np.floating], cues: Mapping[str, NDArray[np.float32]]
     ) -> NDArray[np.float64]:

@@ -1,0 +1,107 @@
+"""A video's frames for training: inside the body, cropped, and without printed text."""
+
+from collections.abc import Iterable
+from contextlib import closing
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inference.errors import RefusedInputError
+from inference.features import Features, Validity
+from inference.quality.marked import Span
+from inference.quality.model import load_model
+from inference.segmentation.suggestions import suggest_polyps
+from inference.training.self_supervised.footage import VideoFootage
+from inference.training.self_supervised.frame_cache import FRAME_SIDE, Frame, encode
+from inference.video.decoding import Findings, Numbers
+from inference.video.index import Index
+from inference.video.limits import Limits
+from inference.video.progress import Progress
+from inference.video.recording import Recording, examine
+from inference.video.sampling import NO_PACKET, fetch, plan_samples
+from inference.video.scaling import Cropper
+
+NEARBY_S = 0.2  # Yao et al., C.1
+
+_CLEAR = 0.5
+
+
+def video_frames(
+    video: VideoFootage, features: Features, most: int, nearby_views: bool, limits: Limits
+) -> list[Frame]:
+    """Up to `most` of the very samples that `features` vouch for, spread evenly."""
+    counted = features.in_body & (features.validity == Validity.VALID)
+    seconds = spread_evenly(np.flatnonzero(counted), most)
+    if not len(seconds):
+        return []
+    recording = examine(video.path, features.field_of_view, limits, None, Progress(None))
+    if recording.index.sample_count != len(counted):
+        raise RefusedInputError("The video is not the one that was analysed. Analyse it again.")
+    packets = plan_samples(recording.source, recording.index)[seconds]
+    nearby = np.full(len(seconds), NO_PACKET)
+    if nearby_views:
+        # Only on the way to another sample inside the body.
+        followed = np.append(counted[1:], False)[seconds]
+        nearby[followed] = _last_within_reach(recording.index, packets[followed])
+    jpegs = _read(recording, np.append(packets, nearby))
+    polyp, poor_view = polyp_seconds(video, features), poor_views(features.embedding, features.cues)
+    return [
+        Frame(jpegs[packet], polyp[second], poor_view[second], jpegs.get(other, b""))
+        for second, packet, other in zip(seconds, packets, nearby, strict=True)
+        if packet in jpegs
+    ]
+
+
+def polyp_seconds(video: VideoFootage, features: Features) -> NDArray[np.bool_]:
+    """(n,) the samples that touch a mark, or a suggested polyp that nobody has dismissed."""
+    suggested = [
+        (found.start_s, found.end_s)
+        for found in suggest_polyps(features)
+        if not any(start_s <= found.peak_s < end_s for start_s, end_s in video.dismissed)
+    ]
+    return _touching(features, [*video.marked, *suggested])
+
+
+def poor_views(
+    embedding: NDArray[np.floating], cues: dict[str, NDArray[np.float32]]
+) -> NDArray[np.bool_]:
+    """(n,) by the starter, since a fitted model's Q measures something else than clarity."""
+    starter = load_model()
+    return starter.q(starter.assign(embedding, cues)) < _CLEAR
+
+
+def spread_evenly(numbers: Numbers, most: int) -> Numbers:
+    if len(numbers) <= most:
+        return numbers
+    return numbers[(2 * np.arange(most) + 1) * len(numbers) // (2 * most)]
+
+
+def _touching(features: Features, spans: Iterable[Span]) -> NDArray[np.bool_]:
+    until_s = np.append(features.t_s[1:], features.duration_s)
+    touched = np.zeros(len(until_s), bool)
+    for start_s, end_s in spans:
+        touched |= (until_s > start_s) & (features.t_s < end_s)
+    return touched
+
+
+def _last_within_reach(index: Index, packets: Numbers) -> Numbers:
+    shown = np.flatnonzero(np.isfinite(index.t_s))
+    shown = shown[np.argsort(index.t_s[shown], kind="stable")]
+    # The margin is for the rounding of timestamps.
+    last = shown[np.searchsorted(index.t_s[shown], index.t_s[packets] + NEARBY_S + 1e-4) - 1]
+    return np.where(last == packets, NO_PACKET, last)
+
+
+def _read(recording: Recording, packets: Numbers) -> dict[int, bytes]:
+    source, index, layout = recording.source, recording.index, recording.layout
+    wanted = np.unique(packets[packets != NO_PACKET])
+    wanted = wanted[np.argsort(index.t_s[wanted], kind="stable")]
+    size = FRAME_SIDE, FRAME_SIDE
+    crop = Cropper(source.header.info, layout.field_of_view, size)
+    showable = layout.showable_at(size)[..., None]
+    with closing(fetch(source, index, wanted, lambda: None, Findings())) as frames:
+        return {
+            packet: encode(crop(frame)[0] * showable)
+            for packet, frame in zip(wanted.tolist(), frames, strict=False)
+            if frame
+        }
