@@ -1,4 +1,5 @@
-from dataclasses import asdict
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -21,7 +22,7 @@ from colonoq_web.audit.filters import SelectionForm
 from colonoq_web.audit.funnels import Funnel, funnels_of
 from colonoq_web.audit.indicators import indicators_for
 from colonoq_web.audit.models import Profile
-from colonoq_web.audit.mucosa import MucosaSums
+from colonoq_web.audit.mucosa import MeanShares, MucosaSums
 from colonoq_web.audit.peers import standing_of
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Verdict
@@ -95,10 +96,32 @@ class _PhysicianSerializer(_SiteSerializer):
     )
 
 
-def _flat(selection: Selection, row: Row) -> dict[str, Any]:
+@cache
+def _names(serializer: type[serializers.Serializer[Any]]) -> tuple[str, ...]:
+    return tuple(serializer().fields)
+
+
+def _plain(serializer: type[serializers.Serializer[Any]], source: object) -> dict[str, Any]:
+    """Its fields, which are JSON's types already. Serializing them would take most of a request."""
+    return {name: getattr(source, name) for name in _names(serializer)}
+
+
+def _flat(
+    selection: Selection, rows: Iterable[Row], shares_of: Callable[[int | None], MeanShares]
+) -> list[dict[str, Any]]:
     model = active_model()
     context = {"model": model.name, "model_kind": model.kind, "profile": selection.profile.name}
-    return {"id": row.id, "name": row.name, "procedures": row.procedures, **context, **row.figures}
+    return [
+        {
+            "id": row.id,
+            "name": row.name,
+            "procedures": row.procedures,
+            **context,
+            "mucosa": sums_as_data(shares_of(row.id)),
+            **{key: _plain(FigureSerializer, figure) for key, figure in row.figures.items()},
+        }
+        for row in rows
+    ]
 
 
 def _for_each(selection: Selection, subjects: Any, rows: list[Row]) -> list[Row]:
@@ -115,12 +138,8 @@ class SiteFigures(APIView):
         selection = selection_of(request)
         sites = [selection.site] if selection.site else Site.objects.visible_to(selection.user)
         rows = _for_each(selection, sites, figures_of(selection).sites)
-        mucosa = MucosaSums(selection)
-        results = [
-            {**_flat(selection, row), "mucosa": sums_as_data(mucosa.of_site(row.id))}
-            for row in rows
-        ]
-        return Response({"results": _SiteSerializer(results, many=True).data, "next": None})
+        results = _flat(selection, rows, MucosaSums(selection).of_site)
+        return Response({"results": results, "next": None})
 
 
 class PhysicianFigures(APIView):
@@ -137,16 +156,16 @@ class PhysicianFigures(APIView):
             funnels = funnels_of(selection)
         elif own := Physician.objects.visible_to(selection.user).first():
             standing = standing_of(selection, own, may_compare=False)
-            funnels, extra = standing.funnels, {"peers": standing.peers}
-        flags, mucosa = flags_of(selection, rows, funnels), MucosaSums(selection)
-        results = [
-            {
-                **_flat(selection, row),
-                **extra,
-                "mucosa": sums_as_data(mucosa.of_physician(row.id)),
-                "needs_attention": [f.sentence for f in flags if f.physician_id == row.id],
-                "funnels": {f.key: asdict(p) for f in funnels for p in f.points if p.id == row.id},
-            }
-            for row in rows
-        ]
-        return Response({"results": _PhysicianSerializer(results, many=True).data, "next": None})
+            peers = {key: _plain(_PeersSerializer, each) for key, each in standing.peers.items()}
+            funnels, extra = standing.funnels, {"peers": peers}
+        results = _flat(selection, rows, MucosaSums(selection).of_physician)
+        by_id = {each["id"]: each for each in results}
+        for each in results:
+            each |= {"needs_attention": [], "funnels": {}, **extra}
+        for flag in flags_of(selection, rows, funnels):
+            by_id[flag.physician_id]["needs_attention"].append(flag.sentence)
+        for funnel in funnels:
+            for point in funnel.points:
+                if point.id in by_id:
+                    by_id[point.id]["funnels"][funnel.key] = _plain(_FunnelPointSerializer, point)
+        return Response({"results": results, "next": None})

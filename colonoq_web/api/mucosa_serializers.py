@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from typing import Any
 
 from rest_framework import serializers
@@ -44,7 +43,7 @@ class MucosaSumsSerializer(serializers.Serializer[Any]):
 
 
 def sums_as_data(means: MeanShares) -> dict[str, Any]:
-    concepts = [{"id": each.id, "name": each.name, **asdict(mean)} for each, mean in means.shares]
+    concepts = [{"id": each.id, "name": each.name, **vars(mean)} for each, mean in means.shares]
     return {
         "concept_set": means.concept_set.name,
         "procedures": means.procedures,

@@ -60,8 +60,12 @@ def _provisional(provisional: bool) -> str:
     return " This is provisional until there are more procedures." if provisional else ""
 
 
+def flagging(selection: Selection) -> list[str]:
+    """The keys of the indicators that a physician can be flagged on."""
+    return ["ppc", *(key for key, each in selection.indicators.items() if each.primary)]
+
+
 def judged(selection: Selection, physicians: list[Row]) -> int:
     """How many physicians have enough procedures to have been flagged at all."""
-    keys = ["ppc", *(key for key, each in selection.indicators.items() if each.primary)]
-    fewest = selection.profile.fewest_for_verdict
+    keys, fewest = flagging(selection), selection.profile.fewest_for_verdict
     return sum(any(row.figures[key].n >= fewest for key in keys) for row in physicians)

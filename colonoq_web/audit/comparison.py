@@ -1,18 +1,18 @@
 """Inspection against detection: the scatter of physicians and sites, and the paper's fifths."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from django.db.models import Count, QuerySet
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.audit.selection import BY_PHYSICIAN_AND_SITE, Selection, counted_in, sums_by
+from colonoq_web.audit.grouping import Measured, as_sums, by_physician_and_site
+from colonoq_web.audit.mirror.columns import Columns, Numbers
+from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.audit.statistics.correlation import pearson
 from colonoq_web.audit.statistics.intervals import Estimate, Sums
 from colonoq_web.audit.verdicts import Figure, plain_figure
-from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.procedures.models import Physician
 
 X_AXES = (
     "q_offline",
@@ -25,9 +25,6 @@ Y_AXES = ("ppc", "adr")
 # A mean of fewer procedures is mostly noise, and would pull any correlation towards zero.
 FEWEST_TO_CORRELATE = 10
 _FIFTHS = 5
-
-_Pair = tuple[Sums, Sums]
-_Cells = dict[tuple[int, int], _Pair]  # by physician and site
 
 
 @dataclass(frozen=True)
@@ -56,75 +53,61 @@ class Fifth:
     ppc: Figure
 
 
-def charted(selection: Selection, y_key: str = "ppc") -> QuerySet[Procedure]:
-    """Eligible, with a comparable score and a known count: the same procedures for both axes."""
-    indicators = selection.indicators
-    return counted_in(selection.procedures(), indicators["q_offline"], indicators[y_key])
-
-
 def comparison_of(selection: Selection, x_key: str = "q_offline", y_key: str = "ppc") -> Comparison:
     """An x that needs marks, or no polyps, uses those of the charted procedures that have it.
 
     Narrowing y to them too would leave mostly polyp-free procedures, and understate detection.
     """
     x, y = selection.indicators[x_key], selection.indicators[y_key]
-    found = sums_by(
-        charted(selection, y_key), BY_PHYSICIAN_AND_SITE, {"x": x.value(), "y": y.value()}
-    )
-    cells = {(group["who"], group["where"]): (sums["x"], sums["y"]) for group, sums in found}
-    volumes = list(
-        selection.procedures().order_by().values_list("physician", "site").annotate(Count("pk"))
-    )
+    procedures = selection.columns
+    grid = by_physician_and_site(procedures)
+    # Eligible, with a comparable score and a known count: the same procedures for both axes.
+    charted = selection.indicators["q_offline"].counts(procedures) & y.counts(procedures)
+    xs = grid.sums(Measured(charted & x.counts(procedures), x.measure(procedures)))
+    ys = grid.sums(Measured(charted, y.measure(procedures)))
+    volumes = grid.sums(selection.indicators["video_share"].of(procedures))  # It leaves none out.
 
-    def points(subjects: Iterable[Physician | Site], index: int) -> list[Point]:
-        volume: Counter[int] = Counter()
-        for row in volumes:
-            volume[row[index]] += row[2]
+    def points(subjects: Iterable[Physician | Site], ids: list[int], axis: int) -> list[Point]:
+        added = (as_sums(sums.sum(axis)) for sums in (xs, ys, volumes))
+        homes = [grid.labels[own[:, 0].argmax()] for own in ys] if axis else ids
+        found = dict(zip(ids, zip(homes, *added, strict=True), strict=True))
         made = []
         for subject in subjects:
-            own = {key: pair for key, pair in cells.items() if key[index] == subject.pk}
-            x_sums, y_sums = _added(own.values())
+            site_id, x_sums, y_sums, volume = found[subject.pk]
             if x_sums.n:
-                _, site_id = max(own, key=lambda key: own[key][1].n)
                 figures = plain_figure(x, x_sums), plain_figure(y, y_sums)
-                coverage = y_sums.n / max(volume[subject.pk], y_sums.n)
-                made.append(Point(subject.pk, subject.name, site_id, *figures, coverage))
+                made.append(Point(subject.pk, subject.name, site_id, *figures, y_sums.n / volume.n))
         return made
 
-    physicians = points(Physician.objects.filter(pk__in={who for who, _ in cells}), 0)
-    sites = points(Site.objects.filter(pk__in={where for _, where in cells}), 1)
+    physicians = points(Physician.objects.filter(pk__in=grid.physicians), grid.physicians, axis=1)
+    sites = points(Site.objects.filter(pk__in=grid.labels), grid.labels, axis=0)
     steady = [point for point in physicians if point.x.n >= FEWEST_TO_CORRELATE]
+    rows = np.isin(grid.physicians, [point.id for point in steady])
     return Comparison(
         physicians,
         sites,
         pearson(*np.array([(p.x.value, p.y.value) for p in steady], float).reshape(-1, 2).T),
-        _within_sites(cells, {point.id for point in steady}),
+        _within_sites(xs[rows], ys[rows]),
     )
 
 
-def _added(pairs: Iterable[_Pair]) -> _Pair:
-    xs, ys = Sums(), Sums()
-    for x, y in pairs:
-        xs, ys = xs + x, ys + y
-    return xs, ys
-
-
-def _within_sites(cells: _Cells, physicians: set[int]) -> Estimate:
+def _within_sites(xs: Numbers, ys: Numbers) -> Estimate:
     """The correlation once each procedure is measured from the mean of its own site."""
-    cells = {key: pair for key, pair in cells.items() if key[0] in physicians}
-    sites = {where for _, where in cells}
-    of_site = {site: _added(cells[key] for key in cells if key[1] == site) for site in sites}
-    excess: dict[int, list[Sums]] = defaultdict(lambda: [Sums(), Sums()])
-    for (who, where), pair in cells.items():
-        for axis, (own, site) in enumerate(zip(pair, of_site[where], strict=True)):
-            if own.n:
-                excess[who][axis] += Sums(own.n, own.total - own.n * site.mean)
-    xs, ys = ([each[axis].mean for each in excess.values()] for axis in (0, 1))
-    return pearson(xs, ys, means_removed=max(len(sites), 1))
+
+    def excess(sums: Numbers) -> Numbers:
+        n, total = sums[..., 0], sums[..., 1]
+        of_sites = total.sum(axis=0) / np.maximum(n.sum(axis=0), 1)
+        by_physician: Numbers = (total - n * of_sites).sum(axis=1) / n.sum(axis=1)
+        return by_physician
+
+    sites = int(ys[..., 0].any(axis=0).sum())
+    return pearson(excess(xs), excess(ys), means_removed=max(sites, 1))
 
 
-def _by_q_offline(selection: Selection) -> QuerySet[Procedure]:
-    return charted(selection).order_by("score__q_offline", "pk")
+def _by_q_offline(selection: Selection) -> Columns:
+    indicators = selection.indicators
+    charted = counted_in(selection.columns, indicators["q_offline"], indicators["ppc"])
+    return charted.take(np.argsort(charted["score__q_offline"], kind="stable"))
 
 
 def _bounds(count: int, number: int) -> slice:
@@ -133,7 +116,8 @@ def _bounds(count: int, number: int) -> slice:
 
 def fifths_of(selection: Selection) -> list[Fifth]:
     """Kligvasser et al., Fig. 5. Empty with fewer than five procedures."""
-    rows = np.array(_by_q_offline(selection).values_list("score__q_offline", "polyps"), float)
+    ordered = _by_q_offline(selection)
+    rows = np.column_stack([ordered["score__q_offline"], ordered["polyps"]])
     if len(rows) < _FIFTHS:
         return []
     fifths = []
@@ -145,7 +129,6 @@ def fifths_of(selection: Selection) -> list[Fifth]:
     return fifths
 
 
-def in_fifth(selection: Selection, number: int) -> QuerySet[Procedure]:
+def in_fifth(selection: Selection, number: int) -> Columns:
     ordered = _by_q_offline(selection)
-    members = ordered.values("pk")[_bounds(ordered.count(), number)]
-    return selection.procedures().filter(pk__in=members)
+    return ordered.take(np.arange(len(ordered))[_bounds(len(ordered), number)])

@@ -1,11 +1,14 @@
 """Every indicator for each physician, each site and the whole selection."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.audit.selection import BY_PHYSICIAN_AND_SITE, Selection, sums_by
+from colonoq_web.audit.grouping import Measured, by_physician_and_site
+from colonoq_web.audit.indicators import Indicator
+from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Sums
 from colonoq_web.audit.verdicts import Figure, judged_figure
 from colonoq_web.procedures.models import Physician, Procedure
@@ -30,39 +33,57 @@ class Figures:
     total: Row
 
 
-def figures_of(selection: Selection) -> Figures:
-    values: dict[str, Any] = {}
-    for key, indicator in selection.indicators.items():
-        values[key] = indicator.value()
-        if indicator.pending:
-            values[f"{key}_pending"] = indicator.pending_at_best()
-
+def figures_of(selection: Selection, keys: Collection[str] | None = None) -> Figures:
+    """Of every indicator, or of those with these keys."""
+    # That one leaves no procedure out, and so counts them.
+    wanted = selection.indicators.keys() if keys is None else {*keys, "video_share"}
+    indicators = {key: each for key, each in selection.indicators.items() if key in wanted}
+    procedures = selection.columns
+    grid = by_physician_and_site(procedures)
     by_physician: dict[int, _Totals] = defaultdict(lambda: defaultdict(Sums))
     by_site: dict[int, _Totals] = defaultdict(lambda: defaultdict(Sums))
     overall: _Totals = defaultdict(Sums)
-    for group, sums in sums_by(selection.procedures(), BY_PHYSICIAN_AND_SITE, values):
-        for totals in (by_physician[group["who"]], by_site[group["where"]], overall):
-            for key, each in sums.items():
-                totals[key] += each
-    physicians = Physician.objects.filter(pk__in=by_physician)
-    sites = Site.objects.filter(pk__in=by_site)
+
+    def add(key: str, measured: Measured) -> None:
+        sums = grid.sums(measured)
+        for who, each in grid.by_physician(sums).items():
+            by_physician[who][key] = each
+        for where, each in grid.by_label(sums).items():
+            by_site[where][key] = each
+            overall[key] += each
+
+    for key, indicator in indicators.items():
+        add(key, indicator.of(procedures))
+        if indicator.pending:
+            add(f"{key}_pending", indicator.pending_at_best(procedures))
+
+    def row(row_id: int | None, name: str, totals: _Totals) -> Row:
+        return _row(selection, indicators, row_id, name, totals)
+
+    physicians = Physician.objects.filter(pk__in=by_physician).values_list("pk", "name")
+    sites = Site.objects.filter(pk__in=by_site).values_list("pk", "name")
     return Figures(
-        [_row(selection, each.pk, each.name, by_physician[each.pk]) for each in physicians],
-        [_row(selection, each.pk, each.name, by_site[each.pk]) for each in sites],
-        _row(selection, None, "All", overall),
+        [row(pk, name, by_physician[pk]) for pk, name in physicians],
+        [row(pk, name, by_site[pk]) for pk, name in sites],
+        row(None, "All", overall),
     )
 
 
 def empty_row(selection: Selection, subject: Physician | Site) -> Row:
-    return _row(selection, subject.pk, subject.name, defaultdict(Sums))
+    return _row(selection, selection.indicators, subject.pk, subject.name, defaultdict(Sums))
 
 
-def _row(selection: Selection, row_id: int | None, name: str, totals: _Totals) -> Row:
+def _row(
+    selection: Selection,
+    indicators: dict[str, Indicator],
+    row_id: int | None,
+    name: str,
+    totals: _Totals,
+) -> Row:
     figures = {
-        key: judged_figure(selection, indicator, totals[key], totals[f"{key}_pending"])
-        for key, indicator in selection.indicators.items()
+        key: judged_figure(selection, indicator, totals[key], totals.get(f"{key}_pending"))
+        for key, indicator in indicators.items()
     }
-    # That indicator leaves no procedure out.
     return Row(row_id, name, totals["video_share"].n, figures)
 
 

@@ -1,16 +1,19 @@
 """Funnel plots: each physician's findings against what their case mix leads one to expect."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import product, starmap
 
 import numpy as np
-from django.db.models import F, QuerySet
 
+from colonoq_web.audit.grouping import Grid, distinct
 from colonoq_web.audit.indicators import Indicator
-from colonoq_web.audit.selection import Selection, sums_by
-from colonoq_web.audit.statistics.case_mix import CaseMix, Cell, Expectation, Stratum
-from colonoq_web.audit.statistics.intervals import Sums
+from colonoq_web.audit.mirror.columns import Columns
+from colonoq_web.audit.selection import Selection
+from colonoq_web.audit.statistics.case_mix import CaseMix, Expectation, Stratum
 from colonoq_web.audit.statistics.limits import ratio_limits
-from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.procedures.models import Physician
 
 FUNNEL_INDICATORS = ("ppc", "adr")
 _AGE_BAND_YEARS = 5
@@ -42,16 +45,28 @@ class Funnel:
     curve: list[tuple[float, float, float, float, float]]
 
 
-def funnel_of(selection: Selection, key: str, procedures: QuerySet[Procedure]) -> Funnel:
+def funnels_of(selection: Selection) -> list[Funnel]:
+    return funnels_among(selection, selection.columns, FUNNEL_INDICATORS)
+
+
+def funnels_among(selection: Selection, procedures: Columns, keys: Iterable[str]) -> list[Funnel]:
+    grid = _by_physician_and_stratum(procedures)
+    return [_funnel(selection, selection.indicators[key], procedures, grid) for key in keys]
+
+
+def _funnel(
+    selection: Selection, indicator: Indicator, procedures: Columns, grid: Grid[Stratum]
+) -> Funnel:
     """It has no points where there is nothing to compare: one physician, or no findings."""
-    indicator = selection.indicators[key]
-    cells, pending = _cells(indicator, procedures)
-    if not CaseMix.can_fit(indicator.kind, cells):
-        return Funnel(key, indicator.label, [], [])
-    expected = CaseMix(indicator.kind, cells).expectations()
+    counted = grid.sums(indicator.of(procedures))
+    if not CaseMix.can_fit(indicator.kind, counted):
+        return Funnel(indicator.key, indicator.label, [], [])
+    case_mix = partial(CaseMix, indicator.kind, grid.physicians, grid.labels)
+    expected = at_best = case_mix(counted).expectations()
     # Leaving out the procedures that await pathology lowers a physician's own rate, and so the
     # unit's. Counting them all as findings is the kindest reading of both.
-    at_best = CaseMix(indicator.kind, cells + pending).expectations() if pending else expected
+    if (pending := indicator.pending_at_best(procedures)).counted.any():
+        at_best = case_mix(counted + grid.sums(pending)).expectations()
     everyone = expected.values()
     per_procedure = sum(each.precision for each in everyone) / sum(each.n for each in everyone)
     fewest = selection.profile.fewest_for_verdict
@@ -65,27 +80,15 @@ def funnel_of(selection: Selection, key: str, procedures: QuerySet[Procedure]) -
         lowest, highest = ratio_limits(indicator.kind, weight * per_procedure, 0.998)
         low, high = ratio_limits(indicator.kind, weight * per_procedure, 0.95)
         curve.append((weight, lowest, low, high, highest))
-    return Funnel(key, indicator.label, points, curve)
+    return Funnel(indicator.key, indicator.label, points, curve)
 
 
-def _cells(indicator: Indicator, procedures: QuerySet[Procedure]) -> tuple[list[Cell], list[Cell]]:
-    groups = {
-        "who": F("physician_id"),
-        "band": F("age") / _AGE_BAND_YEARS,
-        "sex_": F("sex"),
-        "why": F("indication"),
-    }
-    values = {"counted": indicator.value()}
-    if indicator.pending:
-        values["pending"] = indicator.pending_at_best()
-    cells: dict[str, list[Cell]] = {"counted": [], "pending": []}
-    for group, found in sums_by(procedures, groups, values):
-        age = None if group["band"] is None else (group["band"] + 0.5) * _AGE_BAND_YEARS
-        stratum = Stratum(age, group["sex_"], group["why"])
-        for name, sums in found.items():
-            if sums != Sums():
-                cells[name].append(Cell(group["who"], stratum, sums))
-    return cells["counted"], cells["pending"]
+def _by_physician_and_stratum(procedures: Columns) -> Grid[Stratum]:
+    bands, band = distinct(np.nan_to_num(np.floor(procedures["age"] / _AGE_BAND_YEARS), nan=-1))
+    ages = [None if each < 0 else (each + 0.5) * _AGE_BAND_YEARS for each in bands]
+    (sexes, sex), (indications, why) = procedures.labels("sex"), procedures.labels("indication")
+    strata = [*starmap(Stratum, product(ages, sexes, indications))]
+    return Grid(procedures, strata, (band * len(sexes) + sex) * len(indications) + why)
 
 
 def _point(
@@ -126,7 +129,3 @@ def _point(
         position=position,
         flagged=flagged,
     )
-
-
-def funnels_of(selection: Selection) -> list[Funnel]:
-    return [funnel_of(selection, key, selection.procedures()) for key in FUNNEL_INDICATORS]

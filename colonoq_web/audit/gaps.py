@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Count, Q
+from django.db.models import Q
 
+from colonoq_web.analysis.active_model import active_model
 from colonoq_web.audit.selection import Selection
 from colonoq_web.procedures.models import Status
 
@@ -18,7 +19,7 @@ class Gap:
 
 
 _UNKNOWN_WITHDRAWAL = Q(score__withdrawal_source="whole_recording")
-GAPS = {
+_FIXED = {
     "failed": Gap(
         "Failed videos",
         "They have no score.",
@@ -81,7 +82,17 @@ GAPS = {
 }
 
 
+def gaps() -> dict[str, Gap]:
+    earlier_model = Gap(
+        "Scores by an earlier model",
+        "They are on another scale, and are left out of the figures from video.",
+        "See which",
+        Q(status=Status.SCORED) & ~Q(score__model=active_model().name),
+        in_the_form=False,
+    )
+    return _FIXED | {"earlier_model": earlier_model}
+
+
 def count_gaps(selection: Selection) -> dict[str, int]:
-    counts = {f"gap_{key}": Count("pk", filter=gap.condition) for key, gap in GAPS.items()}
-    found = selection.procedures().aggregate(**counts)
-    return {key: found[f"gap_{key}"] for key in GAPS}
+    procedures = selection.columns
+    return {key: int(procedures.matching(gap.condition).sum()) for key, gap in gaps().items()}

@@ -3,21 +3,25 @@
 Figures, the lists behind them and a procedure's own explanation all come from these definitions.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from django.db.models import Case, F, FloatField, Q, TextField, Value, When
-from django.db.models.functions import Cast, Coalesce
+import numpy as np
+from django.db.models import Case, Q, TextField, Value, When
 
 from colonoq_web.analysis.active_model import active_model
+from colonoq_web.audit.grouping import Measured
+from colonoq_web.audit.mirror.columns import Columns, Mask, Numbers
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.models.profile import TargetKind
 from colonoq_web.audit.statistics.intervals import Kind
 from colonoq_web.procedures.models import Indication, Status
 
-# A condition and its reason. SQL's unknown matches no condition, so an unknown age or indication
+# A condition and its reason. An unknown value matches no condition, so an unknown age or indication
 # keeps a procedure in.
 Exclusion = tuple[Q, str]
+Measure = Callable[[Columns], Numbers]
 Unit = Literal["%", "Q-minutes", "minutes", ""]
 
 AWAITING_PATHOLOGY = "Its pathology has not been entered yet."
@@ -30,37 +34,54 @@ class Indicator:
     meaning: str
     kind: Kind
     unit: Unit
-    measure: Any  # a query expression
+    measure: Measure
     exclusions: tuple[Exclusion, ...]
     target_kind: str | None = None
     primary: bool = False  # whether being below target needs attention
     pending: Q | None = None  # in the denominator but for its pathology
     most: float = float("inf")
 
-    def value(self) -> Case:
-        """A procedure's value, or NULL if it is not counted."""
-        left_out = [When(when, then=None) for when, _ in self._every_exclusion()]
-        measure = Cast(self.measure, FloatField())
-        return Case(*left_out, default=measure, output_field=FloatField())
+    def counts(self, procedures: Columns) -> Mask:
+        return _meeting_none(procedures, self._every_exclusion())
+
+    def of(self, procedures: Columns) -> Measured:
+        return Measured(self.counts(procedures), self.measure(procedures))
 
     def reason(self) -> Case:
         """Why a procedure is not counted, or NULL if it is."""
         reasons = [When(when, then=Value(reason)) for when, reason in self._every_exclusion()]
         return Case(*reasons, default=None, output_field=TextField())
 
-    def pending_at_best(self) -> Case:
-        """The most that a procedure awaiting only its pathology could add, otherwise NULL."""
-        most = Cast(F("polyps") if self.kind == "count" else Value(1), FloatField())
-        left_out = [When(when, then=None) for when, _ in self.exclusions]
-        return Case(*left_out, When(self.pending, then=most), output_field=FloatField())
+    def pending_at_best(self, procedures: Columns) -> Measured:
+        """The most that each procedure awaiting only its pathology could add."""
+        most = procedures["polyps"] if self.kind == "count" else np.ones(len(procedures))
+        if not self.pending:
+            return Measured(np.zeros(len(procedures), bool), most)
+        eligible = _meeting_none(procedures, self.exclusions)
+        return Measured(eligible & procedures.matching(self.pending), most)
 
     def _every_exclusion(self) -> tuple[Exclusion, ...]:
         pending = [(self.pending, AWAITING_PATHOLOGY)] if self.pending else []
         return (*self.exclusions, *pending)
 
 
-def _one_if(**condition: Any) -> Case:
-    return Case(When(Q(**condition), then=1), default=0)
+def _meeting_none(procedures: Columns, exclusions: tuple[Exclusion, ...]) -> Mask:
+    kept = np.ones(len(procedures), bool)
+    for condition, _ in exclusions:
+        kept &= ~procedures.matching(condition)
+    return kept
+
+
+def _column(name: str) -> Measure:
+    return lambda procedures: procedures[name]
+
+
+def _scored_minutes(procedures: Columns) -> Numbers:
+    return procedures["score__withdrawal_s"] / 60
+
+
+def _one_if(condition: Q) -> Measure:
+    return lambda procedures: procedures.matching(condition).astype(float)
 
 
 def _indications(excluded: list[str]) -> tuple[Exclusion, ...]:
@@ -101,7 +122,7 @@ def _from_video(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
         "Minutes of withdrawal, each weighted by how good the view was.",
         "mean",
         "Q-minutes",
-        F("score__q_offline"),
+        _column("score__q_offline"),
         scored,
     )
     unmarked = (Q(score__inspection_q_offline=None), "Its polyps have not all been marked.")
@@ -112,7 +133,7 @@ def _from_video(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             key="inspection_q_offline",
             label="Inspection Q_offline",
             meaning="Q_offline without the time spent on polyps and treatment.",
-            measure=F("score__inspection_q_offline"),
+            measure=_column("score__inspection_q_offline"),
             exclusions=(*scored, unmarked),
         ),
         replace(
@@ -128,7 +149,7 @@ def _from_video(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             label="Mean Q",
             meaning="How good the view was during withdrawal, from 0 to 1, whatever its length.",
             unit="",
-            measure=F("score__mean_q"),
+            measure=_column("score__mean_q"),
             most=1.0,
         ),
         replace(
@@ -137,7 +158,7 @@ def _from_video(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             label="Scored withdrawal time",
             meaning="Length of the withdrawals behind Q_offline, polyp removal included.",
             unit="minutes",
-            measure=F("score__withdrawal_s") / 60,
+            measure=_scored_minutes,
         ),
     ]
 
@@ -160,7 +181,7 @@ def _detection(profile: Profile) -> list[Indicator]:
             "Polyps per colonoscopy: polyps found, over procedures with a known count.",
             "count",
             "",
-            F("polyps"),
+            _column("polyps"),
             (*_ROUTINE, _COUNT_KNOWN),
         ),
         Indicator(
@@ -169,7 +190,7 @@ def _detection(profile: Profile) -> list[Indicator]:
             "Share of procedures with at least one polyp.",
             "rate",
             "%",
-            _one_if(polyps__gt=0),
+            _one_if(Q(polyps__gt=0)),
             (*_ROUTINE, _COUNT_KNOWN),
         ),
         Indicator(
@@ -178,7 +199,7 @@ def _detection(profile: Profile) -> list[Indicator]:
             "Adenoma detection rate: share of procedures with at least one adenoma.",
             "rate",
             "%",
-            _one_if(adenomas__gt=0),
+            _one_if(Q(adenomas__gt=0)),
             target_kind=TargetKind.ADR,
             primary=True,
             **from_pathology("adenomas"),
@@ -189,7 +210,7 @@ def _detection(profile: Profile) -> list[Indicator]:
             "Share of procedures with at least one serrated lesion.",
             "rate",
             "%",
-            _one_if(serrated_lesions__gt=0),
+            _one_if(Q(serrated_lesions__gt=0)),
             target_kind=TargetKind.SERRATED,
             **from_pathology("serrated_lesions"),
         ),
@@ -199,7 +220,7 @@ def _detection(profile: Profile) -> list[Indicator]:
             "Adenomas found, over the procedures that count for ADR.",
             "count",
             "",
-            Coalesce("adenomas", 0),
+            lambda procedures: np.nan_to_num(procedures["adenomas"]),
             target_kind=TargetKind.APC,
             **from_pathology("adenomas"),
         ),
@@ -216,7 +237,7 @@ def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             "Share of procedures in which the cecum was reached.",
             "rate",
             "%",
-            _one_if(cecum_reached=True),
+            _one_if(Q(cecum_reached=True)),
             ((Q(cecum_reached=None), "It is not known whether the cecum was reached."),),
             TargetKind.CECUM,
             primary=True,
@@ -227,7 +248,7 @@ def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             "Share of procedures with a Boston bowel preparation score of 6 or more.",
             "rate",
             "%",
-            _one_if(bbps__gte=6),
+            _one_if(Q(bbps__gte=6)),
             ((Q(bbps=None), "Its bowel preparation score is not known."),),
             TargetKind.PREPARATION,
             primary=True,
@@ -238,7 +259,7 @@ def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             "Mean withdrawal time in the recording, in complete procedures with no polyp.",
             "mean",
             "minutes",
-            F("score__withdrawal_s") / 60,
+            _scored_minutes,
             (*_POLYP_FREE, _COMPLETE, *comparable, from_report),
             TargetKind.WITHDRAWAL,
             primary=True,
@@ -249,7 +270,7 @@ def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             "Mean withdrawal time in the report, in complete procedures with no polyp.",
             "mean",
             "minutes",
-            F("withdrawal_min"),
+            _column("withdrawal_min"),
             (*_POLYP_FREE, _COMPLETE, untimed),
             TargetKind.WITHDRAWAL,
             primary=True,
@@ -260,7 +281,7 @@ def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             "Share of procedures with a recording. Staff choose what to record.",
             "rate",
             "%",
-            Case(When(status=Status.NO_VIDEO, then=0), default=1),
+            _one_if(~Q(status=Status.NO_VIDEO)),
             (),
         ),
     ]

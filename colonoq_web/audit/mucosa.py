@@ -1,11 +1,10 @@
 """Each concept's share of the mucosa seen, over many procedures. Each procedure weighs the same."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from django.db.models import F, QuerySet, Value
+import numpy as np
+from django.db.models import Q
 
 from colonoq_web.analysis.models.sampling import SHARE_FIELDS
 from colonoq_web.analysis.mucosa.concept_sets import (
@@ -14,9 +13,10 @@ from colonoq_web.analysis.mucosa.concept_sets import (
     NamedSet,
     active_set,
 )
-from colonoq_web.audit.selection import BY_PHYSICIAN_AND_SITE, Selection, sums_by
-from colonoq_web.audit.statistics.intervals import Estimate, Sums, mean_interval
-from colonoq_web.procedures.models import Procedure
+from colonoq_web.audit.grouping import Measured, as_sums, by_physician_and_site
+from colonoq_web.audit.mirror.columns import Columns, Numbers
+from colonoq_web.audit.selection import Selection
+from colonoq_web.audit.statistics.intervals import Estimate, mean_interval
 
 
 @dataclass(frozen=True)
@@ -29,63 +29,52 @@ class MeanShares:
 class MucosaSums:
     def __init__(self, selection: Selection) -> None:
         self.concept_set = named = active_set()
-        shares = {_key(concept): _share(named, concept) for concept in named.shown}
-        self._groups = sums_by(_counted(selection, named), BY_PHYSICIAN_AND_SITE, shares)
+        procedures, shares = shares_of(selection, named, named.shown)
+        self._grid = grid = by_physician_and_site(procedures)
+        self._sums = np.zeros((len(grid.physicians), len(grid.labels), len(shares), 3))
+        for concept, each in enumerate(shares):
+            self._sums[:, :, concept] = grid.sums(Measured(np.ones(len(each), bool), each))
 
     def of_all(self) -> MeanShares:
-        return self._means(sums for _, sums in self._groups)
+        return self._means(self._sums)
 
     def of_physician(self, physician_id: int | None) -> MeanShares:
-        return self._means(sums for group, sums in self._groups if group["who"] == physician_id)
+        return self._means(self._sums[[who == physician_id for who in self._grid.physicians]])
 
     def of_site(self, site_id: int | None) -> MeanShares:
-        return self._means(sums for group, sums in self._groups if group["where"] == site_id)
+        return self._means(self._sums[:, [where == site_id for where in self._grid.labels]])
 
-    def _means(self, groups: Iterable[dict[str, Sums]]) -> MeanShares:
-        totals: dict[str, Sums] = defaultdict(Sums)
-        for sums in groups:
-            for key, each in sums.items():
-                totals[key] += each
-        shown = self.concept_set.shown if totals else []
-        shares = [(concept, mean_interval(totals[_key(concept)], most=1.0)) for concept in shown]
-        return MeanShares(self.concept_set, shares[0][1].n if shares else 0, shares)
+    def _means(self, cells: Numbers) -> MeanShares:
+        if not cells.size:
+            return MeanShares(self.concept_set, 0, [])
+        means = [mean_interval(sums, most=1.0) for sums in as_sums(cells.sum(axis=(0, 1)))]
+        shares = list(zip(self.concept_set.shown, means, strict=True))
+        return MeanShares(self.concept_set, means[0].n, shares)
 
 
-def ranked_by(selection: Selection, named: NamedSet, concept: Concept) -> QuerySet[Procedure]:
-    """The procedures behind a mean, each with its `share`, largest first."""
-    with_share = _counted(selection, named).annotate(share=_share(named, concept))
-    return with_share.order_by("-share", "pk")
+def shares_of(
+    selection: Selection, named: NamedSet, concepts: list[Concept]
+) -> tuple[Columns, list[Numbers]]:
+    """The procedures behind the means, and each concept's share in them.
 
-
-def _counted(selection: Selection, named: NamedSet) -> QuerySet[Procedure]:
-    """Without a known withdrawal the frames may show the insertion, so they stay out."""
-    procedures = selection.procedures().filter(
-        score__comparable=True,
-        sampling__shares__concept_set=named.name,
-        sampling__shares__frames__gt=0,
-    )
-    return procedures.alias(shown=_shown(named)).filter(shown__gte=LEAST_SHOWN_SHARE)
-
-
-def _key(concept: Concept) -> str:
-    return f"concept_{concept.id}"
-
-
-def _share(named: NamedSet, concept: Concept) -> Any:
+    Without a known withdrawal the frames may show the insertion, so they stay out.
+    """
+    procedures = selection.columns.where(Q(score__comparable=True))
+    rows = selection.mirror().shares.where(Q(concept_set=named.name))
+    rows = rows.where(np.isin(rows["procedure"].astype(int), procedures["pk"].astype(int)))
+    rows = rows.where(_shown(rows, named) >= LEAST_SHOWN_SHARE)
+    shown = _shown(rows, named)
     return (
-        _total(concept.clusters) / _shown(named) if named.hidden_names else _total(concept.clusters)
+        procedures.take(np.searchsorted(procedures["pk"], rows["procedure"])),
+        [_total(rows, concept.clusters) / shown for concept in concepts],
     )
 
 
-def _shown(named: NamedSet) -> Any:
+def _shown(rows: Columns, named: NamedSet) -> Numbers:
     """A row adds up to 1, and the hidden clusters are usually the fewer to add."""
     hidden = [cluster for each in named.concepts if each.hidden for cluster in each.clusters]
-    return Value(1.0) - _total(hidden) if hidden else Value(1.0)
+    return 1 - _total(rows, hidden)
 
 
-def _total(clusters: Iterable[int]) -> Any:
-    first, *others = (F(f"sampling__shares__{SHARE_FIELDS[cluster]}") for cluster in clusters)
-    total: Any = first
-    for other in others:
-        total += other
-    return total
+def _total(rows: Columns, clusters: Iterable[int]) -> Numbers:
+    return sum((rows[SHARE_FIELDS[cluster]] for cluster in clusters), np.zeros(len(rows)))

@@ -7,12 +7,14 @@ import calendar
 from dataclasses import dataclass, replace
 
 import numpy as np
-from django.db.models import F, QuerySet
+from django.db.models import Q
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.audit.funnels import FUNNEL_INDICATORS, Funnel, funnel_of
-from colonoq_web.audit.selection import Selection, sums_by
-from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.audit.funnels import FUNNEL_INDICATORS, Funnel, funnels_among
+from colonoq_web.audit.grouping import as_sums, distinct, sums_in
+from colonoq_web.audit.mirror.columns import Columns
+from colonoq_web.audit.selection import Selection
+from colonoq_web.procedures.models import Physician
 
 FEWEST_PEERS = 5
 FEWEST_PROCEDURES = 10
@@ -32,9 +34,10 @@ class Standing:
     funnels: list[Funnel]  # with this physician's point alone, and no curve
 
 
-def _at_the_users_sites(selection: Selection) -> QuerySet[Procedure]:
-    procedures = Procedure.objects.filter(site__in=Site.objects.visible_to(selection.user))
-    return replace(selection, physician=None).narrow(procedures)
+def _at_the_users_sites(selection: Selection) -> Columns:
+    at_their_sites = Q(site__in=Site.objects.visible_to(selection.user))
+    filters = replace(selection, physician=None).filters
+    return selection.mirror().procedures.where(at_their_sites & filters)
 
 
 def _in_whole_months(selection: Selection) -> Selection:
@@ -48,12 +51,12 @@ def _in_whole_months(selection: Selection) -> Selection:
 
 
 def peers_of(selection: Selection, physician: Physician) -> dict[str, Peers]:
-    values = {key: indicator.value() for key, indicator in selection.indicators.items()}
-    others = _at_the_users_sites(_in_whole_months(selection)).exclude(physician=physician)
-    found = [sums for _, sums in sums_by(others, {"who": F("physician_id")}, values)]
+    others = _at_the_users_sites(_in_whole_months(selection)).where(~Q(physician=physician))
+    colleagues, places = distinct(others["physician"])
     peers = {}
-    for key in values:
-        means = [sums[key].mean for sums in found if sums[key].n >= FEWEST_PROCEDURES]
+    for key, indicator in selection.indicators.items():
+        found = as_sums(sums_in(places, len(colleagues), indicator.of(others)))
+        means = [sums.mean for sums in found if sums.n >= FEWEST_PROCEDURES]
         if len(means) >= FEWEST_PEERS:
             # Rounded: among five peers a quartile is one of them, and a fraction gives their n.
             quartiles = np.percentile(means, [25, 50, 75])
@@ -64,10 +67,9 @@ def peers_of(selection: Selection, physician: Physician) -> dict[str, Peers]:
 def standing_of(selection: Selection, physician: Physician, *, may_compare: bool) -> Standing:
     """With few peers an expected total gives their results away, so only a manager sees it."""
     peers = peers_of(selection, physician)
+    keys = [key for key in FUNNEL_INDICATORS if may_compare or key in peers]
     funnels = []
-    for key in FUNNEL_INDICATORS:
-        if may_compare or key in peers:
-            funnel = funnel_of(selection, key, _at_the_users_sites(selection))
-            own = [point for point in funnel.points if point.id == physician.pk]
-            funnels.append(replace(funnel, points=own, curve=[]))
+    for funnel in funnels_among(selection, _at_the_users_sites(selection), keys):
+        own = [point for point in funnel.points if point.id == physician.pk]
+        funnels.append(replace(funnel, points=own, curve=[]))
     return Standing(peers, funnels)

@@ -1,18 +1,19 @@
 """Which procedures a page or a request is about."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
 
-from django.db.models import Count, F, QuerySet, Sum
+from django.db.models import Q, QuerySet
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.audit.indicators import Indicator, indicators_for
+from colonoq_web.audit.mirror.columns import Columns
+from colonoq_web.audit.mirror.current import Mirror, current_mirror
 from colonoq_web.audit.models import Profile
-from colonoq_web.audit.statistics.intervals import Sums
 from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.procedures.models.procedure import visibility
 
 
 def default_profile() -> Profile:
@@ -21,12 +22,17 @@ def default_profile() -> Profile:
 
 @dataclass(frozen=True)
 class Selection:
+    """Make one for each request: it keeps to the moment at which it first read the procedures."""
+
     user: User
     first_day: date | None = None
     last_day: date | None = None
     site: Site | None = None
     physician: Physician | None = None
     profile: Profile = field(default_factory=default_profile)
+    mirror: Callable[[], Mirror] = field(
+        default_factory=lambda: cache(current_mirror), compare=False, repr=False
+    )
 
     @cached_property
     def indicators(self) -> dict[str, Indicator]:
@@ -37,49 +43,25 @@ class Selection:
         return {each.kind: each.in_indicator_units() for each in self.profile.targets.all()}
 
     def procedures(self) -> QuerySet[Procedure]:
-        return self.narrow(Procedure.objects.visible_to(self.user))
+        return Procedure.objects.visible_to(self.user).filter(self.filters)
 
-    def narrow(self, procedures: QuerySet[Procedure]) -> QuerySet[Procedure]:
+    @cached_property
+    def columns(self) -> Columns:
+        """The same procedures, in the order of their ids."""
+        return self.mirror().procedures.where(visibility(self.user) & self.filters)
+
+    @property
+    def filters(self) -> Q:
         conditions = {
             "performed_on__gte": self.first_day,
             "performed_on__lte": self.last_day,
             "site": self.site,
             "physician": self.physician,
         }
-        return procedures.filter(**{key: value for key, value in conditions.items() if value})
+        return Q(**{key: value for key, value in conditions.items() if value})
 
 
-def counted_in(procedures: QuerySet[Procedure], *indicators: Indicator) -> QuerySet[Procedure]:
+def counted_in(procedures: Columns, *indicators: Indicator) -> Columns:
     for indicator in indicators:
-        name = f"counted_{indicator.key}"
-        procedures = procedures.alias(**{name: indicator.value()})
-        procedures = procedures.filter(**{f"{name}__isnull": False})
+        procedures = procedures.where(indicator.counts(procedures))
     return procedures
-
-
-def sums_by(
-    procedures: QuerySet[Procedure], groups: dict[str, Any], values: dict[str, Any]
-) -> list[tuple[dict[str, Any], dict[str, Sums]]]:
-    """In one query, for each combination of the `groups`, the sums of each of the `values`.
-
-    Both map names to expressions. The names must not be those of a procedure's fields.
-    """
-    aggregates: dict[str, Any] = {}
-    for name, value in values.items():
-        aggregates[f"{name}_n"] = Count(value)
-        aggregates[f"{name}_total"] = Sum(value, default=0.0)
-        aggregates[f"{name}_squares"] = Sum(value * value, default=0.0)
-    rows: Iterable[Any] = procedures.order_by().values(**groups).annotate(**aggregates)
-    return [
-        (
-            {name: row[name] for name in groups},
-            {
-                name: Sums(row[f"{name}_n"], row[f"{name}_total"], row[f"{name}_squares"])
-                for name in values
-            },
-        )
-        for row in rows
-    ]
-
-
-BY_PHYSICIAN_AND_SITE = {"who": F("physician_id"), "where": F("site_id")}

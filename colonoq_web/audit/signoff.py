@@ -48,6 +48,8 @@ def freeze(selection: Selection, *, title: str) -> FrozenAudit:
             first_day=selection.first_day,
             last_day=selection.last_day,
             content={"format_version": _FORMAT_VERSION, **asdict(content)},
+            site_names=content.site_names,
+            flag_count=len(content.flags),
             signed_by=selection.user.username,
         )
         audit.sites.set(Site.objects.filter(pk__in=[row.id for row in content.figures.sites]))

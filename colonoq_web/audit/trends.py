@@ -4,9 +4,11 @@ import calendar
 from dataclasses import dataclass
 from datetime import date
 
-from django.db.models.functions import TruncMonth
+import numpy as np
 
-from colonoq_web.audit.selection import Selection, sums_by
+from colonoq_web.audit.grouping import as_sums, distinct, sums_in
+from colonoq_web.audit.mirror.columns import Columns, Indices
+from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Sums
 from colonoq_web.audit.statistics.limits import control_limits
 from colonoq_web.audit.verdicts import Figure, judged_figure
@@ -28,20 +30,19 @@ class Trend:
 
 
 def trend_of(selection: Selection, key: str) -> Trend:
-    indicator = selection.indicators[key]
-    values = {"counted": indicator.value()}
-    if indicator.pending:
-        values["pending"] = indicator.pending_at_best()
-    found = sums_by(selection.procedures(), {"month": TruncMonth("performed_on")}, values)
-    whole = sum((sums["counted"] for _, sums in found), Sums())
+    indicator, procedures = selection.indicators[key], selection.columns
+    first_days, places = _months(procedures)
+    found, waiting = (
+        as_sums(sums_in(places, len(first_days), measured))
+        for measured in (indicator.of(procedures), indicator.pending_at_best(procedures))
+    )
+    whole = sum(found, Sums())
     months, all_pending = [], Sums()
-    for group, sums in sorted(found, key=lambda each: each[0]["month"]):
-        counted, pending = sums["counted"], sums.get("pending", Sums())
+    for first, counted, pending in zip(first_days, found, waiting, strict=True):
         all_pending += pending
         if not counted.n:
             continue
         limits = control_limits(indicator.kind, whole, counted.n, indicator.most)
-        first: date = group["month"]
         last = first.replace(day=calendar.monthrange(first.year, first.month)[1])
         months.append(
             Month(
@@ -53,6 +54,14 @@ def trend_of(selection: Selection, key: str) -> Trend:
             )
         )
     return Trend(judged_figure(selection, indicator, whole, all_pending), months)
+
+
+def _months(procedures: Columns) -> tuple[list[date], Indices]:
+    """The first day of each month in order, and the place of each procedure's among them."""
+    days, day = distinct(procedures["performed_on"])
+    firsts = [date.fromordinal(each).replace(day=1).toordinal() for each in days]
+    months, month = distinct(np.array(firsts, np.intp))
+    return [*map(date.fromordinal, months)], month[day]
 
 
 def _signal(counted: Sums, pending: Sums, limits: tuple[float, float] | None) -> str:

@@ -19,6 +19,10 @@ class Verdict(models.TextChoices):
     TOO_FEW = "too_few", "Too few to judge"
 
 
+_LABELS = dict(Verdict.choices)
+_BELOW = (Verdict.BELOW_TARGET, Verdict.BELOW_MINIMUM)
+
+
 @dataclass(frozen=True)
 class Figure:
     """Complete in itself, so that a frozen audit reads the same whatever changes later."""
@@ -40,13 +44,13 @@ class Figure:
 
     @property
     def is_below(self) -> bool:
-        return self.verdict in (Verdict.BELOW_TARGET, Verdict.BELOW_MINIMUM)
+        return self.verdict in _BELOW
 
     @property
     def verdict_text(self) -> str:
         if self.verdict is None:
             return ""
-        return f"{Verdict(self.verdict).label}{' (provisional)' if self.provisional else ''}"
+        return f"{_LABELS[self.verdict]}{' (provisional)' if self.provisional else ''}"
 
     def text_of(self, number: float | None) -> str:
         if number is None:
@@ -84,10 +88,12 @@ def plain_figure(indicator: Indicator, sums: Sums) -> Figure:
     return Figure(indicator.key, indicator.label, indicator.unit, **vars(found))
 
 
-def judged_figure(selection: Selection, indicator: Indicator, sums: Sums, waiting: Sums) -> Figure:
+def judged_figure(
+    selection: Selection, indicator: Indicator, sums: Sums, waiting: Sums | None
+) -> Figure:
     """`waiting` is the best that the procedures awaiting pathology could add."""
-    pending = waiting.n
-    fields: dict[str, Any] = vars(plain_figure(indicator, sums)) | {"pending": pending}
+    found, pending = estimate(indicator.kind, sums, indicator.most), waiting.n if waiting else 0
+    fields: dict[str, Any] = vars(found) | {"pending": pending}
     if pending and indicator.kind == "rate":
         everyone = sums.n + pending
         fields["pending_range"] = (sums.total / everyone, (sums.total + pending) / everyone)
@@ -96,12 +102,11 @@ def judged_figure(selection: Selection, indicator: Indicator, sums: Sums, waitin
         profile = selection.profile
         verdict = Verdict.TOO_FEW
         if sums.n >= profile.fewest_for_verdict:
-            found = estimate(indicator.kind, sums)
-            at_best = estimate(indicator.kind, sums + waiting)
+            at_best = estimate(indicator.kind, sums + waiting, indicator.most) if waiting else found
             verdict = _verdict(found, at_best, minimum, target)
             fields["provisional"] = sums.n < profile.fewest_for_firm_verdict
         fields |= {"minimum": minimum, "target": target, "verdict": verdict.value}
-    return Figure(**fields)
+    return Figure(indicator.key, indicator.label, indicator.unit, **fields)
 
 
 def _verdict(found: Estimate, at_best: Estimate, minimum: float | None, target: float) -> Verdict:

@@ -1,5 +1,8 @@
 """The few recordings that a manager and a physician would learn most from watching together."""
 
+import numpy as np
+from django.db.models import Q
+
 from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.procedures.models import Procedure
 
@@ -13,10 +16,12 @@ _PICKS = (
 
 
 def worth_reviewing(selection: Selection) -> list[tuple[Procedure, str]]:
-    picked: list[tuple[Procedure, str]] = []
+    reasons: dict[int, str] = {}
     for key, order, count, reason in _PICKS:
-        candidates = counted_in(selection.procedures(), selection.indicators[key])
-        fresh = candidates.exclude(pk__in=[procedure.pk for procedure, _ in picked])
-        first = fresh.select_related("score", "site").order_by(order, "-performed_on")[:count]
-        picked += [(procedure, reason) for procedure in first]
-    return picked
+        fresh = counted_in(selection.columns, selection.indicators[key]).where(~Q(pk__in=reasons))
+        values = -fresh[order[1:]] if order.startswith("-") else fresh[order]
+        first = fresh["pk"][np.lexsort((-fresh["performed_on"], values))[:count]]
+        reasons |= dict.fromkeys(map(int, first), reason)
+    scored = selection.procedures().filter(score__isnull=False).select_related("score", "site")
+    found = scored.in_bulk(reasons)
+    return [(found[pk], reason) for pk, reason in reasons.items() if pk in found]

@@ -25,6 +25,9 @@ class FrozenAudit(models.Model):
     first_day = models.DateField()
     last_day = models.DateField()
     content = models.JSONField()  # written and read by audit.signoff, with its format version
+    # From the content, which is too large to read for a list.
+    site_names = models.JSONField(default=list)
+    flag_count = models.PositiveIntegerField(default=0)
     signed_by = models.CharField(max_length=100)
     signed_at = models.DateTimeField(auto_now_add=True)
 

@@ -1,7 +1,6 @@
 """What each physician would be expected to find, given their patients' age, sex and indication."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from colonoq_web.audit.statistics.intervals import Kind, Sums
+from colonoq_web.audit.statistics.intervals import Kind
 
 # Procedures' worth of the overall mean, spread over the strata, so that a rare category with no
 # findings gets a small expectation rather than none.
@@ -26,13 +25,6 @@ class Stratum(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cell:
-    physician: int
-    stratum: Stratum
-    sums: Sums
-
-
-@dataclass(frozen=True)
 class Expectation:
     n: int
     observed: float
@@ -45,10 +37,22 @@ class Expectation:
 
 
 class CaseMix:
-    """A logistic model of a rate, or a negative binomial model of a count."""
+    """A logistic model of a rate, or a negative binomial model of a count.
 
-    def __init__(self, kind: Kind, cells: Sequence[Cell]) -> None:
-        self._kind, self._cells = kind, cells
+    `sums` is shaped (physicians, strata, 3), and holds n, total and squares.
+    """
+
+    def __init__(
+        self,
+        kind: Kind,
+        physicians: Sequence[int],
+        strata: Sequence[Stratum],
+        sums: NDArray[np.float64],
+    ) -> None:
+        rows, columns = (np.flatnonzero(sums[..., 0].any(axis)).tolist() for axis in (1, 0))
+        self._kind, self._physicians = kind, [physicians[row] for row in rows]
+        self._n, self._total, self._squares = np.moveaxis(sums[np.ix_(rows, columns)], 2, 0)
+        self._design = _design([strata[column] for column in columns], self._n.sum(axis=0))
         self._overdispersion = 0.0
         self._means = self._fit()
         if kind == "count":
@@ -56,10 +60,10 @@ class CaseMix:
             self._means = self._fit()
 
     @staticmethod
-    def can_fit(kind: Kind, cells: Sequence[Cell]) -> bool:
-        whole = sum((cell.sums for cell in cells), Sums())
-        varies = whole.total > 0 and (kind == "count" or whole.total < whole.n)
-        return varies and len({cell.physician for cell in cells}) > 1
+    def can_fit(kind: Kind, sums: NDArray[np.float64]) -> bool:
+        n, total, _ = sums.sum(axis=(0, 1))
+        varies = total > 0 and (kind == "count" or total < n)
+        return bool(varies and sums[..., 0].any(axis=1).sum() > 1)
 
     def expectations(self) -> dict[int, Expectation]:
         """A physician's own findings pull the fit towards them, and more so in a small unit.
@@ -67,48 +71,38 @@ class CaseMix:
         So the variance is that of the total, less g' inverse(I) g, where I is the information of
         the fit and g the gradient of the physician's expected total.
         """
-        n, total = np.array([(cell.sums.n, cell.sums.total) for cell in self._cells], float).T
-        mean = np.array([self._means[cell.stratum] for cell in self._cells])
+        n, mean, design = self._n, self._means, self._design
         growth = self._overdispersion if self._kind == "count" else -1.0
-        variance = n * mean * (1 + growth * mean)
-        slope = n * mean if self._kind == "count" else variance
-        design = _design([cell.stratum for cell in self._cells], n)
-        covariance = np.linalg.pinv((design.T * slope**2 / variance) @ design, hermitian=True)
-
-        physicians, owner = np.unique([cell.physician for cell in self._cells], return_inverse=True)
-        columns = np.column_stack([n, total, n * mean, variance, slope[:, None] * design])
-        sums = np.zeros((len(physicians), columns.shape[1]))
-        np.add.at(sums, owner, columns)
-        own, gradient = sums[:, 3], sums[:, 4:]
-        fitted = ((gradient @ covariance) * gradient).sum(axis=1)
-        sums[:, 3] = np.maximum(own - fitted, _LEAST_VARIANCE_SHARE * own)
+        variance = mean * (1 + growth * mean)  # of one procedure
+        slope = mean if self._kind == "count" else variance
+        information = (design.T * n.sum(axis=0) * slope**2 / variance) @ design
+        own, gradient = n @ variance, (n * slope) @ design
+        fitted = ((gradient @ np.linalg.pinv(information, hermitian=True)) * gradient).sum(axis=1)
+        left = np.maximum(own - fitted, _LEAST_VARIANCE_SHARE * own)
+        rows = np.column_stack([n.sum(axis=1), self._total.sum(axis=1), n @ mean, left])
         return {
-            who: Expectation(int(row[0]), *row[1:4])
-            for who, row in zip(physicians.tolist(), sums.tolist(), strict=True)
+            who: Expectation(int(row[0]), *row[1:])
+            for who, row in zip(self._physicians, rows.tolist(), strict=True)
         }
 
-    def _fit(self) -> dict[Stratum, float]:
-        # statsmodels brings pandas, and only this page needs either.
+    def _fit(self) -> NDArray[np.float64]:
+        # statsmodels brings pandas, and only the funnels need either.
         from statsmodels.genmod import families
         from statsmodels.genmod.generalized_linear_model import GLM
 
-        strata: dict[Stratum, Sums] = defaultdict(Sums)
-        for cell in self._cells:
-            strata[cell.stratum] += cell.sums
-        n, total = np.array([(sums.n, sums.total) for sums in strata.values()], float).T
-        prior = _PRIOR_PROCEDURES / len(strata)
-        means = (total + prior * total.sum() / n.sum()) / (n + prior)
-        design = _design(list(strata), n)
-        if design.shape[1] < len(strata):
+        n, total = self._n.sum(axis=0), self._total.sum(axis=0)
+        prior = _PRIOR_PROCEDURES / len(n)
+        means: NDArray[np.float64] = (total + prior * total.sum() / n.sum()) / (n + prior)
+        if self._design.shape[1] < len(n):
             family = families.Binomial() if self._kind == "rate" else families.Poisson()
             if self._overdispersion:
                 family = families.NegativeBinomial(alpha=self._overdispersion)
             with warnings.catch_warnings(action="ignore"):  # It takes a close fit for separation.
-                means = GLM(means, design, family, var_weights=n + prior).fit().fittedvalues
+                means = GLM(means, self._design, family, var_weights=n + prior).fit().fittedvalues
         # Expected and observed then agree over the whole unit, so the funnel is centred on 1.
         if self._kind == "count":
             means = means * total.sum() / (means @ n)
-        return dict(zip(strata, means.tolist(), strict=True))
+        return means
 
     def _overdispersion_within_physicians(self) -> float:
         """The alpha in variance = mean + alpha * mean**2, by moments.
@@ -116,15 +110,11 @@ class CaseMix:
         It is measured around each physician's own level, or else real differences between
         physicians would widen the limits that are there to show them.
         """
-        own = {who: each.observed / each.expected for who, each in self.expectations().items()}
-        residual = poisson = scale = 0.0
-        for cell in self._cells:
-            mean, sums = self._means[cell.stratum] * own[cell.physician], cell.sums
-            residual += sums.squares - 2 * mean * sums.total + sums.n * mean**2
-            poisson += sums.n * mean
-            scale += sums.n * mean**2
-        n = sum(cell.sums.n for cell in self._cells)
-        return max((residual * n / max(n - len(own), 1) - poisson) / scale, 0.0)
+        n, total = self._n, self._total
+        mean = np.outer(total.sum(axis=1) / (n @ self._means), self._means)
+        residual = (self._squares - 2 * mean * total + n * mean**2).sum()
+        unbiased = residual * n.sum() / max(n.sum() - len(n), 1)
+        return max(float((unbiased - (n * mean).sum()) / (n * mean**2).sum()), 0.0)
 
 
 def _design(strata: list[Stratum], n: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, Self
 
 from scipy.special import gammaincinv, ndtri, stdtrit
@@ -11,7 +12,7 @@ Kind = Literal["rate", "count", "mean"]
 
 @dataclass(frozen=True)
 class Sums:
-    """All that is needed of a set of values, and what SQL can give without sending the rows."""
+    """All that is needed of a set of values."""
 
     n: int = 0
     total: float = 0.0
@@ -38,10 +39,20 @@ class Estimate:
     n: int = 0
 
 
+@lru_cache
+def _z(confidence: float) -> float:
+    return float(ndtri(0.5 + confidence / 2))
+
+
+@lru_cache(maxsize=4096)
+def _t(n: int) -> float:
+    return float(stdtrit(n - 1, 0.975))
+
+
 def wilson(sums: Sums, confidence: float = 0.95) -> Estimate:
     if not sums.n:
         return Estimate()
-    z = float(ndtri(0.5 + confidence / 2))
+    z = _z(confidence)
     centre = (sums.total + z**2 / 2) / (sums.n + z**2)
     spread = z * math.sqrt(sums.total * (1 - sums.mean) + z**2 / 4) / (sums.n + z**2)
     low = centre - spread if sums.total else 0.0
@@ -53,7 +64,7 @@ def mean_interval(sums: Sums, most: float = math.inf) -> Estimate:
     """Student's t, for a measure that lies between 0 and `most`. One value gives no interval."""
     if sums.n < 2:
         return Estimate(sums.mean if sums.n else None, n=sums.n)
-    spread = float(stdtrit(sums.n - 1, 0.975)) * math.sqrt(sums.variance / sums.n)
+    spread = _t(sums.n) * math.sqrt(sums.variance / sums.n)
     return Estimate(sums.mean, max(sums.mean - spread, 0.0), min(sums.mean + spread, most), sums.n)
 
 
@@ -65,7 +76,7 @@ def count_interval(sums: Sums) -> Estimate:
     if sums.n < 2:
         return Estimate(sums.mean if sums.n else None, n=sums.n)
     # The dispersion is itself an estimate, which costs as much as t costs over z.
-    doubt = float(stdtrit(sums.n - 1, 0.975) / ndtri(0.975)) ** 2
+    doubt = (_t(sums.n) / _z(0.95)) ** 2
     dispersion = max(doubt * sums.variance / sums.mean, 1.0) if sums.total else 1.0
     events, scale = sums.total / dispersion, dispersion / sums.n
     low = float(gammaincinv(events, 0.025)) * scale if events else 0.0

@@ -2,7 +2,7 @@
 
 import math
 
-from scipy import stats
+from scipy import special, stats
 
 from colonoq_web.audit.statistics.intervals import Kind, Sums
 
@@ -15,11 +15,11 @@ def ratio_limits(kind: Kind, precision: float, confidence: float) -> tuple[float
 
     Totals of overdispersed counts are skewed, so theirs come from a gamma distribution.
     """
-    tails = [0.5 - confidence / 2, 0.5 + confidence / 2]
+    below, above = 0.5 - confidence / 2, 0.5 + confidence / 2
     if kind == "count":
-        low, high = stats.gamma.ppf(tails, precision) / precision
+        low, high = (special.gammaincinv(precision, tail) / precision for tail in (below, above))
     else:
-        low, high = 1 + stats.norm.ppf(tails) / math.sqrt(precision)
+        low, high = (1 + special.ndtri(tail) / math.sqrt(precision) for tail in (below, above))
     return max(float(low), 0.0), float(high)
 
 

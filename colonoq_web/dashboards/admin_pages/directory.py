@@ -13,7 +13,7 @@ from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.dashboards.access import SignedInRequest, page
-from colonoq_web.procedures.models import Physician
+from colonoq_web.procedures.models import Physician, Procedure
 
 _SiteForm = forms.modelform_factory(Site, fields=["name"])
 
@@ -68,8 +68,9 @@ def delete_site(request: SignedInRequest, site_id: int) -> HttpResponse:
 
 @page(Right.ADMINISTER)
 def physicians(request: SignedInRequest) -> HttpResponse:
-    counted = Physician.objects.annotate(procedure_count=Count("procedures")).order_by("key")
-    listed = counted.select_related("user").prefetch_related("sites", "aliases")
+    counts = dict(Procedure.objects.values_list("physician").annotate(Count("pk")))
+    every = Physician.objects.select_related("user").prefetch_related("sites", "aliases")
+    listed = [(physician, counts.get(physician.pk, 0)) for physician in every]
     return render(request, "admin/physicians.html", {"physicians": listed})
 
 

@@ -2,7 +2,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.gaps import GAPS, count_gaps
+from colonoq_web.audit.gaps import count_gaps, gaps
 from colonoq_web.dashboards.access import page
 from colonoq_web.dashboards.filtering import FilteredRequest, filtered
 from colonoq_web.dashboards.links import procedures_link
@@ -17,7 +17,7 @@ def data_quality(request: FilteredRequest) -> HttpResponse:
     counts = count_gaps(selection)
     found = [
         (gap.label, counts[key], gap.effect, gap.fix, procedures_link(selection, gap=key))
-        for key, gap in GAPS.items()
+        for key, gap in gaps().items()
     ]
     waiting = Video.objects.visible_to(request.user).filter(procedure=None)
     if selection.site:
@@ -31,7 +31,7 @@ def data_quality(request: FilteredRequest) -> HttpResponse:
     table = Table("gaps", "Gaps", [*map(Column, ("Gap", "How many", "Effect", "Fix"))], rows)
     largest = max(found, key=lambda gap: gap[1])
     context = {
-        "procedures": selection.procedures().count(),
+        "procedures": len(selection.columns),
         "open_gaps": sum(bool(gap[1]) for gap in found),
         "largest": {"label": largest[0], "count": largest[1]},
     }

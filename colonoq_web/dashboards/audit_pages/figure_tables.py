@@ -11,7 +11,7 @@ from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.trends import Trend
 from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.audit_pages.charts import month_link
-from colonoq_web.dashboards.links import link, procedures_link
+from colonoq_web.dashboards.links import link, narrowed, procedures_link
 from colonoq_web.dashboards.tables import Cell, Column, Table
 
 # The guideline's indicators first, since they are what a meeting asks about.
@@ -58,10 +58,11 @@ def indicator_table(noun: str, rows: Sequence[Row], selection: Selection | None)
     def cells(row: Row) -> list[Cell]:
         if selection is None:
             return [Cell(row.name), Cell(row.procedures), *(Cell(row.figures[k]) for k in keys)]
+        behind = _behind(selection, noun, row)
         return [
             Cell(row.name, link(selection, noun, row.id) if row.id else ""),
-            Cell(row.procedures, _behind(selection, noun, row)),
-            *(Cell(row.figures[k], _behind(selection, noun, row, counted_in=k)) for k in keys),
+            Cell(row.procedures, behind),
+            *(Cell(row.figures[k], narrowed(behind, "counted_in", k)) for k in keys),
         ]
 
     return Table(f"{noun}s", f"Indicators by {noun}", columns, [*map(cells, rows)])

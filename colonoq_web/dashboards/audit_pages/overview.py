@@ -3,7 +3,7 @@ from itertools import groupby
 from django.http import HttpResponse
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.attention import flags_of, judged
+from colonoq_web.audit.attention import flagging, flags_of, judged
 from colonoq_web.audit.comparison import X_AXES, Y_AXES, comparison_of, fifths_of
 from colonoq_web.audit.figures import figures_of
 from colonoq_web.audit.funnels import funnels_of
@@ -23,7 +23,7 @@ def overview(request: FilteredRequest) -> HttpResponse:
     selection = request.selection
     indicators = selection.indicators
     x, y = indicators[choice(request, "x", X_AXES)], indicators[choice(request, "y", Y_AXES)]
-    figures = figures_of(selection)
+    figures = figures_of(selection, [*_HEADLINE, *flagging(selection)])
     flags = flags_of(selection, figures.physicians, funnels_of(selection))
     comparison, fifths = comparison_of(selection, x.key, y.key), fifths_of(selection)
     context = {

@@ -35,7 +35,7 @@ def audits(request: SignedInRequest) -> HttpResponse:
         else:
             messages.success(request, "Signed off. Later edits will not change these figures.")
             return redirect(frozen)
-    listed = FrozenAudit.objects.visible_to(request.user).order_by("-signed_at")
+    listed = FrozenAudit.objects.visible_to(request.user).defer("content").order_by("-signed_at")
     counted = listed.annotate(followed_up=Count("follow_ups__flag", distinct=True))
     return render(request, "audit/audits.html", {"form": form, "audits": counted})
 

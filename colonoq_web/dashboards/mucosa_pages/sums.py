@@ -3,33 +3,37 @@
 from dataclasses import replace
 from typing import Any
 
-from django.core.paginator import Paginator
+import numpy as np
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.mucosa.concept_sets import Concept
 from colonoq_web.audit.figures import Row
-from colonoq_web.audit.mucosa import MucosaSums, ranked_by
+from colonoq_web.audit.mucosa import MucosaSums, shares_of
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Estimate
 from colonoq_web.dashboards.access import page
 from colonoq_web.dashboards.filtering import FilteredRequest, filtered
-from colonoq_web.dashboards.links import link
+from colonoq_web.dashboards.links import link, narrowed
 from colonoq_web.dashboards.mucosa_pages.concepts import set_or_404
 from colonoq_web.dashboards.mucosa_pages.legend import LegendRow, largest_shares
+from colonoq_web.dashboards.paging import page_of_procedures
 from colonoq_web.dashboards.tables import Cell, Column, Table
 from colonoq_web.procedures.models import Physician
-
-_A_PAGE = 50
 
 
 def sums_section(selection: Selection, physicians: list[Row]) -> tuple[dict[str, Any], list[Table]]:
     sums = MucosaSums(selection)
     overall, named = sums.of_all(), sums.concept_set
 
+    lists = {
+        each.id: link(selection, "concept-procedures", named.name, each.id) for each in named.shown
+    }
+
     def behind(concept: Concept, physician_id: int | None) -> str:
-        return link(selection, "concept-procedures", named.name, concept.id, physician=physician_id)
+        address = lists[concept.id]
+        return narrowed(address, "physician", physician_id) if physician_id else address
 
     shares = sorted(overall.shares, key=lambda pair: -(pair[1].value or 0))
     own = selection.physician.pk if selection.physician else None
@@ -89,12 +93,16 @@ def procedures_behind(request: FilteredRequest, set_name: str, concept_id: int) 
             raise Http404("There is no such physician.")
         physician = get_object_or_404(Physician.objects.visible_to(request.user), pk=physician_id)
         selection = replace(selection, physician=physician)
-    ranked = ranked_by(selection, named, concept).select_related("site", "physician")
+    procedures, [shares] = shares_of(selection, named, [concept])
+    ranked = procedures["pk"][np.argsort(-shares, kind="stable")]
+    shown = page_of_procedures(request, ranked)
+    for procedure in shown:
+        procedure.share = float(shares[np.searchsorted(procedures["pk"], procedure.pk)])
     context = {
         "concept": concept,
         "concept_set": named,
         "physician": selection.physician,
         "kept": {"physician": physician_id} if physician_id else {},
-        "page": Paginator(ranked, _A_PAGE).get_page(request.GET.get("page")),
+        "page": shown,
     }
     return render(request, "mucosa/procedures.html", context)

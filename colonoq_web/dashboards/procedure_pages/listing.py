@@ -1,29 +1,34 @@
 """The list of procedures, which every point and row of the audit pages leads to."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from django.core.paginator import Paginator
-from django.db.models import F, QuerySet
+import numpy as np
+from django.db.models import Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.comparison import in_fifth
-from colonoq_web.audit.gaps import GAPS
+from colonoq_web.audit.gaps import gaps
+from colonoq_web.audit.grouping import distinct
+from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.dashboards.access import page
 from colonoq_web.dashboards.filtering import FilteredRequest, filtered, model_in_use
+from colonoq_web.dashboards.paging import Ids, page_of_procedures
 from colonoq_web.dashboards.spreadsheets import spreadsheet
 from colonoq_web.dashboards.tables import wanted_format
 from colonoq_web.procedures.models import Physician, Procedure, Status
 
-_PAGE_SIZE = 50
+_EXPORTED_AT_ONCE = 2000
 _SORTS = {
     "reference": ("Reference", "reference"),
     "date": ("Date", "performed_on"),
-    "site": ("Site", "site__key"),
-    "physician": ("Physician", "physician__key"),
+    "site": ("Site", "site"),
+    "physician": ("Physician", "physician"),
     "polyps": ("Polyps", "polyps"),
     "q_offline": ("Q_offline (Q-minutes)", "score__q_offline"),
     "withdrawal": ("Withdrawal", "score__withdrawal_s"),
@@ -63,11 +68,9 @@ def _one_of(options: Any, key: str) -> Any:
     return options[key]
 
 
-def _chosen(
-    request: FilteredRequest, selection: Selection
-) -> tuple[QuerySet[Procedure], list[str]]:
+def _chosen(request: FilteredRequest, selection: Selection) -> tuple[Columns, list[str]]:
     """The procedures that the address asks for, and its filters in words."""
-    query, procedures, words = request.GET, selection.procedures(), []
+    query, procedures, words = request.GET, selection.columns, []
     if fifth := query.get("fifth"):
         procedures = in_fifth(selection, _one_of({str(n): n for n in range(1, 6)}, fifth))
         words.append(f"Fifth {fifth} of 5 by Q_offline")
@@ -76,13 +79,50 @@ def _chosen(
         procedures = counted_in(procedures, *indicators)
         words.append("Counted in " + " and ".join(each.label for each in indicators))
     if key := query.get("gap"):
-        procedures = procedures.filter(_one_of(GAPS, key).condition)
-        words.append(GAPS[key].label)
+        gap = _one_of(gaps(), key)
+        procedures = procedures.where(gap.condition)
+        words.append(gap.label)
     if status := query.get("status"):
-        procedures = procedures.filter(status=status)
-    if text := query.get("reference", "").strip():
-        procedures = procedures.filter(reference__icontains=text)
+        procedures = procedures.where(Q(status=status))
     return procedures, words
+
+
+def _ids_in_order(selection: Selection, chosen: Columns, sort: str, search: str) -> Ids:
+    """Unknown values come last either way, and among equals the last entered comes first."""
+    name, descending = _one_of(_SORTS, sort.removeprefix("-"))[1], sort.startswith("-")
+    # References are not mirrored, and text is searched and sorted by the database's rules.
+    found = selection.procedures().values_list("pk", flat=True)
+    if search:
+        found = found.filter(reference__icontains=search)
+    if name == "reference":
+        if len(chosen) == len(selection.columns):
+            return found.order_by(sort, "-pk")  # Then only a page of them need be fetched.
+        ids = np.fromiter(found.order_by(sort, "-pk"), int)
+        return ids[np.isin(ids, chosen["pk"].astype(int))].astype(float)
+    if search:
+        chosen = chosen.where(np.isin(chosen["pk"].astype(int), np.fromiter(found, int)))
+    values = _sortable(chosen, name)
+    return chosen["pk"][np.lexsort((-chosen["pk"], -values if descending else values))]
+
+
+def _sortable(procedures: Columns, name: str) -> Numbers:
+    if name == "status":
+        return procedures.labels(name)[1].astype(float)
+    if name in ("site", "physician"):
+        named = (Site if name == "site" else Physician).objects.values_list("pk", flat=True)
+        ranks = {pk: rank for rank, pk in enumerate(named)}
+        ids, places = distinct(procedures[name])
+        return np.array([ranks.get(pk) for pk in ids], float)[places]
+    return procedures[name]
+
+
+def _exported(selection: Selection, in_order: Ids) -> Iterator[list[Any]]:
+    ids = np.fromiter(in_order, int)
+    for start in range(0, len(ids), _EXPORTED_AT_ONCE):
+        some = ids[start : start + _EXPORTED_AT_ONCE].tolist()
+        visible = Procedure.objects.visible_to(selection.user).filter(pk__in=some)
+        rows = {pk: row for pk, *row in visible.values_list("pk", *_EXPORTED)}
+        yield from (rows[pk] for pk in some if pk in rows)
 
 
 @page(Right.VIEW)
@@ -96,19 +136,15 @@ def procedures(request: FilteredRequest) -> HttpResponse:
         selection = replace(selection, physician=physician)
     chosen, words = _chosen(request, selection)
     sort = request.GET.get("sort") or "-date"
-    column = F(_one_of(_SORTS, sort.removeprefix("-"))[1])
-    direction = column.desc if sort.startswith("-") else column.asc
-    chosen = chosen.order_by(direction(nulls_last=True), "-pk")
+    ids = _ids_in_order(selection, chosen, sort, request.GET.get("reference", "").strip())
     if file_format := wanted_format(request):
         header = [name.removeprefix("score__").removesuffix("__name") for name in _EXPORTED]
-        rows = chosen.values_list(*_EXPORTED).iterator()
-        return spreadsheet("procedures", file_format, header, rows)
-    listed = chosen.select_related("site", "physician", "score")
+        return spreadsheet("procedures", file_format, header, _exported(selection, ids))
     context = {
-        "page": Paginator(listed, _PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": page_of_procedures(request, ids),
         "words": [*([selection.physician.name] if selection.physician else []), *words],
         "kept": {name: request.GET[name] for name in _KEPT if request.GET.get(name)},
-        "gap": GAPS.get(request.GET.get("gap", "")),
+        "gap": gaps().get(request.GET.get("gap", "")),
         "statuses": Status.choices,
         "model": model_in_use(),
         "headings": [

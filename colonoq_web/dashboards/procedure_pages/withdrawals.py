@@ -2,8 +2,7 @@
 
 from django import forms
 from django.contrib import messages
-from django.core.paginator import Paginator
-from django.db.models import QuerySet
+from django.db.models import Q
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
@@ -13,25 +12,22 @@ from colonoq_web.analysis import jobs, timing
 from colonoq_web.analysis.mark_import import plan_marks, write_marks
 from colonoq_web.analysis.models import JobKind, Timing
 from colonoq_web.analysis.review import cecum_probe_accuracy
+from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
+from colonoq_web.dashboards.paging import page_of_procedures
 from colonoq_web.dashboards.procedure_pages.finding import procedure_or_404
 from colonoq_web.procedures.importing.csv_file import ENCODINGS
 from colonoq_web.procedures.models import Procedure
 
-_PAGE_SIZE = 50
+_UNCONFIRMED = Q(score__withdrawal_source__in=timing.UNCONFIRMED)
 _PROBLEMS_SHOWN = 100
-
-
-def _unconfirmed(request: SignedInRequest) -> QuerySet[Procedure]:
-    visible = Procedure.objects.visible_to(request.user)
-    return visible.filter(score__withdrawal_source__in=timing.UNCONFIRMED).order_by("pk")
 
 
 @page(Right.RECORD)
 def queue(request: SignedInRequest) -> HttpResponse:
-    listed = _unconfirmed(request).select_related("site", "physician", "score")
+    unconfirmed = Selection(request.user).columns.where(_UNCONFIRMED)
     context = {
-        "page": Paginator(listed, _PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": page_of_procedures(request, unconfirmed["pk"]),
         "timing": Timing.objects.first(),
         "task": jobs.task_of(JobKind.TIMING),
         "needed": timing.confirmations_needed(),
@@ -43,7 +39,8 @@ def queue(request: SignedInRequest) -> HttpResponse:
 @page(Right.RECORD)
 def next_unconfirmed(request: SignedInRequest, procedure_id: int) -> HttpResponse:
     current = procedure_or_404(request, procedure_id)
-    following = _unconfirmed(request).filter(pk__gt=current.pk).first()
+    visible = Procedure.objects.visible_to(request.user)
+    following = visible.filter(_UNCONFIRMED, pk__gt=current.pk).order_by("pk").first()
     return redirect(f"{following.get_absolute_url()}?queue" if following else "withdrawals")
 
 

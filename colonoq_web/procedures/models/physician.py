@@ -21,8 +21,8 @@ class PhysicianQuerySet(models.QuerySet["Physician"]):
             return self.filter(user=user)
         sites = user.sites.all()
         listed = Physician.objects.filter(sites__in=sites).values("pk")
-        worked = Site.objects.visible_to(user).filter(procedures__physician=models.OuterRef("pk"))
-        return self.filter(models.Q(pk__in=listed) | models.Exists(worked))
+        worked = Site.objects.visible_to(user).values("procedures__physician")
+        return self.filter(models.Q(pk__in=listed) | models.Q(pk__in=worked))
 
 
 class Physician(Named):

@@ -73,14 +73,19 @@ def _measure(label: str, most: float) -> "models.FloatField[float | None, float 
     return models.FloatField(label, null=True, blank=True, validators=validators)  # type: ignore[arg-type]
 
 
+def visibility(user: User) -> models.Q:
+    """The procedures that a user may see, as a condition for a query or for the audit's mirror."""
+    if user.role == Role.ADMIN:
+        return models.Q()
+    at_own_sites = models.Q(site__in=user.sites.all())
+    if user.role == Role.PHYSICIAN:
+        return at_own_sites & models.Q(physician__in=Physician.objects.filter(user=user))
+    return at_own_sites
+
+
 class ProcedureQuerySet(models.QuerySet["Procedure"]):
     def visible_to(self, user: User) -> Self:
-        if user.role == Role.ADMIN:
-            return self
-        at_own_sites = self.filter(site__in=user.sites.all())
-        if user.role == Role.PHYSICIAN:
-            return at_own_sites.filter(physician__user=user)
-        return at_own_sites
+        return self.filter(visibility(user))
 
     def with_reference(self, reference: str) -> Self:
         """Whatever its letter case, as no site has two references that differ in that alone."""
@@ -138,7 +143,11 @@ class Procedure(models.Model):
                 violation_error_message="This site already has a procedure with this reference.",
             )
         ]
-        indexes = [models.Index(fields=["updated_at", "id"], name="procedures_by_change")]
+        indexes = [
+            models.Index(fields=["updated_at", "id"], name="procedures_by_change"),
+            models.Index(fields=["site", "physician"], name="procedures_by_place"),
+            models.Index(fields=["reference", "site"], name="procedures_by_reference"),
+        ]
 
     def __str__(self) -> str:
         return f"procedure {self.pk}"  # The reference could identify a patient in a log.

@@ -111,6 +111,8 @@ def test_a_frozen_audit_outlives_edits_and_takes_follow_ups(pages):
     pages.post(f"{url}flags/3/", {"note": "No such flag."})
     assert pages.get(table).content == before
     assert "2 flags have no follow-up" in pages.get(url).text
+    listed = pages.get("/audits/").text
+    assert ("<td>North</td>" in listed, "<td>1 of 3</td>" in listed) == (True, True)
     rows = list(csv.reader(io.StringIO(pages.get(f"{url}?table=flags&format=csv").text)))
     assert [(row[0], row[2]) for row in rows[1:3]] == [("Dr A", "Mentoring agreed."), ("Dr A", "")]
     assert "target of 35%" in rows[1][1]

@@ -1,0 +1,63 @@
+"""Sums of a measure over groups of procedures."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from colonoq_web.audit.mirror.columns import Columns, Indices, Mask, Numbers
+from colonoq_web.audit.statistics.intervals import Sums
+
+_Label = TypeVar("_Label")
+
+
+class Measured(NamedTuple):
+    counted: Mask
+    values: Numbers  # anything, where it is not counted
+
+
+class Grid(Generic[_Label]):
+    """Procedures by physician and by one thing more."""
+
+    def __init__(self, procedures: Columns, labels: list[_Label], places: Indices) -> None:
+        self.physicians, rows = distinct(procedures["physician"])
+        self.labels = labels
+        self._cells = rows * len(labels) + places
+
+    def sums(self, measured: Measured) -> Numbers:
+        """Shaped (physicians, labels, 3): n, total and squares."""
+        shape = len(self.physicians), len(self.labels)
+        return sums_in(self._cells, shape[0] * shape[1], measured).reshape(*shape, 3)
+
+    def by_physician(self, sums: Numbers) -> dict[int, Sums]:
+        return dict(zip(self.physicians, as_sums(sums.sum(axis=1)), strict=True))
+
+    def by_label(self, sums: Numbers) -> dict[_Label, Sums]:
+        return dict(zip(self.labels, as_sums(sums.sum(axis=0)), strict=True))
+
+
+def by_physician_and_site(procedures: Columns) -> Grid[int]:
+    return Grid(procedures, *distinct(procedures["site"]))
+
+
+def distinct(whole_numbers: Numbers | NDArray[np.integer]) -> tuple[list[int], Indices]:
+    """The different values in order, and the place of each row's among them."""
+    values = whole_numbers.astype(np.intp)
+    if len(values) and np.ptp(values) < len(values):  # Counting is quicker than sorting.
+        offsets = values - values.min()
+        present = np.bincount(offsets) > 0
+        return (np.flatnonzero(present) + values.min()).tolist(), (present.cumsum() - 1)[offsets]
+    found, places = np.unique(values, return_inverse=True)
+    return found.tolist(), places
+
+
+def sums_in(places: Indices, groups: int, measured: Measured) -> Numbers:
+    """Shaped (groups, 3): n, total and squares."""
+    bins = (places + 1) * measured.counted  # The first bin takes what is not counted.
+    weights = None, measured.values, measured.values**2
+    sums = [np.bincount(bins, each, groups + 1)[1:] for each in weights]
+    return np.stack(sums, axis=1, dtype=float)
+
+
+def as_sums(sums: Numbers) -> list[Sums]:
+    return [Sums(int(n), total, squares) for n, total, squares in sums.tolist()]

@@ -1,0 +1,1 @@
+"""Each process's copy, in NumPy columns, of all that figures are made from."""
