@@ -9,6 +9,7 @@ import logging
 import os
 import traceback
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 _HIDDEN = "(hidden)"
@@ -48,7 +49,7 @@ def _message(record: logging.LogRecord) -> str:
 def _masked(value: object) -> object:
     if isinstance(value, BaseException):
         return describe(value)
-    return value if isinstance(value, int | float) else _HIDDEN
+    return value if isinstance(value, Real) else _HIDDEN
 
 
 def _traceback(error: BaseException | None, seen: set[int]) -> Iterator[str]:

@@ -12,6 +12,8 @@ from django.db.models import QuerySet
 
 from colonoq_web.accounts.models import User
 from colonoq_web.analysis.active_model import STARTER_NAME, model_of
+from colonoq_web.analysis.adoption.backlog import await_embedding
+from colonoq_web.analysis.adoption.coverage import own_encoder_of
 from colonoq_web.analysis.lease import Lease
 from colonoq_web.analysis.models import Activation, Extraction, Job, Score, StoredModel
 from colonoq_web.analysis.procedure_clock import ProcedureClock
@@ -61,7 +63,10 @@ def _scored() -> QuerySet[Procedure]:
 def activate(job: Job, lease: Lease) -> Callable[[], None]:
     name = job.options["model"]
     stored = None if name == STARTER_NAME else StoredModel.objects.get(name=name)
-    staging, done = _Staging(model_of(stored)), 0
+    model = model_of(stored)
+    if encoder := own_encoder_of(model):
+        await_embedding(job, encoder)
+    staging, done = _Staging(model), 0
     for _ in range(_MOST_ROUNDS):
         outdated = staging.outdated()
         if done and len(outdated) <= _FEW_ENOUGH:

@@ -1,11 +1,14 @@
 """Which model is in use. The database says, so that every process changes over at once."""
 
 import uuid
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
 from colonoq_web.analysis.models import Activation, StoredModel
 from colonoq_web.analysis.models.stored_model import model_folder
+from inference.errors import ModelError
 from inference.quality.model import STARTER_MODEL, QualityModel, load_model
 
 STARTER_NAME = STARTER_MODEL.name
@@ -15,6 +18,15 @@ def active_model() -> QualityModel:
     """The model behind every score that figures are made from. It costs one small query."""
     newest = Activation.objects.values_list("model__key", "model__cluster_names").first()
     return _named(*newest) if newest and newest[0] else _loaded(None)
+
+
+def activated_models() -> Iterator[QualityModel]:
+    """The one in use, and then those before it that can still be read, back to the starter."""
+    yield active_model()
+    for activation in Activation.objects.select_related("model")[1:]:
+        with suppress(ModelError):
+            yield model_of(activation.model)
+    yield model_of(None)
 
 
 def model_of(stored: StoredModel | None) -> QualityModel:

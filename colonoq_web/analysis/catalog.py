@@ -1,6 +1,7 @@
 """The installation's models, and what users may do with them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -9,9 +10,11 @@ from django.db import IntegrityError, transaction
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import jobs
-from colonoq_web.analysis.active_model import STARTER_NAME, active_model, model_of
+from colonoq_web.analysis.active_model import STARTER_NAME, model_of
+from colonoq_web.analysis.adoption.backlog import task_options
+from colonoq_web.analysis.adoption.coverage import own_encoder_of
 from colonoq_web.analysis.fit_material import still_needed
-from colonoq_web.analysis.models import Activation, JobKind, StoredModel
+from colonoq_web.analysis.models import Activation, JobKind, StoredEncoder, StoredModel
 from inference.errors import ModelError
 from inference.quality.cues import CUE_NAMES
 from inference.quality.model import QualityModel, save_model
@@ -34,6 +37,10 @@ class Entry:
     def report(self) -> dict[str, Any] | None:
         """Only a model that was fitted here has one."""
         return self.stored.report if self.stored else None
+
+    @cached_property
+    def own_encoder(self) -> StoredEncoder | None:
+        return own_encoder_of(self.model) if self.model else None
 
     @property
     def provisional(self) -> bool:
@@ -92,8 +99,8 @@ def request_fit(*, user: User) -> None:
 
 def request_activation(*, user: User, entry: Entry) -> None:
     user.require(Right.ADMINISTER)
-    _readable(entry)
-    _enqueue(JobKind.ACTIVATE, {"model": entry.name, "user": user.pk})
+    encoder = own_encoder_of(_readable(entry))
+    _enqueue(JobKind.ACTIVATE, {"model": entry.name, "user": user.pk, **task_options(encoder)})
 
 
 def _enqueue(kind: str, options: dict[str, Any]) -> None:
@@ -130,7 +137,7 @@ def import_model(*, user: User, archive: bytes) -> StoredModel:
     user.require(Right.ADMINISTER)
     try:
         model = unpack_model(archive)
-        _check_reads_the_same(model, active_model())
+        _check_can_be_read_here(model)
     except ModelError as error:
         raise ValidationError(str(error)) from error
     already_here = ValidationError(f"There is already a model called {model.name} here.")
@@ -143,13 +150,14 @@ def import_model(*, user: User, archive: bytes) -> StoredModel:
         raise already_here from error
 
 
-def _check_reads_the_same(model: QualityModel, active: QualityModel) -> None:
-    if model.encoder != active.encoder:
+def _check_can_be_read_here(model: QualityModel) -> None:
+    starter, own = model_of(None), own_encoder_of(model)
+    if own is None and model.encoder != starter.encoder:
         raise ModelError(
-            f"This model reads {model.encoder}, but videos here are embedded by {active.encoder}."
+            f"This model reads {model.encoder}, which has not been adopted here. Get that "
+            "encoder's folder, and run `colonoq fit --encoder DIR --embed-only` first."
         )
-    sizes = {each.centres.shape[1] - len(each.cue_names) for each in (model, active)}
-    if len(sizes) > 1:
+    if model.embedding_width != (own.width if own else starter.embedding_width):
         raise ModelError("The model's centres are not the size of its encoder's embeddings.")
     if not set(model.cue_names) <= set(CUE_NAMES):
         raise ModelError("The model needs a cue that this version of ColonoQ does not measure.")

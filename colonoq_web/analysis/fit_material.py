@@ -1,44 +1,72 @@
 """The procedures that a model can be fitted to, as they stand."""
 
 from collections import defaultdict
+from collections.abc import Callable, Container
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Count, Exists, OuterRef, QuerySet, TextField
+from django.db.models.functions import Cast
 
-from colonoq_web.analysis.models import MarkKind, Score
+from colonoq_web.analysis.active_model import active_model
+from colonoq_web.analysis.adoption.coverage import own_encoder_of
+from colonoq_web.analysis.models import MarkKind, Score, StoredEncoder
 from colonoq_web.procedures.models import Video
 from inference.features import Features, load_features
 from inference.quality.marked import MarkedProcedure, Span, shortfall
 
 
-def _complete() -> QuerySet[Score]:
+def _complete(encoder: StoredEncoder | None = None) -> QuerySet[Score]:
     """A score has an inspection Q_offline exactly when its marks are complete and fit its parts."""
     own = Video.objects.filter(procedure=OuterRef("procedure"))
     earlier_copies = Video.objects.filter(
         procedure__isnull=False, fingerprint=OuterRef("fingerprint"), pk__lt=OuterRef("pk")
     )
-    return Score.objects.filter(
-        Exists(own.filter(extraction__isnull=False)),
-        ~Exists(own.filter(Exists(earlier_copies))),
-        inspection_q_offline__isnull=False,
-    ).order_by("pk")
+    # Few recur, so this spares most videos the search for an earlier copy.
+    recurring = Video.objects.values("fingerprint").annotate(n=Count("*")).filter(n__gt=1)
+    copies = Video.objects.filter(
+        Exists(earlier_copies),
+        fingerprint__in=recurring.values("fingerprint"),
+        procedure__isnull=False,
+    )
+    scores = Score.objects.filter(
+        Exists(own.filter(extraction__isnull=False)), inspection_q_offline__isnull=False
+    )
+    scores = scores.exclude(procedure__in=copies.values("procedure")).order_by("pk")
+    if encoder is None:
+        return scores
+    embedded = encoder.embeddings.filter(extraction__video=OuterRef("pk"))
+    return scores.filter(~Exists(own.filter(~Exists(embedded))))
 
 
-def polyp_marks() -> list[int]:
-    """For each procedure. A fit may yet leave some out, once it has read their features."""
-    return [
-        len(_spans(each, MarkKind.POLYP)) for each in _complete().values_list("marks", flat=True)
-    ]
+def polyp_marks(most: int | None = None) -> list[int]:
+    """For each procedure that the active model's encoder has embedded, or for the first `most`.
+
+    A fit may yet leave some out, once it has read their features.
+    """
+    return _polyp_marks(_complete(own_encoder_of(active_model()))[:most], ())
+
+
+def polyp_marks_once_embedded(gone: Container[int]) -> list[int]:
+    return _polyp_marks(_complete(), gone)
+
+
+def _polyp_marks(scores: QuerySet[Score], left_out: Container[int]) -> list[int]:
+    # Counted in the text, as parsing a large unit's marks takes too long for a page.
+    marked, polyp = scores.values_list("pk", Cast("marks", TextField())), f'"{MarkKind.POLYP}"'
+    return [marks.count(polyp) for pk, marks in marked if pk not in left_out]
 
 
 def still_needed(marks: list[int] | None = None) -> str | None:
     return shortfall(polyp_marks() if marks is None else marks)
 
 
-def marked_procedures() -> list[MarkedProcedure]:
-    scores = list(_complete().select_related("procedure"))
+def marked_procedures(
+    encoder: StoredEncoder | None = None, *, rivals: StoredEncoder | None = None
+) -> list[MarkedProcedure]:
+    """As read by `encoder`, and by the rival model's. None is the default encoder."""
+    scores = list(_complete(encoder).select_related("procedure"))
     parts: dict[int | None, list[Video]] = defaultdict(list)
     changed = set()
     videos = Video.objects.filter(procedure__in=_complete().values("pk"))
@@ -49,23 +77,33 @@ def marked_procedures() -> list[MarkedProcedure]:
         # Edited between the two queries, its marks might be on another clock than its parts.
         if video.procedure.updated_at != stamps.get(video.procedure.pk):
             changed.add(video.procedure_id)
-    return [_marked(s, parts[s.pk]) for s in scores if parts[s.pk] and s.pk not in changed]
+    steady = [score for score in scores if parts[score.pk] and score.pk not in changed]
+    return [_marked(score, parts[score.pk], encoder, rivals) for score in steady]
 
 
-def _marked(score: Score, parts: list[Video]) -> MarkedProcedure:
+def _marked(
+    score: Score, parts: list[Video], encoder: StoredEncoder | None, rivals: StoredEncoder | None
+) -> MarkedProcedure:
     polyps, reported = _spans(score.marks, MarkKind.POLYP), score.procedure.polyps
     return MarkedProcedure(
         key=score.pk,
-        load=partial(_load, [part.extraction.features for part in parts]),
+        load=_loader(parts, encoder),
         polyps=polyps,
         treatments=_spans(score.marks, MarkKind.TREATMENT),
         polyp_count=len(polyps) if reported is None else reported,
         withdrawal=(score.withdrawal_start_s, score.withdrawal_end_s) if score.comparable else None,
+        load_for_rival=None if rivals == encoder else _loader(parts, rivals),
     )
 
 
 def _spans(marks: list[dict[str, Any]], kind: str) -> tuple[Span, ...]:
     return tuple((mark["start_s"], mark["end_s"]) for mark in marks if mark["kind"] == kind)
+
+
+def _loader(parts: list[Video], encoder: StoredEncoder | None) -> Callable[[], list[Features]]:
+    extractions = [part.extraction for part in parts]
+    paths = [e.features_by(encoder.identity) if encoder else e.features for e in extractions]
+    return partial(_load, paths)
 
 
 def _load(paths: list[Path]) -> list[Features]:

@@ -6,10 +6,17 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from colonoq_web.analysis.active_model import active_model
+from colonoq_web.analysis.adoption.coverage import own_encoder_of
 from colonoq_web.analysis.catalog import PICTURES_OF_A_CLUSTER, store
 from colonoq_web.analysis.fit_material import marked_procedures
 from colonoq_web.analysis.lease import Lease
-from colonoq_web.analysis.models import ClusterPicture, HeldOutScore, Job, StoredModel
+from colonoq_web.analysis.models import (
+    ClusterPicture,
+    HeldOutScore,
+    Job,
+    StoredEncoder,
+    StoredModel,
+)
 from colonoq_web.analysis.procedure_clock import ProcedureClock
 from colonoq_web.procedures.models import Procedure, Video
 
@@ -18,13 +25,19 @@ if TYPE_CHECKING:
 
 
 def fit(job: Job, lease: Lease) -> Callable[[], None]:
+    """On the encoder that the active model reads."""
+    return fit_on(own_encoder_of(active_model()), job, lease)
+
+
+def fit_on(encoder: StoredEncoder | None, job: Job, lease: Lease) -> Callable[[], None]:
+    """None is the default encoder."""
     # scikit-learn takes seconds to load, and most workers never need it.
     from inference.evaluation.fit_report import fit_model
 
     rival = active_model()
     fitted = fit_model(
-        marked_procedures(),
-        rival.encoder,
+        marked_procedures(encoder, rivals=own_encoder_of(rival)),
+        encoder.identity if encoder else rival.encoder,
         rival=rival,
         seed=job.options.get("seed", 0),
         on_progress=lease.report,

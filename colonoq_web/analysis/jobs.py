@@ -22,10 +22,15 @@ logger = logging.getLogger(__name__)
 
 WORK_TASK = "colonoq.work"
 WORKER_NAME_VARIABLE = "COLONOQ_WORKER_NAME"
-_ON_A_GPU = (JobKind.ANALYSE, JobKind.SEGMENT)
+_ON_A_GPU = (JobKind.ANALYSE, JobKind.EMBED, JobKind.SEGMENT)
 QUEUES: dict[str, str] = {kind: "gpu" if kind in _ON_A_GPU else "cpu" for kind in JobKind}
-_AFTER_SCORES = (JobKind.FULL_RATE, JobKind.SEGMENT)
+_AFTER_SCORES = (JobKind.EMBED, JobKind.FULL_RATE, JobKind.SEGMENT)
+# A task with this option is left in the queue until no video waits for its encoder.
+AFTER_EMBEDDING = "after_embedding"
 _MOST_LAPSES = 3
+_BATCH = 500
+UNDER_WAY = (JobState.QUEUED, JobState.RUNNING)
+_OVER = (JobState.DONE, JobState.FAILED)
 _FRESH = {"state": JobState.QUEUED, "lapses": 0, "progress": None, "error": "", "result": None}
 
 
@@ -50,6 +55,19 @@ def enqueue(video: Video, kind: str, *, urgent: bool = False) -> None:
     transaction.on_commit(lambda: wake(kind))
 
 
+def enqueue_many(video_ids: list[int], kind: str) -> None:
+    """A job that is under way is left as it is."""
+    now = timezone.now()
+    for first in range(0, len(video_ids), _BATCH):
+        batch = video_ids[first : first + _BATCH]
+        over = Job.objects.filter(video__in=batch, kind=kind, state__in=_OVER)
+        over.update(**_FRESH, queued_at=now)
+        new = [Job(video_id=video_id, kind=kind, queued_at=now) for video_id in batch]
+        Job.objects.bulk_create(new, ignore_conflicts=True)
+    if video_ids:
+        transaction.on_commit(lambda: wake(kind))
+
+
 def task_of(kind: str) -> Job | None:
     """The task of this kind that is under way, or else the last one."""
     return Job.objects.filter(video=None, kind=kind).first()
@@ -58,7 +76,7 @@ def task_of(kind: str) -> Job | None:
 @transaction.atomic
 def enqueue_task(kind: str, options: dict[str, Any] | None = None) -> Job:
     """Queue work that belongs to no video. Raises TaskUnderWayError if its like is not over."""
-    job = _restart_task(kind, options, Q(state__in=[JobState.DONE, JobState.FAILED]))
+    job = _restart_task(kind, options, Q(state__in=_OVER))
     transaction.on_commit(lambda: wake(kind))
     return job
 
@@ -96,6 +114,8 @@ def claim_next(kind: str, worker: str) -> Job | None:
         return None
     in_turn = queued.filter(kind=kind).select_related("video").order_by("-urgent", "queued_at")
     while job := in_turn.first():
+        if awaits_embedding(job):
+            return None
         with _showing_on_procedure(job):
             claimed = queued.filter(pk=job.pk, attempt=job.attempt).update(
                 state=JobState.RUNNING,
@@ -111,6 +131,17 @@ def claim_next(kind: str, worker: str) -> Job | None:
 
 def _a_score_waits() -> bool:
     return Job.objects.filter(state=JobState.QUEUED, kind=JobKind.ANALYSE).exists()
+
+
+def embedding_is_under_way(encoder_id: int) -> bool:
+    """A video's job serves every encoder, so those that this one has done are not its own."""
+    under_way = Job.objects.filter(state__in=UNDER_WAY, kind=JobKind.EMBED)
+    return under_way.exclude(video__extraction__embeddings__encoder=encoder_id).exists()
+
+
+def awaits_embedding(job: Job) -> bool:
+    waits = job.state == JobState.QUEUED and AFTER_EMBEDDING in job.options
+    return waits and embedding_is_under_way(job.options["encoder"])
 
 
 def give_way_to_scores() -> None:
@@ -204,4 +235,5 @@ def _showing_on_procedure(job: Job) -> Iterator[None]:
         lock(owner.first())
         Video.objects.filter(pk=job.video_id).update(position=F("position"))
         yield
-        rescore(owner.first())
+        if job.kind != JobKind.EMBED:  # Its step knows whether a score depends on it.
+            rescore(owner.first())

@@ -35,6 +35,7 @@ class Lease:
         self._job = job
         self._on_progress = on_progress
         self._progress: float | None = None
+        self._pass, self._passes = 0, 1
         self._advanced_at = time.monotonic()
         self._lost = False
         self._over = threading.Event()
@@ -57,10 +58,14 @@ class Lease:
         """Call this more often than every COLONOQ_JOB_STALL_S seconds."""
         if self._lost:
             raise LeaseLostError
-        self._progress = min(done / total, 1.0) if total else None
+        self._progress = (self._pass + min(done / total, 1.0)) / self._passes if total else None
         self._advanced_at = time.monotonic()
         if self._on_progress and self._progress is not None:
             self._on_progress(self._progress)
+
+    def begin_pass(self, number: int, *, of: int) -> None:
+        """From 0. Later reports stand for this pass's share of the work."""
+        self._pass, self._passes = number, of
 
     @contextmanager
     def unhurried(self) -> Iterator[None]:

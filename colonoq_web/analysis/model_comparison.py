@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from colonoq_web.accounts.models import User
 from colonoq_web.analysis.models import Extraction
+from colonoq_web.analysis.own_features import features_for
 from colonoq_web.analysis.procedure_clock import ProcedureClock
 from colonoq_web.analysis.scoring import features_of
 from colonoq_web.procedures.models import Procedure, Video
@@ -34,8 +35,12 @@ def score_twice(user: User, first: QualityModel, second: QualityModel) -> list[S
     for procedure in newest[:_MOST_PROCEDURES]:
         span = procedure.score.withdrawal_start_s, procedure.score.withdrawal_end_s
         try:
-            if parts := features_of(ProcedureClock(procedure)):
-                a, b = (q_minutes(build_timeline(parts, model), *span) for model in (first, second))
+            clock = ProcedureClock(procedure)
+            if parts := features_of(clock):
+                a, b = (
+                    q_minutes(build_timeline(features_for(model, clock, parts), model), *span)
+                    for model in (first, second)
+                )
                 rows.append(ScoredTwice(procedure, procedure.score.withdrawal_s / 60, (a, b)))
         except (InferenceError, Extraction.DoesNotExist):
             continue

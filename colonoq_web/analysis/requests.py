@@ -96,6 +96,7 @@ def _start_over(video: Video) -> None:
     for copy in Job.objects.filter(video=video, kind=JobKind.FULL_RATE):
         remove_on_commit(copy.folder)
         copy.delete()
+    Job.objects.filter(video=video, kind=JobKind.EMBED).delete()
     jobs.enqueue(video, JobKind.ANALYSE)
 
 

@@ -3,15 +3,17 @@
 from dataclasses import asdict
 from typing import Any
 
-from colonoq_web.analysis.active_model import active_model
+from colonoq_web.analysis.active_model import activated_models
 from colonoq_web.analysis.estimates import Suggestion, suggested_starts
 from colonoq_web.analysis.models import Extraction
 from colonoq_web.analysis.mucosa.polyp_suggestions import PolypSuggestion, suggestions_in
+from colonoq_web.analysis.own_features import features_for
 from colonoq_web.analysis.procedure_clock import ProcedureClock
 from colonoq_web.analysis.scoring import features_of
 from colonoq_web.procedures.models import Procedure, Status
 from inference.clock import format_clock, parse_clock
-from inference.errors import InferenceError
+from inference.errors import InferenceError, ModelError
+from inference.quality.model import QualityModel
 from inference.quality.probes import cecum_probe_accuracy
 from inference.quality.stretches import Stretch, best_and_worst
 from inference.quality.timeline import build_timeline
@@ -32,9 +34,9 @@ class Review:
     def __init__(self, procedure: Procedure) -> None:
         self._score = procedure.score
         self.clock = ProcedureClock(procedure)
-        model = active_model()
+        model = _model_named(self._score.model)
         self._parts = features_of(self.clock)
-        self.timeline = build_timeline(self._parts, model)
+        self.timeline = build_timeline(features_for(model, self.clock, self._parts), model)
         # From the kind of view that earns most Q to the one that earns least.
         self.clusters = [
             {"number": int(number), "name": model.cluster_names[number]}
@@ -58,6 +60,13 @@ class Review:
     def _located(self, stretch: Stretch) -> dict[str, Any]:
         video, offset_s = self.clock.locate(stretch.picture_s + 1e-3)
         return {**asdict(stretch), "video_id": video.pk, "second": int(offset_s)}
+
+
+def _model_named(name: str) -> QualityModel:
+    for model in activated_models():
+        if model.name == name:
+            return model
+    raise ModelError("The model behind this score cannot be read.")
 
 
 def review_of(procedure: Procedure) -> Review | None:

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from django.db import transaction
 from django.http import Http404
 
-from colonoq_web.analysis.active_model import active_model
+from colonoq_web.analysis.active_model import activated_models
 from colonoq_web.analysis.estimates import estimated_withdrawal, poor_preparation
 from colonoq_web.analysis.models import Job, JobKind, JobState, MarkKind, OwedScore, Score
 from colonoq_web.analysis.mucosa.following import follow_score
+from colonoq_web.analysis.own_features import NotEmbeddedError, features_for
 from colonoq_web.analysis.procedure_clock import ProcedureClock, TimedMark
 from colonoq_web.procedures.models import Procedure, Status, Video
 from inference.errors import InferenceError
@@ -54,7 +55,7 @@ def rescore(procedure_id: int | None) -> None:
     score = None
     if status == Status.SCORED:
         try:
-            score = score_with(active_model(), procedure, clock)
+            score = _score_with_latest(procedure, clock)
             score.save()
         except InferenceError as refusal:
             status, error = Status.FAILED, str(refusal)
@@ -85,10 +86,21 @@ def _status_of_jobs(parts: list[Video]) -> tuple[Status, str]:
     return (Status.QUEUED if JobState.QUEUED in states else Status.SCORED), ""
 
 
+def _score_with_latest(procedure: Procedure, clock: ProcedureClock) -> Score:
+    """A video that an own encoder has not embedded stays with the last model that could read it."""
+    refusals = []
+    for model in activated_models():
+        try:
+            return score_with(model, procedure, clock)
+        except NotEmbeddedError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
 def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock) -> Score:
     """An unsaved score. Raises InferenceError where there can be none."""
     parts = features_of(clock)
-    timeline = build_timeline(parts, model)
+    timeline = build_timeline(features_for(model, clock, parts), model)
     marks = clock.marks()
     marked = [(mark.start_s, mark.end_s) for mark in marks if mark.kind == MarkKind.WITHDRAWAL]
     withdrawal = choose_withdrawal(

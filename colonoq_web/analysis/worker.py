@@ -1,4 +1,4 @@
-"""What a worker does when it is woken. Only this module loads the encoder."""
+"""What a worker does when it is woken. No other process of the server loads an encoder."""
 
 import logging
 import shutil
@@ -12,6 +12,14 @@ from django.db import close_old_connections
 from colonoq_web import environment
 from colonoq_web.analysis import jobs
 from colonoq_web.analysis.activation import activate
+from colonoq_web.analysis.active_model import active_model
+from colonoq_web.analysis.adoption.coverage import own_encoder_of
+from colonoq_web.analysis.adoption.embedding import (
+    embed_video,
+    record_embeddings,
+    write_own_features,
+)
+from colonoq_web.analysis.adoption.task import adopt
 from colonoq_web.analysis.fit_task import fit
 from colonoq_web.analysis.intake import NoRoomError, reporting_full_disk
 from colonoq_web.analysis.lease import Lease, LeaseLostError, Watcher
@@ -70,7 +78,7 @@ def run(job: Job, on_progress: Watcher | None = None) -> None:
         _attempt(job, on_progress)
         done = True
     except jobs.GivingWayError:
-        logger.info("Put off %s, as a score is waiting.", job)
+        logger.info("Put off %s, as other work comes first.", job)
         patiently(lambda: jobs.give_back(job))
     except Exception as error:
         # The database decides: a commit can succeed unheard, and a job that is deleted or taken
@@ -133,6 +141,8 @@ def _analyse(job: Job, lease: Lease) -> Callable[[], None]:
     saved = SiteCrop.objects.filter(site=video.site_id, width=video.width, height=video.height)
     crop = job.crop or saved.values_list("field_of_view", flat=True).first()
     extraction = Extraction(video=video, folder_name=job.folder.name)
+    own = own_encoder_of(active_model())
+    lease.begin_pass(0, of=2 if own else 1)
     with lease.unhurried():
         encoder = _encoder()
     features = extract_features(
@@ -146,10 +156,14 @@ def _analyse(job: Job, lease: Lease) -> Callable[[], None]:
     )
     save_features(features, extraction.features)
     extraction.field_of_view = asdict(features.field_of_view)
+    if own:  # In the same job, so that the first score is by the active model.
+        lease.begin_pass(1, of=2)
+        write_own_features(extraction, own, extraction.folder, lease)
 
     def record() -> None:
         Extraction.objects.filter(video=video).delete()
         extraction.save()
+        record_embeddings(extraction, [own] if own else [])
         Video.objects.filter(pk=video.pk).update(duration_s=features.duration_s)
 
     return record
@@ -168,9 +182,11 @@ def _copy_at_full_rate(job: Job, lease: Lease) -> Callable[[], None]:
 # A task's step reads `job.options` and may set `job.result`.
 _STEPS: dict[str, Callable[[Job, Lease], Callable[[], None]]] = {
     JobKind.ANALYSE: _analyse,
+    JobKind.EMBED: embed_video,
     JobKind.FULL_RATE: _copy_at_full_rate,
     JobKind.TIMING: learn_timing,
     JobKind.FIT: fit,
+    JobKind.ADOPT: adopt,
     JobKind.ACTIVATE: activate,
     JobKind.SEGMENT: segment_frames,
     JobKind.DISCOVER_CONCEPTS: discover,

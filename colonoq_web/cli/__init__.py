@@ -1,11 +1,10 @@
 """The `colonoq` command. Each subcommand imports what it needs when it runs, to keep help quick."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from colonoq_web.cli import accounts, analyze, backups, demo, importing, services, up, watch
+from colonoq_web.cli import accounts, analyze, backups, demo, importing, services, train, up, watch
 from colonoq_web.cli.doctor import doctor
 from colonoq_web.cli.evaluate import evaluate
 from colonoq_web.cli.fit import fit
@@ -25,6 +24,8 @@ _app = typer.Typer(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"colonoq {version('colonoq')}")
         raise typer.Exit
 
@@ -48,6 +49,7 @@ _app.command()(import_real_colon)
 _app.command()(live)
 _app.command()(segment)
 _app.command()(evaluate)
+_app.add_typer(train.app, name="train")
 _app.command()(demo.demo)
 for _care in (doctor, backups.backup, backups.restore):
     _app.command(rich_help_panel="Looking after an installation")(_care)

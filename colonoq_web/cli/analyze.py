@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from colonoq_web import environment
+from colonoq_web.cli.own_encoder import EncoderOption, own_encoder_folder
 from colonoq_web.cli.startup import refuse
 from inference.clock import format_clock, parse_clock
 from inference.errors import InferenceError, RefusedInputError
@@ -27,6 +28,7 @@ def analyze(
     model: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A model folder in place of the starter.")
     ] = None,
+    encoder: EncoderOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON with the timeline.")] = False,
     frame_rate: Annotated[
         float | None,
@@ -54,7 +56,8 @@ def analyze(
         videos = sorted(videos, key=lambda video: natural_key(video.name))
     try:
         scorer = load_model(model or STARTER_MODEL)
-        parts = _extract(videos, scorer, frame_rate, FieldOfView(*crop) if crop else None)
+        own = own_encoder_folder(scorer, model, encoder)
+        parts = _extract(videos, own, frame_rate, FieldOfView(*crop) if crop else None)
         result = _result(parts, scorer, span)
     except InferenceError as error:
         refuse(error)
@@ -62,7 +65,7 @@ def analyze(
 
 
 def _extract(
-    videos: list[Path], model: "QualityModel", frame_rate: float | None, crop: FieldOfView | None
+    videos: list[Path], own_encoder: Path | None, frame_rate: float | None, crop: FieldOfView | None
 ) -> list["Features"]:
     import filecmp
     from itertools import combinations
@@ -71,6 +74,7 @@ def _extract(
     from rich.progress import Progress
 
     from colonoq_web.analysis.limits import LIMITS
+    from inference.embed_again import embed_again
     from inference.encoders import load_encoder
     from inference.extract import extract_features
     from inference.video import probe
@@ -88,11 +92,16 @@ def _extract(
     if any(a.samefile(b) or filecmp.cmp(a, b, shallow=False) for a, b in combinations(videos, 2)):
         raise RefusedInputError("Two of the parts are the same video. Give each part once.")
 
-    encoder = load_encoder(model.encoder.name, weights_dir=environment.WEIGHTS_DIR)
+    encoder = load_encoder(weights_dir=environment.WEIGHTS_DIR)
+    for_q = load_encoder(own_encoder) if own_encoder else None
     console = Console(stderr=True)
     parts = []
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Analysing")
+
+        def show(done_s: float, total_s: float | None) -> None:
+            progress.update(task, completed=done_s, total=total_s)
+
         for number, (video, length_s) in enumerate(zip(videos, lengths, strict=True), 1):
             label = f"Part {number} of {len(videos)}" if videos[1:] else "Analysing"
             progress.reset(task, total=length_s, description=label)
@@ -104,8 +113,18 @@ def _extract(
                     limits=LIMITS,
                     frame_rate=frame_rate,
                     spot_polyps=False,
-                    on_progress=lambda done, of: progress.update(task, completed=done, total=of),
+                    on_progress=show,
                 )
+                if for_q:
+                    progress.reset(task, description=f"{label}, with the model's encoder")
+                    features = embed_again(
+                        video,
+                        features,
+                        for_q,
+                        limits=LIMITS,
+                        frame_rate=frame_rate,
+                        on_progress=show,
+                    )
             except RefusedInputError as error:
                 raise refusal(number, error) from error
             parts.append(features)

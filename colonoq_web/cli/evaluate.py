@@ -55,7 +55,8 @@ def evaluate(
         refuse("--limit: give a number above zero.")
     try:
         data = find_hyperkvasir(folder, folds)
-        wanted = set(only or (Protocol if data.masked else [Protocol.CLASSES]))
+        everything = not only and data.masked and _has_patches(encoder)
+        wanted = set(only or (Protocol if everything else [Protocol.CLASSES]))
         with tempfile.TemporaryDirectory(prefix="colonoq-evaluate-") as scratch:
             chosen = data.first(limit) if limit else data
             report = _run(chosen, wanted, method, encoder, checkpoint, cache or Path(scratch), seed)
@@ -65,6 +66,18 @@ def evaluate(
         refuse(f"The features cannot be kept ({error}). Name a folder with more room as --cache.")
     report = {"official_folds": data.official_folds, "limit": limit, **report}
     print(json.dumps(report, allow_nan=False) if as_json else "\n".join(_lines(report)))
+
+
+def _has_patches(encoder: str | None) -> bool:
+    """A trained ResNet has none, and is measured by classification alone."""
+    if not (encoder and options.is_trained(encoder)):
+        return True
+    from inference.encoders.folder import read_encoder_folder
+
+    architecture = read_encoder_folder(Path(encoder)).architecture
+    from inference.encoders.backbones import is_plain_transformer
+
+    return is_plain_transformer(architecture)
 
 
 def _run(
@@ -79,6 +92,7 @@ def _run(
     from dataclasses import asdict
 
     from inference.encoders import DEFAULT_ENCODER, load_encoder
+    from inference.encoders.folder import read_encoder_folder
     from inference.encoders.patch_cache import CachedPatches
     from inference.encoders.patch_encoder import load_patch_encoder
     from inference.evaluation import paper_protocols as paper
@@ -86,6 +100,8 @@ def _run(
     name = encoder or DEFAULT_ENCODER
     weights = checkpoint or (environment.WEIGHTS_DIR if name == DEFAULT_ENCODER else None)
     report: dict[str, Any] = {"encoder": name, "method": asdict(method), "seed": seed}
+    if options.is_trained(encoder):
+        report["encoder"] = str(read_encoder_folder(Path(name)).id)
     # Polyps first: they are the more likely to be refused.
     if wanted - {Protocol.CLASSES}:
         patches = CachedPatches(load_patch_encoder(name, weights_dir=weights), cache)

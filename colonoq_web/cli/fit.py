@@ -1,5 +1,8 @@
 import json
 import logging
+import sys
+from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,20 +19,60 @@ def fit(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For every random draw.")] = 0,
+    encoder: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Adopt this trained encoder for Q, and fit on it."),
+    ] = None,
+    embed_only: Annotated[
+        bool, typer.Option("--embed-only", help="With --encoder: embed the videos, fit nothing.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="With --encoder: only list whose video is gone.")
+    ] = False,
 ) -> None:
     """Fit a model of Q to this installation's marked procedures."""
+    if encoder is None and (embed_only or dry_run):
+        refuse("--embed-only and --dry-run go with --encoder DIR.")
+    if embed_only and activate:
+        refuse("--embed-only fits no model, so there is none to --activate.")
     start_django()
-    from colonoq_web.analysis.catalog import entry_named
+    from colonoq_web.analysis import worker
     from colonoq_web.analysis.fit_material import still_needed
     from colonoq_web.analysis.models import JobKind
 
+    logging.getLogger(worker.__name__).setLevel(logging.WARNING)
+    if encoder:
+        _adopt(encoder, not embed_only, activate, seed, dry_run, as_json)
+        return
     if needed := still_needed():
         refuse(needed)
     name = _run(JobKind.FIT, {"seed": seed}, "Fitting")["model"]
     switched = _run(JobKind.ACTIVATE, {"model": name}, "Rescoring") if activate else None
-    entry = entry_named(name)
-    assert entry is not None
-    print(json.dumps(_result(entry, switched)) if as_json else _summary(entry, switched))
+    print(json.dumps(_result(name, switched)) if as_json else _summary(name, switched))
+
+
+def _adopt(
+    folder: Path, fit: bool, activate: bool, seed: int, dry_run: bool, as_json: bool
+) -> None:
+    from colonoq_web.analysis.adoption.coverage import coverage_of
+    from colonoq_web.cli import adoption
+    from colonoq_web.dashboards.model_pages import encoder_sentences
+
+    source, coverage = adoption.announce(folder, fit=fit, out=sys.stderr if as_json else sys.stdout)
+    adopted: dict[str, Any] = {}
+    switched = None
+    if not dry_run:
+        adopted, switched = adoption.adopt(source, fit=fit, activate=activate, seed=seed)
+        coverage = coverage_of(source.id)
+    name = adopted.get("model")
+    if as_json:
+        result = _result(name, switched) if name else {"encoder": asdict(source.id)}
+        print(json.dumps(result | adoption.as_json(coverage)))
+    elif not dry_run:
+        print(encoder_sentences.embedded(coverage))
+        print(_summary(name, switched) if name else "No model was fitted, and no score changed.")
+    if cause := adopted.get("not_activated"):
+        refuse(cause)
 
 
 def _run(kind: str, options: dict[str, Any], label: str) -> dict[str, Any]:
@@ -39,7 +82,6 @@ def _run(kind: str, options: dict[str, Any], label: str) -> dict[str, Any]:
     from colonoq_web.analysis import jobs, worker
     from colonoq_web.analysis.models import JobState
 
-    logging.getLogger(worker.__name__).setLevel(logging.WARNING)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(label, total=1)
@@ -54,13 +96,24 @@ def _run(kind: str, options: dict[str, Any], label: str) -> dict[str, Any]:
     return dict(job.result)
 
 
-def _result(entry: "Entry", switched: dict[str, Any] | None) -> dict[str, Any]:
+def _fitted(name: str) -> "Entry":
+    from colonoq_web.analysis.catalog import entry_named
+
+    entry = entry_named(name)
+    assert entry is not None
+    return entry
+
+
+def _result(name: str, switched: dict[str, Any] | None) -> dict[str, Any]:
+    entry = _fitted(name)
     assert entry.stored is not None
+    assert entry.model is not None
     report = entry.stored.report
     return {
         "model": entry.name,
         "model_kind": "fitted",
         "folder": str(entry.stored.folder),
+        "encoder": asdict(entry.model.encoder),
         "procedures": entry.fitted_on("procedures"),
         "polyps": entry.fitted_on("polyps"),
         "provisional": entry.provisional,
@@ -73,9 +126,10 @@ def _result(entry: "Entry", switched: dict[str, Any] | None) -> dict[str, Any]:
     }
 
 
-def _summary(entry: "Entry", switched: dict[str, Any] | None) -> str:
+def _summary(name: str, switched: dict[str, Any] | None) -> str:
     from colonoq_web.dashboards.model_pages import sentences
 
+    entry = _fitted(name)
     assert entry.stored is not None
     lines = [
         f"{entry.name}: {sentences.origin(entry)}",

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from colonoq_web import environment
+from colonoq_web.cli.own_encoder import EncoderOption, own_encoder_folder
 from colonoq_web.cli.startup import refuse
-from inference.errors import InferenceError, ModelError
+from inference.errors import InferenceError
 from inference.field_of_view import FieldOfView
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def live(
     model: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A model folder in place of the starter.")
     ] = None,
+    encoder: EncoderOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line a sample.")] = False,
     speed: Annotated[
         float, typer.Option(help="Times real time, for a video; 0 neither waits nor drops.")
@@ -51,9 +53,10 @@ def live(
         from inference.quality.model import STARTER_MODEL, load_model
 
         scorer = load_model(model or STARTER_MODEL)
+        own = own_encoder_folder(scorer, model, encoder)
         with ExitStack() as stack:
             box = FieldOfView(*crop) if crop else None
-            readings = _start(stack, source, scorer, speed, frame_rate, box)
+            readings = _start(stack, source, scorer, own, speed, frame_rate, box)
             if as_json and scorer.kind == "starter":
                 print(STARTER_NOTE, file=sys.stderr)
             (_print_lines if as_json else show_gauge)(readings, scorer)
@@ -70,6 +73,7 @@ def _start(
     stack: ExitStack,
     source: str,
     model: "QualityModel",
+    own_encoder: Path | None,
     speed: float,
     frame_rate: float | None,
     crop: FieldOfView | None,
@@ -87,8 +91,6 @@ def _start(
     from inference.video.recording import examine
 
     head = load_in_body_head()
-    if model.encoder != head.encoder:
-        raise ModelError(f"The model reads {model.encoder}, but live Q needs {head.encoder}.")
     # The source is opened before the encoder loads, so that a refusal is quick.
     if device := device_named(source):
         if speed != 1:
@@ -99,13 +101,16 @@ def _start(
     else:
         recording = examine(Path(source), crop, LIMITS, frame_rate, Progress(None))
     encoder = load_encoder(weights_dir=environment.WEIGHTS_DIR)
+    own = load_encoder(own_encoder) if own_encoder else None
     # The first picture is slow, and would cost the next few.
-    encoder.embed(np.zeros((1, encoder.size, encoder.size, 3), np.uint8))
+    for each in filter(None, (encoder, own)):
+        each.embed(np.zeros((1, each.size, each.size, 3), np.uint8))
+    own_side = own.size if own else None
     if device:
-        samples = sample_live(take, layout, encoder.size, Pace())
+        samples = sample_live(take, layout, encoder.size, Pace(), own_side)
     else:
-        samples = play(recording, encoder.size, Pace(speed))
-    return score_live(stack.enter_context(closing(samples)), encoder, head, model)
+        samples = play(recording, encoder.size, Pace(speed), own_side)
+    return score_live(stack.enter_context(closing(samples)), encoder, head, model, own)
 
 
 def _print_lines(readings: Iterable["Reading"], model: "QualityModel") -> None:

@@ -18,7 +18,7 @@ EncoderOption = Annotated[
     typer.Option(
         "--encoder",
         metavar="NAME",
-        help="A vision transformer of timm's in place of DINOv2 ViT-S/14.",
+        help="A model of timm's, or a folder from `train`, in place of DINOv2 ViT-S/14.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -67,9 +67,17 @@ def checked_method(
         refuse("--colour-weight: give a number from 0 to 1000.")
     if checkpoint and not encoder:
         refuse("--checkpoint needs --encoder, timm's name for the model that the weights fit.")
+    if checkpoint and encoder and is_trained(encoder):
+        refuse("An encoder folder holds its own weights. Leave out --checkpoint.")
     if not 0 <= seed < 2**32:
         refuse(f"--seed: give a whole number from 0 to {2**32 - 1}.")
     return Method(features, colour_weight, equalise)
+
+
+def is_trained(encoder: str | None) -> bool:
+    from inference.encoders.folder import names_a_folder
+
+    return encoder is not None and names_a_folder(encoder)
 
 
 def track(items: Sequence[_Item], step: str) -> Iterable[_Item]:

@@ -38,7 +38,12 @@ def segment(
 ) -> None:
     """Map the mucosa's concepts and outline polyps in images, with no server or database."""
     from inference.encoders import DEFAULT_ENCODER
-    from inference.segmentation.concepts import MAX_CONCEPTS, STARTER_CONCEPTS, load_concepts
+    from inference.segmentation.concepts import (
+        DEFAULT_CONCEPTS,
+        MAX_CONCEPTS,
+        STARTER_CONCEPTS,
+        load_concepts,
+    )
 
     method = options.checked_method(
         segment_features, colour_weight, equalise, encoder, checkpoint, seed
@@ -49,8 +54,10 @@ def segment(
         refuse(f"--discover: ask for 2 to {MAX_CONCEPTS} concepts.")
     try:
         images = _list_images(path)
+        if options.is_trained(encoder) and not (concepts or discover):
+            # No shipped concepts read it. A few images have segments for only a few.
+            discover = min(DEFAULT_CONCEPTS, max(len(images) // 2, 2))
         known = None if discover else load_concepts(concepts or STARTER_CONCEPTS)
-        out.mkdir(parents=True, exist_ok=True)
         from inference.segmentation.segmenter import load_segmenter
 
         segmenter = load_segmenter(
@@ -64,6 +71,7 @@ def segment(
                 f"The concepts read {known.encoder}, but these options give {segmenter.encoder}. "
                 "Add --discover 15 to find concepts for them."
             )
+        out.mkdir(parents=True, exist_ok=True)
         done, faults = _segment_all(images, segmenter, known, discover or 0, seed, out)
     except InferenceError as error:
         refuse(error)

@@ -30,10 +30,13 @@ def web(
 ) -> None:
     """Run the web server."""
     start_django()
+    # A request's matrices are small: more threads would only spin, on cores that others need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Threads, so that a long upload neither holds a whole process nor meets gunicorn's time-out.
     _become(
         "gunicorn",
         "colonoq_web.wsgi",
+        "--config=python:colonoq_web.gunicorn_hooks",
         f"--bind={host}:{port}",
         f"--workers={processes}",
         "--threads=12",

@@ -19,12 +19,15 @@ def start_django() -> None:
     with django_as_it_is(), migration_lock():
         from django.core.management import call_command
 
+        from colonoq_web.audit.mirror import change_log
         from colonoq_web.operations import schema
 
         if obstacle := schema.obstacle():
             refuse(obstacle)
         if schema.is_behind():
             call_command("migrate", verbosity=0, skip_checks=True)
+        elif not change_log.position():
+            change_log.install()
 
 
 def load_settings() -> None:

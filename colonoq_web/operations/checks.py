@@ -17,7 +17,8 @@ from django.utils import timezone
 from django.utils.timesince import timesince
 
 from colonoq_web import environment
-from colonoq_web.analysis.models import Job, JobState
+from colonoq_web.analysis.adoption.files import has_its_files, lost_embeddings
+from colonoq_web.analysis.models import Job, JobState, StoredEncoder
 from colonoq_web.operations import heartbeats, schema
 from colonoq_web.operations.backups.layout import last_backup_at
 from colonoq_web.operations.findings import Finding, Level, fine, problem, warning
@@ -38,6 +39,7 @@ def check_installation() -> Iterator[Finding]:
         yield from check_services()
         yield _failed_jobs()
         yield from _files()
+        yield from _own_encoders()
     else:
         remedy = "Mend the database, then run this again."
         yield warning("Workers", "Workers, jobs and files could not be checked.", remedy)
@@ -133,7 +135,7 @@ def _failed_jobs() -> Finding:
 def _files() -> Iterator[Finding]:
     folders = {path.name for path in Path(settings.DATA_DIR).glob("videos/*")}
     videos = list(Video.objects.select_related("extraction"))
-    lost = [video.pk for video in videos if not _essential_file(video).exists()]
+    lost = [video.pk for video in videos if not _has_its_essential_file(video)]
     arriving = {path.stem for path in Path(settings.FILE_UPLOAD_TEMP_DIR).iterdir()}
     if lost:
         yield problem(
@@ -159,8 +161,25 @@ def _files() -> Iterator[Finding]:
         )
 
 
-def _essential_file(video: Video) -> Path:
-    return video.extraction.features if hasattr(video, "extraction") else video.original
+def _own_encoders() -> Iterator[Finding]:
+    for encoder in StoredEncoder.objects.all():
+        mend = "Restore a backup, or run `colonoq fit --embed-only --encoder {}`"
+        if not has_its_files(encoder):
+            remedy = mend.format("DIR") + " with the folder that it was trained into."
+            yield problem(
+                "Encoder", f"{encoder} is damaged or missing at {encoder.folder}.", remedy
+            )
+        elif lost := len(lost_embeddings(encoder)):
+            text = f"Videos have lost their features by {encoder}: {lost}."
+            yield problem("Encoder", text, mend.format(encoder.folder) + ".")
+        else:
+            yield fine("Encoder", f"{encoder} and its features are in place.")
+
+
+def _has_its_essential_file(video: Video) -> bool:
+    if hasattr(video, "extraction"):
+        return video.extraction.has_whole_features()
+    return video.original.exists()
 
 
 def _writing() -> Finding | None:

@@ -6,12 +6,13 @@ from django.db import transaction
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import jobs
+from colonoq_web.analysis.adoption.requests import after_cancelling
 from colonoq_web.analysis.models import Job, JobKind, JobState
 from colonoq_web.analysis.requests import hold
 from colonoq_web.analysis.scoring import rescore
 
 _CANCELLED = "An admin cancelled it."
-_NEED_THE_ORIGINAL = (JobKind.ANALYSE, JobKind.FULL_RATE)
+_NEED_THE_ORIGINAL = (JobKind.ANALYSE, JobKind.EMBED, JobKind.FULL_RATE)
 
 
 @transaction.atomic
@@ -23,6 +24,8 @@ def cancel_job(*, user: User, job: Job) -> None:
     under_way = Job.objects.filter(pk=job.pk, state__in=[JobState.QUEUED, JobState.RUNNING])
     if not under_way.update(state=JobState.FAILED, error=_CANCELLED, progress=None):
         raise ValidationError("This job has already ended.")
+    if job.kind == JobKind.ADOPT:
+        after_cancelling(user=user, task=job)
     _show_on_procedure(job)
 
 

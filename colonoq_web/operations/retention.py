@@ -29,7 +29,7 @@ def apply_retention() -> None:
     turn_ends = time.monotonic() + _TURN_S
     with suppress(Timeout), backup_lock():
         if days := environment.KEEP_ORIGINALS_DAYS:
-            due = _older_than(days).filter(expiry__original_at=None)
+            due = _older_than(days).filter(~_owes_embedding(), expiry__original_at=None)
             _remove_each(due, _remove_original, turn_ends)
         if days := environment.KEEP_REVIEW_COPIES_DAYS:
             # A new crop or a full-rate copy makes pictures anew.
@@ -39,9 +39,10 @@ def apply_retention() -> None:
 
 
 def originals_overdue() -> int:
-    """Those that are kept past their time because they have no analysis to leave behind."""
+    """Those that are kept past their time because they have features still to leave behind."""
     if days := environment.KEEP_ORIGINALS_DAYS:
-        return _older_than(days).exclude(_analysed()).count()
+        kept = ~_analysed() | (_owes_embedding() & Q(expiry__original_at=None))
+        return _older_than(days).filter(kept).count()
     return 0
 
 
@@ -61,12 +62,18 @@ def _analysed() -> Exists:
     return Exists(_jobs().filter(kind=JobKind.ANALYSE, state=JobState.DONE))
 
 
+def _owes_embedding() -> Exists:
+    return Exists(_jobs().filter(kind=JobKind.EMBED).exclude(state=JobState.DONE))
+
+
 def _older_than(days: float) -> QuerySet[Video]:
     return Video.objects.filter(received_at__lt=timezone.now() - timedelta(days=days))
 
 
 def _remove_each(old: QuerySet[Video], remove: Callable[[Video], None], turn_ends: float) -> None:
-    in_use = Exists(_jobs().filter(state__in=[JobState.QUEUED, JobState.RUNNING]))
+    under_way = _jobs().filter(state__in=[JobState.QUEUED, JobState.RUNNING])
+    # Embedding may wait for days, and needs only the original.
+    in_use = Exists(under_way.exclude(kind=JobKind.EMBED))
     due = old.filter(_analysed(), ~in_use)
     for video_id in list(due.order_by("pk").values_list("pk", flat=True)):
         if video := Video.objects.filter(pk=video_id).first():

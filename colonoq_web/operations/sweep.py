@@ -13,6 +13,7 @@ from colonoq_web.analysis.mucosa.sampling import choose_due_frames, segment_earl
 from colonoq_web.analysis.outages import OUTAGES
 from colonoq_web.analysis.scoring import rescore_owed
 from colonoq_web.analysis.timing import learn_timing_when_due
+from colonoq_web.audit.mirror.change_log import shorten_the_change_log
 from colonoq_web.operations import heartbeats
 from colonoq_web.operations.models import Service
 from colonoq_web.operations.retention import apply_retention
@@ -41,6 +42,7 @@ _CHORES: dict[Callable[[], object], float] = {
     segment_earlier_videos: _SLOW_S,
     apply_retention: _SLOW_S,
     heartbeats.forget_the_silent: 600,
+    shorten_the_change_log: 600,
 }
 
 

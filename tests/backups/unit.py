@@ -72,6 +72,7 @@ def show():
             for mark in client.get("/api/v1/procedures/1/marks/").json()["results"]
         ],
         "audit": client.get(FrozenAudit.objects.get().get_absolute_url()).status_code,
+        "audit_sites": FrozenAudit.objects.get().site_names,
         "signed_at": FrozenAudit.objects.get().signed_at.isoformat(),
         "guideline": Profile.objects.filter(name="ESGE 2017").count(),
         "model": entry_named("imported").model.name,

@@ -23,7 +23,7 @@ from colonoq_web.uploads.models import Upload
 from inference.quality.model import load_model
 from tests.recordings import write_video
 from tests.web import factories
-from tests.web.routes import mucosa, operations
+from tests.web.routes import encoders, mucosa, operations
 from tests.web.routes.roles import ADMIN, AUDIT, COMPARE, EVERYONE, MANAGE, RECORD, WATCH
 
 OPEN_TO_ALL = {"health", "setup", "sign-in", "choose-password", "session"}
@@ -116,6 +116,7 @@ ROUTES = {
     "api:sites": {"GET": AUDIT},
     "api:schema": {"GET": EVERYONE},
     "api:docs": {"GET": EVERYONE},
+    **encoders.ROUTES,
     **mucosa.ROUTES,
     **operations.ROUTES,
 }
@@ -158,6 +159,7 @@ def north(admin, small_video, monkeypatch):
     upload = Upload.objects.create(user=admin, site=procedure.site, length=9, name="north.mp4")
     create_token(admin)
     more = mucosa.objects(admin, procedure) | operations.objects(admin, procedure)
+    more |= encoders.objects(procedure)
     # Each request below is rolled back, so its files have to stay as well.
     monkeypatch.setattr(transaction, "on_commit", lambda action, **_: None)
     return {
@@ -203,7 +205,7 @@ def test_every_route_is_listed():
 
 def test_a_route_about_a_sites_object_is_known_as_one():
     """Or the tests of other sites, below, would pass it by."""
-    of_no_site = {"user_id", "profile_id", "identity_id", "concept_id"}
+    of_no_site = {"user_id", "profile_id", "identity_id", "concept_id", "encoder_id"}
     for name, methods in ROUTES.items():
         ids = {each for each in PARAMETERS[name] if each.endswith("_id")} - of_no_site
         if ids and any(allowed != ADMIN for allowed in methods.values()):

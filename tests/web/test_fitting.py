@@ -12,21 +12,11 @@ from colonoq_web.analysis import edits, fit_material, jobs, worker
 from colonoq_web.analysis.marks import add_mark
 from colonoq_web.analysis.models import HeldOutScore, JobKind, Score, StoredModel
 from colonoq_web.procedures.models import Video
-from inference.evaluation import cluster_study, held_out
-from inference.quality import fitting
 from tests.web import factories
 from tests.web.marked_unit import marked_unit
 from tests.web.videos import work_off
 
-
-@pytest.fixture(autouse=True)
-def _quick(monkeypatch):
-    monkeypatch.setattr(worker.Lease, "_beat", lambda self: None)
-    monkeypatch.setattr(cluster_study, "FRAMES", 40)
-    monkeypatch.setattr(cluster_study, "REPEATS", 1)
-    monkeypatch.setattr(cluster_study, "_MOST_CLUSTERS", 3)
-    monkeypatch.setattr(held_out, "_RESAMPLES", 60)
-    monkeypatch.setattr(fitting, "_RESTARTS", 1)
+pytestmark = pytest.mark.usefixtures("quick_fits")
 
 
 def fit(admin):
@@ -120,3 +110,11 @@ def test_fitting_again_to_the_same_marks_keeps_the_model_and_its_names(admin, pa
     assert fit(admin) == url
     assert StoredModel.objects.get().cluster_names[1] == "Behind a fold"
     assert HeldOutScore.objects.count() == 10
+
+
+def test_a_large_units_marks_are_counted_only_as_far_as_a_fit_needs(admin, pages, monkeypatch):
+    marked_unit(admin, ("North",) * 12)
+    for most, told in ((2, "in 12 scored"), (11, "in at least 11 scored"), (13, "in 12 scored")):
+        monkeypatch.setattr("colonoq_web.dashboards.model_pages.listing._MOST_COUNTED", most)
+        text = pages.get(reverse("models")).text
+        assert (told in text, "Too few marks" in text) == (True, False)

@@ -3,10 +3,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from importlib import import_module
 
 import pytest
-from django.apps import apps
 from django.db import connection, transaction
 
 from colonoq_web.analysis import catalog, edits, marks, parts, worker
@@ -157,15 +155,6 @@ def test_the_time_is_inclusive_and_keeps_its_zone(api, since, count):
 @pytest.mark.parametrize("since", ["", "yesterday", "0001-01-01T00:00:00+14:00"])
 def test_a_bad_time_is_refused_rather_than_ignored(api, since):
     assert list(api.get(URL, {"updated_since": since}).json()["errors"]) == ["updated_since"]
-
-
-@pytest.fixture(scope="module")
-def _profiles_put_back(django_db_setup, django_db_blocker):
-    """A test that commits ends by emptying every table, of what the migrations put there too."""
-    yield
-    migration = import_module("colonoq_web.audit.migrations.0002_guideline_profiles")
-    with django_db_blocker.unblock():
-        migration.add_profiles(apps, None)
 
 
 @pytest.mark.django_db(transaction=True)

@@ -9,6 +9,7 @@ from colonoq_web.analysis.models.owed_score import OwedScore
 from colonoq_web.analysis.models.sampling import ConceptShares, Sampling, SamplingState
 from colonoq_web.analysis.models.score import Score
 from colonoq_web.analysis.models.site_crop import SiteCrop
+from colonoq_web.analysis.models.stored_encoder import Embedding, StoredEncoder
 from colonoq_web.analysis.models.stored_model import Activation, StoredModel
 from colonoq_web.analysis.models.timing import Timing
 
@@ -18,6 +19,7 @@ __all__ = [
     "ConceptActivation",
     "ConceptShares",
     "Dismissal",
+    "Embedding",
     "Extraction",
     "Frame",
     "FrameState",
@@ -33,6 +35,7 @@ __all__ = [
     "Score",
     "SiteCrop",
     "StoredConceptSet",
+    "StoredEncoder",
     "StoredModel",
     "Timing",
 ]

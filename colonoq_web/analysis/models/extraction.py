@@ -3,6 +3,12 @@ from pathlib import Path
 from django.db import models
 
 from colonoq_web.procedures.models import Video
+from inference.encoder_id import EncoderId
+from inference.features import is_whole
+
+
+def own_features_name(encoder_key: str) -> str:
+    return f"features-{encoder_key}.safetensors"
 
 
 class Extraction(models.Model):
@@ -22,6 +28,12 @@ class Extraction(models.Model):
     @property
     def features(self) -> Path:
         return self.folder / "features.safetensors"
+
+    def has_whole_features(self) -> bool:
+        return is_whole(self.features)
+
+    def features_by(self, own_encoder: EncoderId) -> Path:
+        return self.folder / own_features_name(own_encoder.key)
 
     @property
     def review_copy(self) -> Path:

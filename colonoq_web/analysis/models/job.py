@@ -10,8 +10,10 @@ from colonoq_web.procedures.models import Video
 
 class JobKind(models.TextChoices):
     ANALYSE = "analyse"
+    EMBED = "embed", "Embed with an own encoder"
     FULL_RATE = "full_rate", "Full-rate copy"
     FIT = "fit"
+    ADOPT = "adopt", "Adopt an encoder"
     ACTIVATE = "activate"
     TIMING = "timing"
     SEGMENT = "segment"

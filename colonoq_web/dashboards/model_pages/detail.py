@@ -9,10 +9,11 @@ from django.urls import reverse
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import catalog
+from colonoq_web.analysis.adoption.coverage import coverage_of
 from colonoq_web.analysis.models import StoredModel
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.filtering import choice
-from colonoq_web.dashboards.model_pages import sentences
+from colonoq_web.dashboards.model_pages import encoder_sentences, sentences
 from colonoq_web.dashboards.model_pages.listing import activation_question, entry_or_404
 from colonoq_web.dashboards.model_pages.procedure_sections import AXES, FEWEST_PROCEDURES, HeldOut
 from colonoq_web.dashboards.model_pages.report_sections import report_sections
@@ -23,10 +24,12 @@ from colonoq_web.procedures.models import Video
 @page(Right.MANAGE)
 def model(request: SignedInRequest, name: str) -> HttpResponse:
     entry = entry_or_404(name)
+    coverage = coverage_of(entry.own_encoder.identity) if entry.own_encoder else None
     context: dict[str, Any] = {
         "entry": entry,
         "origin": sentences.origin(entry),
-        "question": activation_question(entry),
+        "question": activation_question(entry, coverage),
+        "gone": coverage and coverage.gone and encoder_sentences.gone(coverage),
         "clusters": _clusters(request.user, entry),
         "longest_name": catalog.LONGEST_CLUSTER_NAME,
     }

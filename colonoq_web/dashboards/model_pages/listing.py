@@ -6,10 +6,15 @@ from django.shortcuts import render
 
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import catalog, jobs
+from colonoq_web.analysis.adoption.coverage import Coverage
 from colonoq_web.analysis.fit_material import polyp_marks, still_needed
-from colonoq_web.analysis.models import Activation, JobKind
+from colonoq_web.analysis.models import Activation, JobKind, StoredEncoder
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
-from colonoq_web.dashboards.model_pages import sentences
+from colonoq_web.dashboards.model_pages import encoder_sentences, sentences
+from colonoq_web.dashboards.model_pages.encoders import state_of
+
+# Far more than a fit needs. Counting all of a large unit's would make the page slow.
+_MOST_COUNTED = 2000
 
 
 def entry_or_404(name: str) -> catalog.Entry:
@@ -18,15 +23,24 @@ def entry_or_404(name: str) -> catalog.Entry:
     return entry
 
 
-def activation_question(entry: catalog.Entry) -> str:
+def activation_question(entry: catalog.Entry, coverage: Coverage | None) -> str:
+    """`coverage` is that of the model's own encoder, if it reads one."""
     doubt = sentences.caveat(entry) if entry.stored else ""
-    return f"Rescore every procedure with {entry.name}? All figures for Q will change. {doubt}"
+    left_out = encoder_sentences.before_activation(coverage) if coverage else ""
+    question = f"Rescore every procedure with {entry.name}? All figures for Q will change."
+    return " ".join(filter(None, (question, doubt, left_out)))
 
 
 @page(Right.MANAGE)
 def models(request: SignedInRequest) -> HttpResponse:
-    marks, entries = polyp_marks(), catalog.entries()
+    marks, entries = polyp_marks(_MOST_COUNTED), catalog.entries()
+    if len(marks) == _MOST_COUNTED and still_needed(marks):
+        marks = polyp_marks()
     fit, activation = jobs.task_of(JobKind.FIT), jobs.task_of(JobKind.ACTIVATE)
+    own_encoders = [state_of(encoder) for encoder in StoredEncoder.objects.all()]
+    coverage = {each["encoder"]: each["coverage"] for each in own_encoders}
+    questions = {e.name: activation_question(e, coverage.get(e.own_encoder)) for e in entries}
+    previous = catalog.previous_name()
     context = {
         "active": next(entry for entry in entries if entry.active),
         "rows": [
@@ -34,20 +48,25 @@ def models(request: SignedInRequest) -> HttpResponse:
                 "entry": entry,
                 "origin": sentences.origin(entry),
                 "auc": entry.report and sentences.interval(entry.report["skill"]["auc"]),
-                "question": activation_question(entry),
+                "question": questions[entry.name],
             }
             for entry in entries
         ],
-        "previous": catalog.previous_name(),
+        "previous": previous,
+        "previous_question": previous and questions[previous],
+        "own_encoders": own_encoders,
         "history": Activation.objects.select_related("model", "made_by")[:10],
         "starter": entries[-1].name,
         "procedures": len(marks),
         "polyps": sum(marks),
+        "at_least": "at least " if len(marks) == _MOST_COUNTED else "",
         "needed": still_needed(marks),
         "fit": fit,
         "activation": activation,
         "switched": activation and activation.result and sentences.switched(activation.result),
-        "busy": any(task and task.under_way for task in (fit, activation)),
+        "awaits_embedding": activation and jobs.awaits_embedding(activation),
+        "busy": any(task and task.under_way for task in (fit, activation))
+        or any(each["busy"] for each in own_encoders),
     }
     return render(request, "models/list.html", context)
 

@@ -27,6 +27,8 @@ def origin(entry: Entry) -> str:
     where = (
         f"Fitted here{counts}." if entry.report else f"Fitted elsewhere{counts}; not checked here."
     )
+    if entry.own_encoder:
+        where += f" It reads the own encoder {entry.own_encoder}."
     return where + (" Provisional: that is few polyps." if entry.provisional else "")
 
 
@@ -116,7 +118,7 @@ def switched(result: dict[str, Any]) -> str:
     text = f"{result['model']} was activated. Procedures rescored: {result['rescored']:,}."
     if result["left_out"]:
         text += (
-            f" Left out of the figures for Q, as their features could not be read: "
-            f"{result['left_out']:,}."
+            " Left out of the figures for Q, as they have no features that it can read: "
+            f"{result['left_out']:,}. They keep their earlier scores."
         )
     return text

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from colonoq_web.dashboards.model_pages import comparison, detail, listing
+from colonoq_web.dashboards.model_pages import comparison, detail, encoders, listing
 
 _MODEL = "named/<name>/"
 
@@ -8,6 +8,9 @@ urlpatterns = [
     path("", listing.models, name="models"),
     path("fit/", listing.fit, name="fit-model"),
     path("import/", listing.import_model, name="import-model"),
+    path("encoders/<int:encoder_id>/", encoders.encoder, name="encoder"),
+    path("encoders/<int:encoder_id>/adopt/", encoders.adopt, name="adopt-encoder"),
+    path("encoders/<int:encoder_id>/stop/", encoders.stop, name="stop-encoder"),
     path(_MODEL, detail.model, name="model"),
     path(_MODEL + "compare/", comparison.compare, name="compare-models"),
     path(_MODEL + "activate/", listing.activate, name="activate-model"),

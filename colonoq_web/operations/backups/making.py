@@ -15,10 +15,12 @@ from django.db.migrations.state import ProjectState
 from django.utils import timezone
 from filelock import Timeout
 
+from colonoq_web.analysis.adoption.files import files_of_own_encoders
 from colonoq_web.operations import schema
 from colonoq_web.operations.backups import files, layout, tables
 from colonoq_web.operations.backups.layout import FILES, TABLES, BackupError, Manifest, Table
 from colonoq_web.operations.heartbeats import VERSION
+from colonoq_web.procedures.snapshot import snapshot
 
 _MOST_ROUNDS = 5
 _WAIT_FOR_RETENTION_S = 20
@@ -154,7 +156,7 @@ def _belongs(name: str, moment: _Moment) -> bool:
 
 def _dump_database(folder: Path) -> _Moment:
     """By the models of its own migrations, so that a newer release can back up before upgrading."""
-    with tables.snapshot():
+    with snapshot():
         migrations = schema.applied_migrations()
         state = schema.state_after(migrations)
         dumped = [tables.dump(model, folder) for model in tables.models_of(state).values()]
@@ -170,4 +172,4 @@ def _named_files(state: ProjectState) -> tuple[set[str], set[str]]:
     }
     fitted = state.apps.get_model("analysis.StoredModel").objects.values_list("key", flat=True)
     needed |= {f"models/{key.hex}/model.json" for key in fitted}
-    return set(analyses), needed
+    return set(analyses), needed | files_of_own_encoders(state)

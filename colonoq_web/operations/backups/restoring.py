@@ -14,6 +14,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.analysis import jobs
 from colonoq_web.analysis.models import Job, JobState
+from colonoq_web.audit.mirror import change_log
 from colonoq_web.operations import schema
 from colonoq_web.operations.backups import files, layout, tables
 from colonoq_web.operations.backups.layout import FILES, BackupError, Manifest
@@ -85,7 +86,7 @@ def _check_database_is_unused() -> None:
     """Tables alone are no use: starting ColonoQ once makes them."""
     present = set(connection.introspection.table_names())
     migrations = schema.applied_migrations()
-    ours = {MigrationRecorder.Migration._meta.db_table}
+    ours = {MigrationRecorder.Migration._meta.db_table, change_log.TABLE}
     ours |= {
         each._meta.db_table for each in tables.models_of(schema.state_after(migrations)).values()
     }

@@ -3,8 +3,6 @@
 import base64
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,18 +21,6 @@ def models_of(state: ProjectState) -> dict[str, Model]:
     every = state.apps.get_models(include_auto_created=True)
     stored = [model for model in every if model._meta.managed and not model._meta.proxy]
     return {model._meta.label_lower: model for model in stored}
-
-
-@contextmanager
-def snapshot() -> Iterator[None]:
-    """Every query within sees one moment, and no writer waits. Django's own would stop SQLite's."""
-    on_sqlite = connection.vendor == "sqlite"
-    with connection.cursor() as cursor:
-        cursor.execute("BEGIN" if on_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        try:
-            yield
-        finally:
-            cursor.execute("ROLLBACK")
 
 
 def dump(model: Model, folder: Path) -> Table:
