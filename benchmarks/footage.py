@@ -16,21 +16,26 @@ _WALL = 1024
 
 
 def write_recording(
-    path: Path, seconds: int, size: tuple[int, int], rate: int, clip: Path | None
+    path: Path,
+    seconds: int,
+    size: tuple[int, int],
+    rate: int,
+    clip: Path | None,
+    keyframe_s: int = 1,
 ) -> None:
-    """H.264 with a keyframe a second: an octagon of `clip`, or of a drawn colon, beside text."""
+    """H.264 of an octagon of `clip`, or of a drawn colon, beside text."""
     # In a process of its own: a child's peak memory starts from that of its parent.
     with ProcessPoolExecutor(1) as pool:
-        pool.submit(_write_repeated, path, seconds, size, rate, clip).result()
+        pool.submit(_write_repeated, path, seconds, size, rate, clip, keyframe_s).result()
 
 
 def _write_repeated(
-    path: Path, seconds: int, size: tuple[int, int], rate: int, clip: Path | None
+    path: Path, seconds: int, size: tuple[int, int], rate: int, clip: Path | None, keyframe_s: int
 ) -> None:
     loop = path.with_name("loop-" + path.name)
     pictures = _clip_pictures(clip) if clip else _drawn_pictures(rate)
     loop_s = min(seconds, _LOOP_S)
-    _encode(loop, itertools.islice(pictures, loop_s * rate), size, rate)
+    _encode(loop, itertools.islice(pictures, loop_s * rate), size, rate, keyframe_s)
     with av.open(str(path), "w") as out:
         copy = None
         for start_s in range(0, seconds, loop_s):
@@ -47,7 +52,9 @@ def _write_repeated(
     loop.unlink()
 
 
-def _encode(path: Path, pictures: Iterator[Image.Image], size: tuple[int, int], rate: int) -> None:
+def _encode(
+    path: Path, pictures: Iterator[Image.Image], size: tuple[int, int], rate: int, keyframe_s: int
+) -> None:
     width, height = size
     view = height * 5 // 4, height
     octagon = Image.new("1", view)
@@ -55,7 +62,7 @@ def _encode(path: Path, pictures: Iterator[Image.Image], size: tuple[int, int], 
     screen = Image.new("RGB", size)
     font = ImageFont.load_default(height // 30)
     ImageDraw.Draw(screen).text((height // 36, height // 12), "TEST PATIENT", "white", font)
-    options = {"preset": "veryfast", "g": str(rate), "sc_threshold": "0", "bf": "2"}
+    options = {"preset": "veryfast", "g": str(rate * keyframe_s), "sc_threshold": "0", "bf": "2"}
     random = np.random.default_rng(0)
     # Sensor noise makes the file as costly to decode as a real one.
     noise = random.integers(0, 6, (2 * height, width), dtype=np.uint8)

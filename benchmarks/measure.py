@@ -15,11 +15,13 @@ class Cost:
     peak_mb: float
 
 
-def measure(*command: str | Path) -> Cost:
+def measure(*command: str | Path, environment: dict[str, str] | None = None) -> Cost:
     """Run the command to its end. One that fails has no cost worth reporting, so this exits."""
     with tempfile.TemporaryFile() as errors:
         started = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=errors, env=environment
+        )
         _, status, usage = os.wait4(process.pid, 0)
         wall_s = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import av
 import numpy as np
-import torch
 from PIL import Image
 
 from benchmarks.footage import write_recording
 from inference.encoders import load_encoder
+from inference.machine import cores
 from inference.segmentation.method import Method, SegmentFeatures
 from inference.segmentation.segmenter import load_segmenter
 from inference.segmentation.spotting import spotting_pass
@@ -42,7 +42,7 @@ def main() -> None:
             chosen = islice(container.decode(video=0), 0, _FRAMES * _RATE, _RATE)
             frames = [np.asarray(frame.to_ndarray(format="rgb24"), np.uint8) for frame in chosen]
 
-    print(f"{len(frames)} frames of 1080p, on {torch.get_num_threads()} threads")
+    print(f"{len(frames)} frames of 1080p, on {cores()} threads")
     medians = {}
     for features in SegmentFeatures:
         segmenter = load_segmenter(device="cpu", method=Method(features))
