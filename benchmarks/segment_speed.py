@@ -12,6 +12,7 @@ from pathlib import Path
 import av
 import numpy as np
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from benchmarks.footage import write_recording
 from inference.encoders import load_encoder
@@ -61,7 +62,8 @@ def main() -> None:
         [Image.fromarray(frame).resize((224, 224)) for frame in 2 * frames], np.uint8
     )
     passes: list[Callable[[], object]] = [partial(encoder.embed, pictures), partial(spot, pictures)]
-    plain, spotting = np.min([[_seconds(each)[1] for each in passes] for _ in range(5)], axis=0)
+    with threadpool_limits(1, "blas"):  # as in extract_features
+        plain, spotting = np.min([[_seconds(each)[1] for each in passes] for _ in range(5)], axis=0)
     print(f"The spotter adds {spotting / plain - 1:.1%} to the encoder's processor time")
     if medians[Method().segment_features] >= _TARGET_S:
         raise SystemExit(f"A frame takes {_TARGET_S} s or more.")

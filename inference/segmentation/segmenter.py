@@ -66,15 +66,15 @@ class Segmenter:
         if self._method.equalise:
             view = replace(plain, pixels=equalise(plain.pixels, plain.inside))
         patches = self._backbone.patches(view.pixels[None])[0]
-        # NumPy's threads gain nothing on matrices this small, and go on spinning in torch's way.
+        # NumPy's threads gain nothing on matrices this small, and spin in the encoder's way.
         with self._pools.limit(limits=1, user_api="blas"):
             segments = find_segments(view, patches, self._method.colour_weight)
             if segments.max() >= 0:
                 features = self._describe(segments, view, patches)
                 labels = over_picture(segments, scene.box, labels.shape, -1)
-        if self._probe:
-            shared = view is plain and self._probe.encoder is self._backbone
-            polyp = find_polyps(scene, self._probe, plain, patches if shared else None)
+            if self._probe:
+                shared = view is plain and self._probe.encoder is self._backbone
+                polyp = find_polyps(scene, self._probe, plain, patches if shared else None)
         return Segmentation(self.encoder, labels, features, polyp)
 
     def _describe(
