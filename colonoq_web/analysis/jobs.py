@@ -82,13 +82,26 @@ def enqueue_task(kind: str, options: dict[str, Any] | None = None) -> Job:
 
 
 @transaction.atomic
+def replace_task(kind: str, options: dict[str, Any] | None) -> Job:
+    """Queue a task in place of one that nobody is working on."""
+    job = _restart_task(kind, options, _unattended())
+    transaction.on_commit(lambda: wake(kind))
+    return job
+
+
+@transaction.atomic
 def claim_task(kind: str, options: dict[str, Any] | None, worker: str) -> Job:
     """A new task that the caller already holds, in place of one that nobody is working on."""
-    _restart_task(kind, options, ~Q(state=JobState.RUNNING) | Q(lease_until__lt=timezone.now()))
+    _restart_task(kind, options, _unattended())
     job = claim_next(kind, worker)
     if job is None:
         raise TaskUnderWayError
     return job
+
+
+def _unattended() -> Q:
+    # With no sweep running, a task whose process was killed would count as running for ever.
+    return ~Q(state=JobState.RUNNING) | Q(lease_until__lt=timezone.now())
 
 
 def _restart_task(kind: str, options: dict[str, Any] | None, replaceable: Q) -> Job:

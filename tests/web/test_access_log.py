@@ -5,6 +5,7 @@ import logging
 import warnings
 from datetime import timedelta
 
+import numpy as np
 import pytest
 from django.db import OperationalError
 from django.db.models import F
@@ -173,3 +174,9 @@ def test_refusals_and_libraries_quote_nothing_either(server_log):
     ):
         assert expected in server_log.text
     assert REFERENCE.lower() not in server_log.text.lower()
+
+
+def test_numpys_numbers_are_shown_and_text_is_not():
+    arguments = np.float32(0.5), np.int64(3), "Smith"
+    record = logging.makeLogRecord({"name": "inference", "msg": "%.2f %d %s", "args": arguments})
+    assert PrivateFormatter().format(record) == "inference: 0.50 3 (hidden)"

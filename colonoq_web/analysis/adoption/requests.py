@@ -2,8 +2,6 @@
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Q
-from django.utils import timezone
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
@@ -35,13 +33,8 @@ def start_adoption(
     if obstacle := obstacle_to(encoder.identity, coverage_of(encoder.identity), fit=fit):
         raise ValidationError(obstacle)
     options = {**backlog.task_options(encoder), "fit": fit, "activate": activate, "seed": seed}
-    # With no sweep running, a task whose process was killed would count as running for ever.
-    unattended = Q(state=JobState.QUEUED) | Q(
-        state=JobState.RUNNING, lease_until__lt=timezone.now()
-    )
-    Job.objects.filter(unattended, kind=JobKind.ADOPT).update(state=JobState.DONE)
     try:
-        task = jobs.enqueue_task(JobKind.ADOPT, options)
+        task = jobs.replace_task(JobKind.ADOPT, options)
     except jobs.TaskUnderWayError as error:
         raise ValidationError(str(error)) from error
     backlog.resume(encoder)

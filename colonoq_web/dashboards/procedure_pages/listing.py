@@ -144,7 +144,7 @@ def procedures(request: FilteredRequest) -> HttpResponse:
         "page": page_of_procedures(request, ids),
         "words": [*([selection.physician.name] if selection.physician else []), *words],
         "kept": {name: request.GET[name] for name in _KEPT if request.GET.get(name)},
-        "gap": gaps().get(request.GET.get("gap", "")),
+        "gap": gaps()[key] if (key := request.GET.get("gap")) else None,
         "statuses": Status.choices,
         "model": model_in_use(),
         "headings": [
