@@ -88,7 +88,7 @@ def indicators(selection: Selection, card: Card) -> list[Flowable]:
         key += (
             " The grey box, and the range under the peers' median, hold the middle half of the "
             f"peers: other physicians with at least {FEWEST_PROCEDURES} procedures that count. "
-            f"They are never named, and are shown only where there are {FEWEST_PEERS} or more."
+            f"They are never named, and are shown rounded where there are {FEWEST_PEERS} or more."
         )
     model_note = render_to_string("parts/model_note.html", {"model": model_in_use()})
     title = f"Against {selection.profile}{' and peers' if card.peers else ''}"
