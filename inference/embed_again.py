@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from inference.encoders import Encoder
+from inference.encoders.protocols import embed_blank
 from inference.errors import RefusedInputError
 from inference.features import Features, Validity
 from inference.video.layout import check_fits, find_layout
@@ -31,8 +32,7 @@ def embed_again(
     """The same samples, cues and verdicts as `features`, with `encoder`'s embeddings."""
     progress = Progress(on_progress)
     recording = _as_analysed(examine(path, None, limits, frame_rate, progress), features)
-    blank = np.zeros((1, encoder.size, encoder.size, 3), np.uint8)
-    embedding = np.zeros((len(features.t_s), encoder.embed(blank).shape[1]), np.float16)
+    embedding = np.zeros((len(features.t_s), len(embed_blank(encoder))), np.float16)
     embedded = np.zeros(len(embedding), bool)
     samples = read_samples(recording, encoder.size, progress.tick, ahead=2 * encoder.batch_size)
     with closing(samples):

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from colonoq_web import environment
 from colonoq_web.analysis.models import Job, JobKind, JobState
+from colonoq_web.analysis.models.job import UNDER_WAY
 from colonoq_web.analysis.scoring import lock, rescore
 from colonoq_web.celery import app
 from colonoq_web.procedures.models import Video
@@ -29,7 +30,6 @@ _AFTER_SCORES = (JobKind.EMBED, JobKind.FULL_RATE, JobKind.SEGMENT)
 AFTER_EMBEDDING = "after_embedding"
 _MOST_LAPSES = 3
 _BATCH = 500
-UNDER_WAY = (JobState.QUEUED, JobState.RUNNING)
 _OVER = (JobState.DONE, JobState.FAILED)
 _FRESH = {"state": JobState.QUEUED, "lapses": 0, "progress": None, "error": "", "result": None}
 

@@ -62,8 +62,9 @@ def shares_of(
     procedures = selection.columns.where(Q(score__comparable=True))
     rows = selection.mirror().shares.where(Q(concept_set=named.name))
     rows = rows.where(np.isin(rows["procedure"].astype(int), procedures["pk"].astype(int)))
-    rows = rows.where(_shown(rows, named) >= LEAST_SHOWN_SHARE)
     shown = _shown(rows, named)
+    enough = shown >= LEAST_SHOWN_SHARE
+    rows, shown = rows.where(enough), shown[enough]
     return (
         procedures.take(np.searchsorted(procedures["pk"], rows["procedure"])),
         [_total(rows, concept.clusters) / shown for concept in concepts],

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
 from django.core.exceptions import ValidationError
 from rich.console import Console
 from rich.progress import Progress
@@ -17,12 +16,14 @@ from colonoq_web.analysis.adoption.requests import obstacle_to, start_adoption
 from colonoq_web.analysis.adoption.storing import store_encoder
 from colonoq_web.analysis.intake import NoRoomError
 from colonoq_web.analysis.models import Job, JobKind, JobState, StoredEncoder
+from colonoq_web.analysis.models.job import UNDER_WAY
 from colonoq_web.cli.startup import refuse
 from colonoq_web.dashboards.model_pages import encoder_sentences
 from colonoq_web.operations import heartbeats
 from colonoq_web.procedures.models import Procedure
 from inference.encoders import load_encoder
 from inference.encoders.folder import EncoderFolder, read_encoder_folder
+from inference.encoders.protocols import embed_blank
 from inference.errors import InferenceError
 
 _POLL_S = 1
@@ -36,8 +37,7 @@ def announce(path: Path, *, fit: bool, out: TextIO) -> tuple[EncoderFolder, Cove
         if obstacle := obstacle_to(source.id, coverage, fit=fit):
             refuse(obstacle)
         # One that cannot run would otherwise fail once for every video.
-        trial = load_encoder(path)
-        trial.embed(np.zeros((1, trial.size, trial.size, 3), np.uint8))
+        embed_blank(load_encoder(path))
     except InferenceError as error:
         refuse(error)
     lines = [encoder_sentences.gone(coverage)]
@@ -97,7 +97,7 @@ def _follow(kind: str, label: str, encoder: StoredEncoder) -> dict[str, Any]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task(label, total=None)
         while (task := Job.objects.get(video=None, kind=kind)).under_way:
-            left = Job.objects.filter(kind=JobKind.EMBED, state__in=jobs.UNDER_WAY).count()
+            left = Job.objects.filter(kind=JobKind.EMBED, state__in=UNDER_WAY).count()
             done = encoder.embeddings.count() if left else task.progress or 0
             doing = f"Embedding ({done:,} of {done + left:,})" if left else label
             progress.update(bar, description=doing, completed=done, total=max(done + left, 1))

@@ -78,10 +78,10 @@ def _start(
     frame_rate: float | None,
     crop: FieldOfView | None,
 ) -> Iterator["Reading"]:
-    import numpy as np
 
     from colonoq_web.analysis.limits import LIMITS
     from inference.encoders import load_encoder
+    from inference.encoders.protocols import embed_blank
     from inference.live.capture import capturing, device_named, find_live_layout, sample_live
     from inference.live.pace import Pace
     from inference.live.playing import play
@@ -104,7 +104,7 @@ def _start(
     own = load_encoder(own_encoder) if own_encoder else None
     # The first picture is slow, and would cost the next few.
     for each in filter(None, (encoder, own)):
-        each.embed(np.zeros((1, each.size, each.size, 3), np.uint8))
+        embed_blank(each)
     own_side = own.size if own else None
     if device:
         samples = sample_live(take, layout, encoder.size, Pace(), own_side)

@@ -8,6 +8,7 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import jobs
 from colonoq_web.analysis.adoption.requests import after_cancelling
 from colonoq_web.analysis.models import Job, JobKind, JobState
+from colonoq_web.analysis.models.job import UNDER_WAY
 from colonoq_web.analysis.requests import hold
 from colonoq_web.analysis.scoring import rescore
 
@@ -21,7 +22,7 @@ def cancel_job(*, user: User, job: Job) -> None:
     user.require(Right.ADMINISTER)
     if job.video:
         hold(job.video)
-    under_way = Job.objects.filter(pk=job.pk, state__in=[JobState.QUEUED, JobState.RUNNING])
+    under_way = Job.objects.filter(pk=job.pk, state__in=UNDER_WAY)
     if not under_way.update(state=JobState.FAILED, error=_CANCELLED, progress=None):
         raise ValidationError("This job has already ended.")
     if job.kind == JobKind.ADOPT:

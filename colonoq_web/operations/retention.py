@@ -13,6 +13,7 @@ from filelock import Timeout
 
 from colonoq_web import environment
 from colonoq_web.analysis.models import Job, JobKind, JobState
+from colonoq_web.analysis.models.job import UNDER_WAY
 from colonoq_web.analysis.requests import has_features, hold
 from colonoq_web.operations.backups.layout import backup_lock
 from colonoq_web.operations.models import Expiry
@@ -71,7 +72,7 @@ def _older_than(days: float) -> QuerySet[Video]:
 
 
 def _remove_each(old: QuerySet[Video], remove: Callable[[Video], None], turn_ends: float) -> None:
-    under_way = _jobs().filter(state__in=[JobState.QUEUED, JobState.RUNNING])
+    under_way = _jobs().filter(state__in=UNDER_WAY)
     # Embedding may wait for days, and needs only the original.
     in_use = Exists(under_way.exclude(kind=JobKind.EMBED))
     due = old.filter(_analysed(), ~in_use)

@@ -83,9 +83,9 @@ def save_encoder_folder(
     return read_encoder_folder(folder)
 
 
-def read_encoder_folder(folder: Path, *, called: str = "") -> EncoderFolder:
-    """Checks the weights against their hash. `called` stands for the folder in a refusal."""
-    called = called or f"The encoder in {folder}"
+def read_encoder_folder(folder: Path) -> EncoderFolder:
+    """Checks the weights against their hash."""
+    called = f"The encoder in {folder}"
     try:
         described = json.loads((folder / DESCRIPTION_FILE).read_bytes())
         if described["format_version"] > _FORMAT_VERSION:

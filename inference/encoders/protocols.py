@@ -52,3 +52,11 @@ class PatchEncoder(Protocol):
 def check_pictures(pictures: NDArray[np.uint8], size: int) -> None:
     if pictures.dtype != np.uint8 or pictures.shape[1:] != (size, size, 3):
         raise ValueError(f"Expected uint8 pictures of shape (n, {size}, {size}, 3).")
+
+
+def embed_blank(encoder: Encoder) -> NDArray[np.float32]:
+    """(d,) for a black picture. It shows that the encoder runs, and warms it up."""
+    embedding: NDArray[np.float32] = encoder.embed(
+        np.zeros((1, encoder.size, encoder.size, 3), np.uint8)
+    )[0]
+    return embedding

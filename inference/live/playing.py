@@ -12,35 +12,20 @@ from inference.video.decoding import Findings
 from inference.video.layout import Layout
 from inference.video.notices import STILL_PICTURE
 from inference.video.recording import Recording
+from inference.video.samples import sample_cropper
 from inference.video.sampling import fetch, plan_samples
-from inference.video.scaling import Cropper, Picture
 
 # Beyond this many, starting afresh is quicker than decoding pictures only to drop them.
 _MOST_DECODED_IN_VAIN = 3
 
 
-def picture_cutter(layout: Layout, side: int) -> Callable[[av.VideoFrame | None], Picture | None]:
-    """From a frame to what the encoder sees of it."""
-    if not layout.outline.any():
-        raise RefusedInputError(STILL_PICTURE)
-    crop = Cropper(layout.info, layout.field_of_view, (side, side))
-    corners = ~layout.outline_at((side, side))
-
-    def cut(frame: av.VideoFrame | None) -> Picture | None:
-        if frame is None:
-            return None
-        [picture] = crop(frame)
-        picture[corners] = 0
-        return picture
-
-    return cut
-
-
 def sample_cutter(
     layout: Layout, side: int, own_side: int | None
 ) -> Callable[[int, av.VideoFrame | None], LiveSample]:
-    cutters = [picture_cutter(layout, each) for each in (side, own_side) if each]
-    return lambda second, frame: LiveSample(second, *(cut(frame) for cut in cutters))
+    if not layout.outline.any():
+        raise RefusedInputError(STILL_PICTURE)
+    croppers = [sample_cropper(layout, each) for each in (side, own_side) if each]
+    return lambda second, frame: LiveSample(second, *(crop(frame).picture for crop in croppers))
 
 
 def play(

@@ -58,6 +58,16 @@ def _more(count: int, thing: str) -> str:
     return f"{count or 'no'} more {thing}{'' if count == 1 else 's'}"
 
 
+def samples_touching(
+    spans: Iterable[Span], t_s: NDArray[np.float64], duration_s: float
+) -> NDArray[np.bool_]:
+    """Each sample lasts until the next."""
+    until_s, touched = np.append(t_s[1:], duration_s), np.zeros(len(t_s), bool)
+    for start_s, end_s in spans:
+        touched |= (until_s > start_s) & (t_s < end_s)
+    return touched
+
+
 class Samples:
     """One procedure's samples on its own clock. A window is known by the sample that ends it."""
 
@@ -65,7 +75,7 @@ class Samples:
         self.procedure, self.parts = procedure, parts
         starts = np.cumsum([0.0, *(part.duration_s for part in parts)])
         self.t_s = np.concatenate([p.t_s + at for p, at in zip(parts, starts, strict=False)])
-        self._until_s = np.append(self.t_s[1:], starts[-1])
+        self._duration_s = starts[-1]
         self.counted = np.concatenate([p.in_body & (p.validity == Validity.VALID) for p in parts])
         # Q is to foresee a polyp, so it must never be shown one, or an instrument.
         self.free = self.counted & ~self.touching([*procedure.polyps, *procedure.treatments])
@@ -74,10 +84,7 @@ class Samples:
         self._ends = self.free & (free_so_far[1:] - free_so_far[first] >= _FEWEST_SAMPLES_IN_WINDOW)
 
     def touching(self, spans: Iterable[Span]) -> NDArray[np.bool_]:
-        touched = np.zeros(len(self.t_s), bool)
-        for start_s, end_s in spans:
-            touched |= (self._until_s > start_s) & (self.t_s < end_s)
-        return touched
+        return samples_touching(spans, self.t_s, self._duration_s)
 
     def before_polyps(self) -> NDArray[np.intp]:
         """The last window before each polyp, where one ends within 2 s of its first sight."""

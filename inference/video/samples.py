@@ -10,6 +10,7 @@ from av import VideoFrame
 from inference.video.decoding import Findings
 from inference.video.hardware import fetch_samples
 from inference.video.in_order import in_order
+from inference.video.layout import Layout
 from inference.video.read_ahead import read_ahead
 from inference.video.recording import Recording
 from inference.video.sampling import plan_samples
@@ -29,7 +30,7 @@ def read_samples(
     side: int,
     tick: Tick,
     *,
-    ahead: int = 64,
+    ahead: int,
     review_size: Size | None = None,
     findings: Findings | None = None,
 ) -> Generator[Sample, None, None]:
@@ -40,24 +41,27 @@ def read_samples(
     return read_ahead(produce, ahead, tick)
 
 
-def _samples(
-    recording: Recording, side: int, review_size: Size | None, findings: Findings, tick: Tick
-) -> Generator[Sample, None, None]:
-    source, index, layout = recording.source, recording.index, recording.layout
+def sample_cropper(
+    layout: Layout, side: int, review_size: Size | None = None
+) -> Callable[[VideoFrame | None], Sample]:
+    """From a frame to its sample, for one thread."""
     sizes = [(side, side), review_size] if review_size else [(side, side)]
+    crop = Cropper(layout.info, layout.field_of_view, *sizes)
     # What a recorder puts in the corners must not reach the score.
     corners = ~layout.outline_at((side, side))
 
-    def cropping() -> Callable[[VideoFrame | None], Sample]:
-        crop = Cropper(source.header.info, layout.field_of_view, *sizes)
+    def sample(frame: VideoFrame | None) -> Sample:
+        pictures = crop(frame) if frame else []
+        if pictures:
+            pictures[0][corners] = 0
+        return Sample(*pictures)
 
-        def sample(frame: VideoFrame | None) -> Sample:
-            pictures = crop(frame) if frame else []
-            if pictures:
-                pictures[0][corners] = 0
-            return Sample(*pictures)
+    return sample
 
-        return sample
 
-    with closing(fetch_samples(recording, plan_samples(source, index), tick, findings)) as frames:
-        yield from in_order(cropping, frames)
+def _samples(
+    recording: Recording, side: int, review_size: Size | None, findings: Findings, tick: Tick
+) -> Generator[Sample, None, None]:
+    planned = plan_samples(recording.source, recording.index)
+    with closing(fetch_samples(recording, planned, tick, findings)) as frames:
+        yield from in_order(partial(sample_cropper, recording.layout, side, review_size), frames)

@@ -11,6 +11,7 @@ from colonoq_web.analysis.adoption import backlog
 from colonoq_web.analysis.adoption.coverage import Coverage, coverage_of
 from colonoq_web.analysis.fit_material import polyp_marks_once_embedded, still_needed
 from colonoq_web.analysis.models import Job, JobKind, JobState, StoredEncoder
+from colonoq_web.analysis.models.job import UNDER_WAY
 from inference.encoder_id import EncoderId
 
 
@@ -54,7 +55,7 @@ def serves_q(encoder: StoredEncoder) -> bool:
 def stop_encoder(*, user: User, encoder: StoredEncoder) -> None:
     """It embeds no further video. What it has embedded is kept."""
     user.require(Right.ADMINISTER)
-    tasks = Job.objects.filter(video=None, state__in=jobs.UNDER_WAY, options__encoder=encoder.pk)
+    tasks = Job.objects.filter(video=None, state__in=UNDER_WAY, options__encoder=encoder.pk)
     tasks.update(state=JobState.FAILED, error="An admin stopped its encoder.", progress=None)
     if serves_q(encoder):
         raise ValidationError("The active model reads this encoder. Activate another model first.")

@@ -33,6 +33,9 @@ class JobState(models.TextChoices):
     FAILED = "failed"
 
 
+UNDER_WAY = (JobState.QUEUED, JobState.RUNNING)
+
+
 class Job(models.Model):
     """Work on a video, or a task: work on the whole installation, one of each kind at a time."""
 
@@ -72,7 +75,7 @@ class Job(models.Model):
 
     @property
     def under_way(self) -> bool:
-        return self.state in (JobState.QUEUED, JobState.RUNNING)
+        return self.state in UNDER_WAY
 
     @property
     def folder(self) -> Path:

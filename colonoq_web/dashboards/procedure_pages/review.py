@@ -48,7 +48,7 @@ def procedure(request: SignedInRequest, procedure_id: int) -> HttpResponse:
         "profile": selection.profile,
         "unfinished": unfinished_uploads(request, Q(procedure=shown)),
         "others_uploading": shown.uploads.filter(video=None).exclude(user=request.user).exists(),
-        "busy": any(job.state in (JobState.QUEUED, JobState.RUNNING) for job in jobs.values()),
+        "busy": any(job.under_way for job in jobs.values()),
         "full_rate": _full_rate_state(copies, len(parts)),
         "features_lost": shown.status == Status.SCORED and review is None,
     }

@@ -1,6 +1,5 @@
 """A video's frames for training: inside the body, cropped, and without printed text."""
 
-from collections.abc import Iterable
 from contextlib import closing
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from inference.errors import RefusedInputError
 from inference.features import Features, Validity
-from inference.quality.marked import Span
+from inference.quality.marked import samples_touching
 from inference.quality.model import load_model
 from inference.segmentation.suggestions import suggest_polyps
 from inference.training.self_supervised.footage import VideoFootage
@@ -59,7 +58,7 @@ def polyp_seconds(video: VideoFootage, features: Features) -> NDArray[np.bool_]:
         for found in suggest_polyps(features)
         if not any(start_s <= found.peak_s < end_s for start_s, end_s in video.dismissed)
     ]
-    return _touching(features, [*video.marked, *suggested])
+    return samples_touching([*video.marked, *suggested], features.t_s, features.duration_s)
 
 
 def poor_views(
@@ -74,14 +73,6 @@ def spread_evenly(numbers: Numbers, most: int) -> Numbers:
     if len(numbers) <= most:
         return numbers
     return numbers[(2 * np.arange(most) + 1) * len(numbers) // (2 * most)]
-
-
-def _touching(features: Features, spans: Iterable[Span]) -> NDArray[np.bool_]:
-    until_s = np.append(features.t_s[1:], features.duration_s)
-    touched = np.zeros(len(until_s), bool)
-    for start_s, end_s in spans:
-        touched |= (until_s > start_s) & (features.t_s < end_s)
-    return touched
 
 
 def _last_within_reach(index: Index, packets: Numbers) -> Numbers:
