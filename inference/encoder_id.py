@@ -4,6 +4,8 @@ import hashlib
 import json
 from dataclasses import astuple, dataclass
 
+PREPROCESSING = 1
+
 
 @dataclass(frozen=True)
 class EncoderId:

@@ -15,8 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from inference.atomic import written_by_rename
-from inference.encoder_id import EncoderId
-from inference.encoders.loading import PREPROCESSING
+from inference.encoder_id import PREPROCESSING, EncoderId
 from inference.errors import ModelError
 
 DESCRIPTION_FILE = "encoder.json"

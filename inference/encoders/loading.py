@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from inference.encoder_id import EncoderId
+from inference.encoder_id import PREPROCESSING, EncoderId
 from inference.encoders.default import load_default
 from inference.encoders.protocols import Encoder
 from inference.encoders.weights import WEIGHTS_SHA256
 
 DEFAULT_ENCODER = "vit_small_patch14_dinov2"
-
-PREPROCESSING = 1
 
 
 def load_encoder(

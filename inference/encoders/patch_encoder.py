@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from inference.encoder_id import EncoderId
+from inference.encoder_id import PREPROCESSING, EncoderId
 from inference.encoders.default import load_default_patches
 from inference.encoders.folder import names_a_folder, read_encoder_folder
-from inference.encoders.loading import DEFAULT_ENCODER, PREPROCESSING
+from inference.encoders.loading import DEFAULT_ENCODER
 from inference.encoders.protocols import PatchEncoder
 from inference.encoders.weights import WEIGHTS_SHA256
 

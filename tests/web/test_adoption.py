@@ -324,6 +324,13 @@ def test_lost_files_are_reported_and_mended(admins, encoder, folders, settings):
     assert_scored_from_own_features(procedure, encoder)
 
 
+@pytest.mark.parametrize("name", ["encoder.json", "model.safetensors"])
+def test_the_doctor_finds_damage_in_either_file_of_an_encoder(name, encoder):
+    (encoder.folder / name).write_bytes(b"damaged")
+    [finding] = [each for each in checks.check_installation() if each.subject == "Encoder"]
+    assert "damaged or missing" in finding.text
+
+
 def test_a_model_is_imported_only_where_its_encoder_is(admin, encoder, folders):
     model = model_on(encoder.identity, encoder.width)
     for changes, cause in [

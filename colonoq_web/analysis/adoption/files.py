@@ -1,6 +1,5 @@
-"""The files that own encoders need, for the doctor and for backups."""
+"""The files that own encoders need, for storing, the doctor and backups."""
 
-import hashlib
 from collections.abc import Iterator
 
 from django.db.migrations.state import ProjectState
@@ -8,18 +7,16 @@ from django.db.migrations.state import ProjectState
 from colonoq_web.analysis.models import Embedding, StoredEncoder
 from colonoq_web.analysis.models.extraction import own_features_name
 from inference.encoder_id import EncoderId
+from inference.encoders.folder import ENCODER_FILES, read_encoder_folder
+from inference.errors import ModelError
 from inference.features import is_whole
-
-_DESCRIPTION, _WEIGHTS = "encoder.json", "model.safetensors"
 
 
 def has_its_files(encoder: StoredEncoder) -> bool:
     try:
-        with (encoder.folder / _WEIGHTS).open("rb") as weights:
-            digest = hashlib.file_digest(weights, "sha256").hexdigest()
-    except OSError:
+        return read_encoder_folder(encoder.folder).id == encoder.identity
+    except ModelError:
         return False
-    return digest == encoder.weights_sha256 and (encoder.folder / _DESCRIPTION).exists()
 
 
 def lost_embeddings(encoder: StoredEncoder) -> list[Embedding]:
@@ -35,7 +32,7 @@ def files_of_own_encoders(state: ProjectState) -> set[str]:
 def _named_in(state: ProjectState) -> Iterator[str]:
     for encoder in state.apps.get_model("analysis.StoredEncoder").objects.all():
         key = EncoderId(encoder.name, encoder.weights_sha256, encoder.preprocessing).key
-        yield from (f"encoders/{key}/{name}" for name in (_DESCRIPTION, _WEIGHTS))
+        yield from (f"encoders/{key}/{name}" for name in ENCODER_FILES)
         places = encoder.embeddings.values_list("extraction__video__key", "extraction__folder_name")
         for video_key, folder in places:
             yield f"videos/{video_key.hex}/{folder}/{own_features_name(key)}"
