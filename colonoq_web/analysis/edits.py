@@ -11,12 +11,13 @@ from colonoq_web.accounts.models import Action, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import parts
 from colonoq_web.analysis.scoring import changing, lock, rescore_holders_of
+from colonoq_web.procedures import preparation
 from colonoq_web.procedures.models import Procedure
 
 
 def create_procedure(*, user: User, fields: dict[str, Any]) -> Procedure:
     user.require(Right.RECORD)
-    procedure = Procedure(**fields)
+    procedure = Procedure(**fields | preparation.following_from(fields, {}))
     with transaction.atomic():
         _save(procedure)
         parts.match_waiting_videos(procedure.site)
@@ -30,6 +31,7 @@ def update_procedure(*, user: User, procedure: Procedure, fields: dict[str, Any]
     user.require(Right.RECORD)
     with changing(procedure):
         procedure.refresh_from_db()
+        fields = fields | preparation.following_from(fields, vars(procedure))
         if fields.get("polyps", procedure.polyps) != procedure.polyps:
             procedure.marks_confirmed = False
         for name, value in fields.items():

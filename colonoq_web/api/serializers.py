@@ -7,6 +7,7 @@ from colonoq_web.analysis.models import MarkKind, Score
 from colonoq_web.analysis.procedure_clock import TimedMark
 from colonoq_web.procedures.models import Indication, Procedure, Removal, Sex, Video
 from colonoq_web.procedures.models.procedure import validate_finite
+from colonoq_web.procedures.preparation import SEGMENTS
 
 
 class _OptionalChoice(serializers.ChoiceField):
@@ -74,6 +75,7 @@ class ProcedureSerializer(serializers.ModelSerializer[Procedure]):
             "indication",
             "cecum_reached",
             "bbps",
+            *SEGMENTS,
             "withdrawal_min",
             "withdrawal_start_s",
             "marks_confirmed",

@@ -19,6 +19,7 @@ _OPTION_FOR_REMEDY = {
     "COLUMN": "--column 'HEADING=FIELD'",
     "VALUE": "--value 'FIELD:TEXT=MEANING'",
     "SITE": "--column 'HEADING=site' or --site NAME",
+    "EMPTY_COUNTS": "--empty-means none or --empty-means unknown",
 }
 
 
@@ -40,6 +41,10 @@ def import_table(
     empty_erases: Annotated[
         bool, typer.Option("--empty-erases", help="Let an empty cell erase a stored value.")
     ] = False,
+    empty_means: Annotated[
+        list[str] | None,
+        typer.Option(help="none or unknown, for empty counts. FIELD=none is for one column."),
+    ] = None,
 ) -> None:
     """Import a table of procedures, all or nothing. Rows that exist already are updated."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -66,6 +71,7 @@ def import_table(
     choices.site, choices.empty_erases = site, empty_erases
     named = _add_columns(choices, column or [])
     _add_values(choices, value or [])
+    _add_empty_meanings(choices, empty_means or [])
     try:
         with file.open("rb") as opened:
             rows = read_sheet(opened.read(MOST_BYTES + 1), choices)
@@ -119,6 +125,19 @@ def _add_values(choices: "Choices", options: list[str]) -> None:
             fields = ", ".join(MAPPABLE)
             refuse(f"Write --value {option!r} as FIELD:TEXT=MEANING, with one of {fields}.")
         choices.values.setdefault(field, {})[name_key(text)] = meaning.strip()
+
+
+def _add_empty_meanings(choices: "Choices", options: list[str]) -> None:
+    from colonoq_web.procedures.importing.empty_counts import COUNTS, EVERY_COUNT, MEANINGS
+
+    for option in options:
+        field, _, meaning = option.lower().rpartition("=")
+        if meaning not in MEANINGS or field not in (EVERY_COUNT, *COUNTS):
+            refuse(
+                f"Write --empty-means {option!r} as none, unknown or FIELD=none, "
+                f"with one of {', '.join(COUNTS)}."
+            )
+        choices.empty_means[field] = meaning
 
 
 def _describe(plan: "Plan") -> None:

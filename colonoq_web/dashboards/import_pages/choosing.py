@@ -12,6 +12,7 @@ from colonoq_web.procedures.importing.choices import Choices
 from colonoq_web.procedures.importing.columns import LABELS, MAPPABLE
 from colonoq_web.procedures.importing.csv_file import ENCODINGS
 from colonoq_web.procedures.importing.dates import ORDERS
+from colonoq_web.procedures.importing.empty_counts import COUNTS, MEANINGS, NONE, UNKNOWN
 from colonoq_web.procedures.importing.plan import Plan
 from colonoq_web.procedures.importing.values import OPTIONS
 
@@ -41,6 +42,8 @@ def apply_answers(choices: Choices, answers: QueryDict) -> None:
         kind, _, key = name.partition(":")
         if kind == "column" and answer in (_AUTOMATIC, _NOTHING, *LABELS):
             _map(choices.columns, key, answer)
+        elif kind == "empty_means" and key in COUNTS and answer in (_AUTOMATIC, *MEANINGS):
+            _map(choices.empty_means, key, answer)
         elif kind in MAPPABLE and key:
             _map(choices.values.setdefault(kind, {}), key, answer)
     choices.values = {name: mapped for name, mapped in choices.values.items() if mapped}
@@ -87,6 +90,23 @@ def reading_selectors(plan: Plan) -> list[Selector]:
     if choices.site or "site" not in plan.table.by_field:
         sites = {"": "From a column"} | {name: name for name in plan.directories["site"].visible}
         selectors.append(Selector("site", "Site of all rows", sites, choices.site))
+    return selectors
+
+
+def empty_count_selectors(plan: Plan) -> list[Selector]:
+    selectors = []
+    for each in plan.empty_counts:
+        name = each.column.field
+        chosen = plan.choices.empty_means.get(name, _AUTOMATIC)
+        options = {UNKNOWN: "Unknown", NONE: "None found (0)"}
+        if each.in_doubt:
+            options = {_AUTOMATIC: "Choose", **options}
+        elif not chosen:  # Sending the form must not answer a question that was never put.
+            options = {_AUTOMATIC: options.pop(UNKNOWN), **options}
+        label = f"Empty in {each.column.heading[:100]} means"
+        detail = f"{each.count:,} row{'s' * (each.count != 1)}"
+        warning = "This column never has a 0" * each.in_doubt
+        selectors.append(Selector(f"empty_means:{name}", label, options, chosen, detail, warning))
     return selectors
 
 

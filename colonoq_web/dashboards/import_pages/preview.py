@@ -87,6 +87,7 @@ def _show(request: SignedInRequest, staged: StagedTable) -> HttpResponse:
             choosing.format_selector(choices, sheet.sheet_names),
             *choosing.reading_selectors(plan),
         ],
+        "empty_counts": choosing.empty_count_selectors(plan),
         "columns": choosing.column_selectors(plan),
         "words": choosing.word_selectors(plan),
         "names": names,
@@ -104,11 +105,9 @@ def _show(request: SignedInRequest, staged: StagedTable) -> HttpResponse:
 def _first_rows(plan: Plan) -> dict[str, Any] | None:
     if not plan.new:
         return None
-    names = [name for name in LABELS if name in plan.new[0][1]]
-    rows = [
-        (row, [summary.shown(name, values[name]) for name in names])
-        for row, values in plan.new[:_ROWS_SHOWN]
-    ]
+    first = plan.new[:_ROWS_SHOWN]
+    names = [name for name in LABELS if any(name in values for _, values in first)]
+    rows = [(row, [summary.shown(n, values.get(n)) for n in names]) for row, values in first]
     return {"headings": [LABELS[name] for name in names], "rows": rows}
 
 

@@ -10,6 +10,7 @@ from colonoq_web.analysis.review import format_clock, parse_clock
 from colonoq_web.audit.filters import iso_date_field
 from colonoq_web.procedures.by_name import physician_named, site_named
 from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.procedures.preparation import SEGMENTS
 
 _FIRST = ["site", "physician", "performed_on", "reference", "polyps", "withdrawal_start_s"]
 _MORE = [
@@ -19,14 +20,16 @@ _MORE = [
     "sex",
     "indication",
     "cecum_reached",
-    "bbps",
     "withdrawal_min",
+    "bbps",
+    *SEGMENTS,
 ]
 _HELP = {
     "reference": "Your own number for this examination. Never a patient's name or record number.",
     "polyps": "Leave empty if you do not know. Empty is not 0.",
     "adenomas": "Leave empty until the pathology is back.",
-    "bbps": "0 to 9.",
+    "bbps": "0 to 9. Left empty, it is the sum of the three segments.",
+    **dict.fromkeys(SEGMENTS, "0 to 3."),
 }
 
 

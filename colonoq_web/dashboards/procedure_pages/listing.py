@@ -22,6 +22,7 @@ from colonoq_web.dashboards.paging import Ids, page_of_procedures
 from colonoq_web.dashboards.spreadsheets import spreadsheet
 from colonoq_web.dashboards.tables import wanted_format
 from colonoq_web.procedures.models import Physician, Procedure, Status
+from colonoq_web.procedures.preparation import SEGMENTS
 
 _EXPORTED_AT_ONCE = 2000
 _SORTS = {
@@ -34,7 +35,7 @@ _SORTS = {
     "withdrawal": ("Withdrawal", "score__withdrawal_s"),
     "status": ("Status", "status"),
 }
-# The first columns are those of an import, so that an export can be edited and imported again.
+# They include those of an import, so that an export can be edited and imported again.
 _EXPORTED = [
     "reference",
     "site__name",
@@ -58,6 +59,7 @@ _EXPORTED = [
     "score__comparable",
     "score__model",
     "score__model_kind",
+    *SEGMENTS,
 ]
 _KEPT = ("physician", "counted_in", "fifth", "gap", "sort")
 

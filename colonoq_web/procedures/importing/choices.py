@@ -14,6 +14,8 @@ class Choices:
     date_order: str = ""
     site: str = ""  # for a file with no site column
     empty_erases: bool = False
+    # For each count, whether an empty cell means "none" or "unknown".
+    empty_means: dict[str, str] = field(default_factory=dict)
     # A heading's key to a field; to "" for a column that is left out.
     columns: dict[str, str] = field(default_factory=dict)
     # For each field, a value's key to the text to read in its place; to "" for unknown.

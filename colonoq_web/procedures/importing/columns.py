@@ -19,6 +19,9 @@ LABELS = {
     "cecum_reached": "Cecum reached",
     "bbps": "Bowel preparation (BBPS)",
     "withdrawal_min": "Withdrawal (minutes)",
+    "bbps_right": "BBPS, right colon",
+    "bbps_transverse": "BBPS, transverse colon",
+    "bbps_left": "BBPS, left colon",
 }
 REQUIRED = ("reference", "site", "physician", "performed_on")
 MAPPABLE = [name for name in LABELS if name not in ("reference", "performed_on")]
@@ -39,6 +42,14 @@ _OTHER_HEADINGS = {
     "indication": "reason, procedure indication",
     "cecum_reached": "cecum, caecum, caecum reached, cecal intubation, caecal intubation",
     "bbps": "bbps score, bbps total, total bbps, boston score, bowel preparation bbps",
+    **{
+        f"bbps_{place}": ", ".join(
+            f"{scale} {where}, {where} {scale}"
+            for scale in ("bbps", "bbps score", "boston", "boston score")
+            for where in (place, f"{place} colon", place[0], f"{place[0]}c")
+        )
+        for place in ("right", "transverse", "left")
+    },
     "withdrawal_min": "withdrawal, withdrawal minutes, withdrawal mins, withdrawal mm ss, "
     "withdrawal time, withdrawal time min, withdrawal time mins, withdrawal time minutes, "
     "withdrawal time mm ss, reported withdrawal minutes",

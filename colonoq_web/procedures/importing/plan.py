@@ -7,6 +7,7 @@ from typing import Any
 
 from colonoq_web.accounts.names import name_key
 from colonoq_web.procedures.importing.choices import Choices
+from colonoq_web.procedures.importing.empty_counts import EmptyCells
 from colonoq_web.procedures.importing.names import Directory, Name
 from colonoq_web.procedures.importing.problems import Problem
 from colonoq_web.procedures.importing.records import Reading, Record
@@ -28,6 +29,7 @@ class Plan:
     choices: Choices
     directories: dict[str, Directory]  # of "site" and "physician"
     readings: dict[str, Reading] = field(default_factory=dict)
+    empty_counts: list[EmptyCells] = field(default_factory=list)
     new: list[Record] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     unchanged: int = 0

@@ -8,9 +8,11 @@ from django.core.exceptions import ValidationError
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Right
+from colonoq_web.procedures import preparation
 from colonoq_web.procedures.importing import limits
 from colonoq_web.procedures.importing.choices import Choices
 from colonoq_web.procedures.importing.columns import LABELS, REQUIRED
+from colonoq_web.procedures.importing.empty_counts import read_empty_counts, settle_empty_counts
 from colonoq_web.procedures.importing.names import Name, physician_directory, site_directory
 from colonoq_web.procedures.importing.plan import Change, Plan
 from colonoq_web.procedures.importing.problems import Problem, Remedy, quoted
@@ -30,6 +32,7 @@ def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> Plan:
     plan = Plan(find_table(sheet, choices), choices, directories)
     columns_are_clear = all(problem.row for problem in plan.problems)
     plan.readings = read_columns(plan.table, choices, directories)
+    plan.empty_counts = read_empty_counts(plan.table, plan.readings, choices)
     if columns_are_clear:
         _Sorter(plan).sort(_with_site(plan, records_of(plan.table, plan.readings)))
     for kind, directory in directories.items():
@@ -113,7 +116,9 @@ class _Sorter:
         return True
 
     def _add(self, record: Record, twins: list[Stored]) -> None:
-        row, values = record
+        row, values = record[0], dict(record[1])
+        settle_empty_counts(values, {})
+        values |= preparation.following_from(values, {})
         reference, day = quoted(values["reference"]), values.get("performed_on")
         if twin := next((t for t in twins if day in (None, t.values["performed_on"])), None):
             message = f"{reference} seems to be {quoted(twin.reference)} with zeros lost or added."
@@ -125,18 +130,21 @@ class _Sorter:
             )
             self._refuse(row, "reference", message, Remedy.COLUMN)
         elif self._has(record, "physician", "performed_on") and self._is_consistent(row, values):
-            self._plan.new.append(record)
+            self._plan.new.append((row, values))
 
     def _update(self, record: Record, stored: Stored) -> None:
-        row, values = record
-        before, changed = stored.values, {}
-        for name, old in before.items():
-            if name not in values or _same(values[name], old):
-                continue
-            if values[name] is None and (name in REQUIRED or not self._plan.choices.empty_erases):
+        row, values, before = record[0], dict(record[1]), stored.values
+        erases = self._plan.choices.empty_erases
+        kept = {name: old for name, old in before.items() if not (erases and name in values)}
+        settle_empty_counts(values, kept)
+        given = {}
+        for name in (each for each in before if each in values):
+            if values[name] is not None or (erases and name not in REQUIRED):
+                given[name] = values[name]
+            elif before[name] is not None:
                 self._kept += 1
-            else:
-                changed[name] = values[name]
+        given |= preparation.following_from(given, before)
+        changed = {name: value for name, value in given.items() if not _same(value, before[name])}
         if not changed:
             self._plan.unchanged += 1
         elif self._is_consistent(row, before | changed):
@@ -152,7 +160,7 @@ class _Sorter:
         except ValidationError as error:
             for name, messages in error.update_error_dict({}).items():
                 said = " ".join(ValidationError(messages).messages)
-                subject = f"{LABELS[name]} would be {values[name]}. " if name in LABELS else ""
+                subject = f"{LABELS[name]} would be {values[name]:g}. " if name in LABELS else ""
                 self._refuse(row, name, subject + said)
             return False
         return True

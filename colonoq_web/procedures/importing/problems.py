@@ -11,6 +11,7 @@ class Remedy(Enum):
     COLUMN = auto()
     VALUE = auto()
     SITE = auto()
+    EMPTY_COUNTS = auto()
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from colonoq_web.procedures.importing.columns import REQUIRED, Column
 from colonoq_web.procedures.importing.names import Directory
 from colonoq_web.procedures.importing.problems import Problem, Remedy, quoted
 from colonoq_web.procedures.importing.table import Table
-from colonoq_web.procedures.importing.values import OPTIONS, PARSERS, means_unknown
+from colonoq_web.procedures.importing.values import OPTIONS, PARSERS, Segments, means_unknown
 from colonoq_web.procedures.models import Procedure
 
 Record = tuple[int, dict[str, Any]]  # a row's number, and its values; None is unknown
@@ -74,9 +74,24 @@ def records_of(table: Table, readings: dict[str, Reading]) -> list[Record]:
                 values[column.field] = value
             elif value.message:
                 table.problems.append(Problem(value.message, number, column.heading, value.remedy))
-        if len(values) == len(columns):
+        if len(values) < len(columns):
+            continue
+        if _spread_segments(values):
             records.append((number, values))
+        else:
+            message = "Its segments differ from those in the segments' own columns."
+            table.problems.append(Problem(message, number, table.by_field["bbps"].heading))
     return records
+
+
+def _spread_segments(values: dict[str, Any]) -> bool:
+    """Makes a total and three segments of 3+2+3. False if the row gives others too."""
+    if not isinstance(written := values.get("bbps"), Segments):
+        return True
+    segments = written._asdict()
+    agree = all(values.get(name) in (None, score) for name, score in segments.items())
+    values |= {"bbps": float(sum(written)), **segments}
+    return agree
 
 
 def _checked(name: str, parse: Callable[[str], Any], mapped: dict[str, str], text: str) -> Any:
@@ -84,7 +99,7 @@ def _checked(name: str, parse: Callable[[str], Any], mapped: dict[str, str], tex
         text = mapped.get(name_key(text), text)
     if name not in REQUIRED and means_unknown(text):
         return None
-    if isinstance(value := parse(text), Unread):
+    if isinstance(value := parse(text), Unread | Segments):
         return value
     try:
         return cast("Field[Any, Any]", Procedure._meta.get_field(name)).clean(value, None)

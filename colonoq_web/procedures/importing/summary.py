@@ -7,7 +7,7 @@ from colonoq_web.accounts.names import name_key
 from colonoq_web.procedures.importing.columns import LABELS, REQUIRED
 from colonoq_web.procedures.importing.plan import Plan
 from colonoq_web.procedures.importing.records import Unread
-from colonoq_web.procedures.importing.values import OPTIONS
+from colonoq_web.procedures.importing.values import OPTIONS, Segments
 from colonoq_web.procedures.lookalikes import lookalikes
 
 _MOST_NAMES_COMPARED = 300
@@ -34,6 +34,8 @@ def shown(name: str, value: Any) -> str:
         return "Unknown"
     if isinstance(value, bool):
         return "Yes" if value else "No"
+    if isinstance(value, Segments):
+        return "+".join(map(str, value))
     if isinstance(value, float):
         return f"{value:g}"
     return OPTIONS.get(name, {}).get(value, str(value))

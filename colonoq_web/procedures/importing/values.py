@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from colonoq_web.accounts.names import name_key
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.importing.problems import quoted
 from colonoq_web.procedures.models import Indication, Sex
+from colonoq_web.procedures.preparation import SEGMENTS
 
 # Not "none": of polyps it means 0, and from a program it means unknown.
 _UNKNOWN = {"", "na", "n a", "nan", "null", "unknown", "not known", "not recorded", "pending"}
@@ -23,6 +24,11 @@ _WITH_SECONDS = re.compile(
     r"(?:(\d{1,3}) ?(?:m|mins?|') ?)?(\d{1,5}) ?(?:s|secs?|seconds|\"|'')", re.ASCII
 )
 _CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,3}):([0-5]\d(?:[.,]\d{1,6})?)(?: ?min)?", re.ASCII)
+_SEGMENTS = re.compile(
+    r"(?:(?P<before>\d)(?:/9)?[=(])?"
+    r"r?(?P<right>[0-3])[-+/,;]t?(?P<transverse>[0-3])[-+/,;]l?(?P<left>[0-3])"
+    r"\)?(?:[=(](?P<after>\d)(?:/9)?\)?)?"
+)
 _LONGEST_WITHDRAWAL_HOURS = 4
 _SHORTEST_WITHDRAWAL_MIN = 0.05
 
@@ -54,6 +60,14 @@ OPTIONS: dict[str, dict[str, str]] = {
     "sex": {value: str(label) for value, label in Sex.choices},
     "indication": {value: str(label) for value, label in Indication.choices},
 }
+
+
+class Segments(NamedTuple):
+    """A bowel preparation score that was written as its three parts."""
+
+    bbps_right: int
+    bbps_transverse: int
+    bbps_left: int
 
 
 def means_unknown(text: str) -> bool:
@@ -101,9 +115,14 @@ def parse_age(text: str) -> int:
     return int(parse_number(re.sub(r"(?i)(?<=\d) ?(y|yrs?|years?)$", "", text)) // 1)
 
 
-def parse_bbps(text: str) -> float:
-    if segments := re.fullmatch(r"([0-3]) ?\+ ?([0-3]) ?\+ ?([0-3])", text):
-        return float(sum(map(int, segments.groups())))
+def parse_bbps(text: str) -> float | Segments:
+    if found := _SEGMENTS.fullmatch(plain := name_key(text).replace(" ", "")):
+        segments = Segments(*map(int, found.group("right", "transverse", "left")))
+        if {found["before"], found["after"]} - {None, str(sum(segments))}:
+            raise ValueError(f"In {quoted(text)} the segments do not add up to the total.")
+        return segments
+    if not re.fullmatch(rf"{_NUMBER}(/9)?", plain):
+        raise ValueError(f"{quoted(text)} is not a number, or segments such as 3+2+3.")
     return parse_number(re.sub(r"(?<=\d) ?/ ?9$", "", text))
 
 
@@ -151,6 +170,7 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "serrated_lesions": parse_count,
     "age": parse_age,
     "bbps": parse_bbps,
+    **dict.fromkeys(SEGMENTS, parse_count),
     "withdrawal_min": parse_minutes,
     **{field: _word_parser(field) for field in _WORDS},
 }

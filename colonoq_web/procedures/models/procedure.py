@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Role
+from colonoq_web.procedures import preparation
 from colonoq_web.procedures.changes import stamp
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models.physician import Physician
@@ -122,6 +123,9 @@ class Procedure(models.Model):
         blank=True,
         validators=[validate_half_points, MinValueValidator(0), MaxValueValidator(9)],
     )
+    bbps_right = _count("BBPS, right colon", most=preparation.BEST_SEGMENT)
+    bbps_transverse = _count("BBPS, transverse colon", most=preparation.BEST_SEGMENT)
+    bbps_left = _count("BBPS, left colon", most=preparation.BEST_SEGMENT)
     withdrawal_min = _measure("reported withdrawal (minutes)", most=240)
     withdrawal_start_s = _measure("withdrawal start", most=24 * 3600)
     marks_confirmed = models.BooleanField(default=False)
@@ -161,7 +165,13 @@ class Procedure(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("procedure", args=[self.pk])
 
+    @property
+    def bbps_segments(self) -> list[int | None]:
+        return [getattr(self, name) for name in preparation.SEGMENTS]
+
     def clean(self) -> None:
+        if not preparation.fits(self.bbps, self.bbps_segments):
+            raise ValidationError({"bbps": "This is not the sum of its segments."})
         if self.polyps is None:
             return
         counts = {"adenomas": self.adenomas, "serrated_lesions": self.serrated_lesions}

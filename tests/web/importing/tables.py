@@ -10,12 +10,18 @@ from colonoq_web.procedures.importing.columns import LABELS
 from colonoq_web.procedures.importing.files import read_sheet
 from colonoq_web.procedures.importing.planning import plan_import
 from colonoq_web.procedures.models import Procedure
+from colonoq_web.procedures.preparation import SEGMENTS
 
+FIELDS = [name for name in LABELS if name not in SEGMENTS]
 BASIC = "reference,site,physician,performed_on"
 CLEAN = (
-    f"{','.join(LABELS)}\n"
+    f"{','.join(FIELDS)}\n"
     "0042,North,Dr Ä,2025-03-14,2,1,0,61,female,screening,true,7.5,8.5\n"
     "A-17,North,Dr B,2025-04-02,3,,,70,male,positive_test,false,6,10.25\n"
+)
+WITHOUT_ZEROS = f"{BASIC},polyps,adenomas,serrated_lesions\n" + "".join(
+    f"{number:02},North,Dr A,2025-03-14,{('2,1,', '1,,', ',,', ',,')[number % 4]}\n"
+    for number in range(12)
 )
 
 
@@ -37,7 +43,7 @@ def errors(user, content, **chosen):
 
 
 def stored(*names):
-    names = names or [f"{n}__name" if n in ("site", "physician") else n for n in LABELS]
+    names = names or [f"{n}__name" if n in ("site", "physician") else n for n in FIELDS]
     return list(Procedure.objects.order_by("reference").values_list(*names))
 
 

@@ -2,7 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from colonoq_web import cli
-from tests.web.importing.tables import BASIC, CLEAN, stored
+from tests.web.importing.tables import BASIC, CLEAN, WITHOUT_ZEROS, stored
 
 
 @pytest.fixture
@@ -40,6 +40,8 @@ def test_a_terminal_without_accents_does_not_stop_an_import(run):
         (CLEAN, ["--encoding", "morse"], "not an encoding"),
         (CLEAN, ["--date-order", "any"], "not a date order"),
         (CLEAN, ["--column", "Nr=reference"], "no column 'Nr'"),
+        (CLEAN, ["--empty-means", "age=none"], "none, unknown or FIELD=none"),
+        (WITHOUT_ZEROS, [], "--empty-means none or"),
         (CLEAN, ["--value", "sex"], "FIELD:TEXT=MEANING"),
         (f"{BASIC}\n1,North,Dr A,1/2/2025", [], "--date-order"),
         (
@@ -64,3 +66,10 @@ def test_options_settle_a_file_and_mappings_are_remembered(run):
     assert run(content, *reading, *columns, "--value=sex:2=female").exit_code == 0
     assert stored("physician__name", "performed_on__month", "sex") == [("Dr Ä", 2, "female")]
     assert "1 unchanged" in run(content, *reading).stdout
+
+
+def test_what_empty_means_is_said_for_all_counts_or_for_one_and_is_not_remembered(run):
+    assert run(WITHOUT_ZEROS, "--empty-means=adenomas=unknown", "--empty-means=None").exit_code == 0
+    found = stored("polyps", "adenomas", "serrated_lesions")
+    assert found[:3] == [(2, 1, None), (1, None, None), (0, None, None)]
+    assert run(WITHOUT_ZEROS).exit_code == 2

@@ -8,7 +8,7 @@ from django.test import Client
 from colonoq_web.procedures.importing import limits
 from colonoq_web.procedures.models import Procedure
 from tests.web import factories
-from tests.web.importing.tables import BASIC, CLEAN, stored, workbook
+from tests.web.importing.tables import BASIC, CLEAN, WITHOUT_ZEROS, stored, workbook
 
 WITH_PATIENT = [[*BASIC.split(","), "Patient"], ["1", "North", "Dr A", "2025-03-14", "SECRET"]]
 
@@ -109,3 +109,12 @@ def test_all_errors_can_be_downloaded(pages):
     url = upload(pages, BASIC + "".join(f"\n{n},North,Dr A,soon" for n in range(30))).url
     assert "These are the first 20" in pages.get(url).text
     assert len(pages.get(url, {"format": "csv"}).text.splitlines()) == 31
+
+
+def test_the_preview_asks_what_an_empty_count_means(pages):
+    url = upload(pages, WITHOUT_ZEROS).url
+    assert "Does empty mean none, or unknown?" in confirm(pages, url).text
+    assert stored() == []
+    pages.post(url, {"empty_means:polyps": "none", "empty_means:adenomas": "none"})
+    assert "Imported: 12 new" in confirm(pages, url).text
+    assert stored("polyps", "adenomas", "serrated_lesions")[1:3] == [(1, 0, None), (0, 0, None)]

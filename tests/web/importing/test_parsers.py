@@ -50,7 +50,10 @@ def test_minutes_and_seconds_in_every_spelling(minutes, seconds):
         ("polyps", "2,0", 2),
         ("polyps", "\N{FULLWIDTH DIGIT TWO}", 2),
         ("age", "44.9 years", 44),
-        ("bbps", "3+2+3", 8),
+        *(
+            ("bbps", text, (1, 2, 3))
+            for text in ("1+2+3", "1 / 2 / 3", "1-2-3", "R1, T2, L3", "1+2+3 = 6", "6/9 (1+2+3)")
+        ),
         ("bbps", "7/9", 7),
         ("cecum_reached", "Not reached", False),
         ("cecum_reached", "1.0", True),
@@ -68,6 +71,9 @@ def test_spellings(field, text, value):
         ("withdrawal_min", "0.0059"),
         ("withdrawal_min", "8:75"),
         ("withdrawal_min", "inf"),
+        ("bbps", "1+2+3=7"),
+        ("bbps", "3+3"),
+        ("bbps", "4+1+1"),
         ("polyps", "1.5"),
         ("polyps", ">10"),
         ("polyps", "none"),
