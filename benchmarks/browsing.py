@@ -13,6 +13,7 @@ from colonoq_web.analysis.mucosa.concept_sets import active_set
 from colonoq_web.audit.comparison import X_AXES, Y_AXES
 from colonoq_web.audit.gaps import gaps
 from colonoq_web.audit.models import FrozenAudit, Profile
+from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.audit_pages.figure_tables import DISPLAY_ORDER
 from colonoq_web.procedures.models import Physician, Procedure, Status
 
@@ -53,7 +54,8 @@ class Browsing:
                 "/procedures/?sort=reference": {"page": _PAGES, "reference": ("sim", "12")},
                 "/procedures/?sort=-date": {
                     "counted_in": DISPLAY_ORDER,
-                    "gap": tuple(gaps()),
+                    "unknown_in": DISPLAY_ORDER,
+                    "gap": tuple(gaps(Selection(user))),
                     "fifth": (1, 2, 3, 4, 5),
                     "physician": tuple(physicians),
                 },
@@ -72,6 +74,7 @@ class Browsing:
             },
             Right.COMPARE: {
                 "/": audit | {"x": X_AXES, "y": Y_AXES},
+                "/api/v1/comparison/": audit | {"x": DISPLAY_ORDER, "y": Y_AXES},
                 "/indicators/": audit,
                 "/funnels/": audit,
                 "/trends/": trend,

@@ -5,7 +5,6 @@ import socket
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -22,13 +21,13 @@ from colonoq_web.analysis.models import Job, JobKind, JobState, Mark, MarkKind
 from colonoq_web.analysis.procedure_clock import ProcedureClock
 from colonoq_web.analysis.scoring import changing
 from colonoq_web.procedures.models import Physician, Procedure, Sex
+from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE
 from inference.errors import RefusedInputError
 from inference.real_colon.frames import choose_frames, numbered_files, pack_frames
 from inference.real_colon.spans import lesion_spans, withdrawal_span
 from inference.real_colon.tables import ListedVideo
 
-# The data set gives neither dates nor physicians.
-PLACEHOLDER_DATE = date(2000, 1, 1)
+# The data set names no physicians.
 PLACEHOLDER_PHYSICIAN = "REAL-Colon study {} (not a physician)"
 
 OnStep = Callable[[str, float, float], None]  # what is being done, how much, and of how much

@@ -16,7 +16,7 @@ from colonoq_web.analysis.active_model import active_model
 from colonoq_web.api.access import user_of
 from colonoq_web.api.mucosa_serializers import MucosaSumsSerializer, sums_as_data
 from colonoq_web.api.paging import whole_list
-from colonoq_web.audit.attention import flags_of
+from colonoq_web.audit.attention import State, assess
 from colonoq_web.audit.figures import Row, empty_row, figures_of
 from colonoq_web.audit.filters import SelectionForm
 from colonoq_web.audit.funnels import Funnel, funnels_of
@@ -28,6 +28,7 @@ from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Verdict
 from colonoq_web.procedures.models import Physician
 
+INDICATORS = indicators_for(Profile(), model="")
 FILTERS = [
     OpenApiParameter("from", OpenApiTypes.DATE, description="The first day."),
     OpenApiParameter("to", OpenApiTypes.DATE, description="The last day."),
@@ -44,7 +45,9 @@ def selection_of(request: Request) -> Selection:
 
 
 class FigureSerializer(serializers.Serializer[Any]):
-    value = serializers.FloatField(allow_null=True, help_text="Rates are fractions.")
+    value = serializers.FloatField(
+        allow_null=True, help_text="Of the n known. Rates are fractions."
+    )
     low = serializers.FloatField(allow_null=True)
     high = serializers.FloatField(allow_null=True)
     n = serializers.IntegerField()
@@ -52,7 +55,15 @@ class FigureSerializer(serializers.Serializer[Any]):
     target = serializers.FloatField(allow_null=True)
     verdict = serializers.ChoiceField(Verdict.choices, allow_null=True)
     provisional = serializers.BooleanField()
-    pending = serializers.IntegerField(help_text="Procedures awaiting pathology, not in n.")
+    unknown = serializers.IntegerField(help_text="Eligible procedures that are not in n.")
+    known_share = serializers.FloatField(allow_null=True)
+    unknown_range = serializers.ListField(
+        child=serializers.FloatField(),
+        allow_null=True,
+        help_text="A rate with every unknown outcome as a miss, and as a hit.",
+    )
+    unrecorded = serializers.IntegerField(help_text="Procedures at sites that never record it.")
+    pending = serializers.IntegerField(help_text="Those of the unknown that await pathology.")
     pending_range = serializers.ListField(child=serializers.FloatField(), allow_null=True)
 
 
@@ -66,8 +77,7 @@ class _SiteSerializer(serializers.Serializer[Any]):
     mucosa = MucosaSumsSerializer()
 
     def get_fields(self) -> dict[str, Any]:
-        indicators = indicators_for(Profile(), model="").items()
-        figures = {key: FigureSerializer(help_text=each.meaning) for key, each in indicators}
+        figures = {key: FigureSerializer(help_text=of.meaning) for key, of in INDICATORS.items()}
         return {**super().get_fields(), **figures}
 
 
@@ -79,17 +89,23 @@ class _FunnelPointSerializer(serializers.Serializer[Any]):
     limits_95 = serializers.ListField(child=serializers.FloatField())
     limits_998 = serializers.ListField(child=serializers.FloatField())
     flagged = serializers.BooleanField()
+    unknown = serializers.IntegerField(help_text="Eligible procedures that are not in n.")
+    undecided = serializers.BooleanField(help_text="A flag hangs on the unknown outcomes.")
 
 
 class _PeersSerializer(serializers.Serializer[Any]):
     n = serializers.IntegerField()
-    lower_quartile = serializers.FloatField()
-    median = serializers.FloatField()
-    upper_quartile = serializers.FloatField()
+    lower_quartile = serializers.FloatField(help_text="Rounded to two significant digits.")
+    median = serializers.FloatField(help_text="Rounded likewise.")
+    upper_quartile = serializers.FloatField(help_text="Rounded likewise.")
 
 
 class _PhysicianSerializer(_SiteSerializer):
+    state = serializers.ChoiceField(State.choices)
     needs_attention = serializers.ListField(child=serializers.CharField(), help_text="Why, if so.")
+    not_judged = serializers.ListField(
+        child=serializers.CharField(), help_text="What could not be judged, and why."
+    )
     funnels = serializers.DictField(child=_FunnelPointSerializer(), help_text="By indicator.")
     peers = serializers.DictField(
         child=_PeersSerializer(), required=False, help_text="For a physician's own request."
@@ -160,10 +176,14 @@ class PhysicianFigures(APIView):
             funnels, extra = standing.funnels, {"peers": peers}
         results = _flat(selection, rows, MucosaSums(selection).of_physician)
         by_id = {each["id"]: each for each in results}
-        for each in results:
-            each |= {"needs_attention": [], "funnels": {}, **extra}
-        for flag in flags_of(selection, rows, funnels):
-            by_id[flag.physician_id]["needs_attention"].append(flag.sentence)
+        for found in assess(selection, rows, funnels):
+            by_id[found.physician_id] |= {
+                "state": found.state,
+                "needs_attention": [each.sentence for each in found.flags],
+                "not_judged": [each.sentence for each in found.unjudged],
+                "funnels": {},
+                **extra,
+            }
         for funnel in funnels:
             for point in funnel.points:
                 if point.id in by_id:

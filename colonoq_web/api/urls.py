@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from colonoq_web.api import fhir, figures, marks, mucosa, procedures, tus, videos
+from colonoq_web.api import comparison, fhir, figures, marks, mucosa, procedures, tus, videos
 
 _ONE = "procedures/<int:procedure_id>/"
 
@@ -21,6 +21,7 @@ urlpatterns = [
     path("uploads/<uuid:upload_id>/", tus.UploadDetail.as_view(), name="upload"),
     path("physicians/", figures.PhysicianFigures.as_view(), name="physicians"),
     path("sites/", figures.SiteFigures.as_view(), name="sites"),
+    path("comparison/", comparison.ComparisonChart.as_view(), name="comparison"),
     path("fhir/code-system/", fhir.CodeSystem.as_view(), name="fhir-code-system"),
     *mucosa.urlpatterns,
     path("schema/", SpectacularAPIView.as_view(), name="schema"),

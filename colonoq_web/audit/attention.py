@@ -1,14 +1,31 @@
-"""Who needs attention, and why. Q has no target and flags nobody."""
+"""Who needs attention, who gives no concern and who cannot be judged, each with the reasons.
+
+Q has no target and flags nobody.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from django.db import models
+from django.template.defaultfilters import pluralize
+
 from colonoq_web.audit.figures import Row
-from colonoq_web.audit.funnels import Funnel
+from colonoq_web.audit.funnels import Funnel, FunnelPoint
+from colonoq_web.audit.indicators import ADR_COHORTS
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure, Verdict
 
 _FINDINGS = {"ppc": "polyps in", "adr": "with an adenoma among"}
+_MEND_COUNTS = (
+    "Enter or import the missing counts. If nothing was found in those procedures, "
+    "download their list and import it again, choosing that an empty polyp count means none."
+)
+
+
+class State(models.TextChoices):
+    NEEDS_ATTENTION = "needs_attention", "Needs attention"
+    NO_CONCERN = "no_concern", "No concern"
+    NOT_JUDGED = "not_judged", "Not judged"
 
 
 @dataclass(frozen=True)
@@ -19,45 +36,27 @@ class Flag:
     sentence: str
 
 
-def flags_of(selection: Selection, physicians: list[Row], funnels: list[Funnel]) -> list[Flag]:
-    return [flag for row in physicians for flag in _flags(selection, row, funnels)]
+@dataclass(frozen=True)
+class Unjudged:
+    """Why a primary indicator has no verdict, and how to get one."""
+
+    indicator: str
+    sentence: str
+    unknown: int = 0  # procedures whose outcome would settle it
 
 
-def _flags(selection: Selection, row: Row, funnels: list[Funnel]) -> Iterator[Flag]:
-    assert row.id is not None
-    for key, figure in row.figures.items():
-        if figure.is_below and selection.indicators[key].primary:
-            yield Flag(row.id, row.name, key, _below_target(figure))
-    for funnel in funnels:
-        for point in funnel.points:
-            if point.id == row.id and point.flagged:
-                sentence = (
-                    f"{funnel.label} is below the 99.8% funnel limit: {point.observed:,.0f} "
-                    f"{_FINDINGS[funnel.key]} {point.n:,} procedures, against "
-                    f"{point.expected:,.0f} expected for such patients."
-                )
-                firm = point.n >= selection.profile.fewest_for_firm_verdict
-                yield Flag(row.id, row.name, funnel.key, sentence + _provisional(not firm))
+@dataclass(frozen=True)
+class Assessment:
+    physician_id: int
+    physician: str
+    state: str
+    flags: list[Flag]
+    unjudged: list[Unjudged]
 
-
-def _below_target(figure: Figure) -> str:
-    unit = " minutes" if figure.unit == "minutes" else ""
-    also = ", and below the minimum too" if figure.verdict == Verdict.BELOW_MINIMUM else ""
-    pending = ""
-    if figure.pending_range:
-        pending = (
-            f" That leaves out {figure.pending:,} awaiting pathology; "
-            f"with them it will be {figure.pending_range_text}."
-        )
-    return (
-        f"{figure.label} is {figure.text}{unit} ({figure.interval_text}, {figure.n:,} procedures), "
-        f"below the target of {figure.target_text}{also}."
-        f"{pending}{_provisional(figure.provisional)}"
-    )
-
-
-def _provisional(provisional: bool) -> str:
-    return " This is provisional until there are more procedures." if provisional else ""
+    @property
+    def state_text(self) -> str:
+        partly = self.state == State.NO_CONCERN and self.unjudged
+        return State(self.state).label + (" in what could be judged" if partly else "")
 
 
 def flagging(selection: Selection) -> list[str]:
@@ -65,7 +64,128 @@ def flagging(selection: Selection) -> list[str]:
     return ["ppc", *(key for key, each in selection.indicators.items() if each.primary)]
 
 
-def judged(selection: Selection, physicians: list[Row]) -> int:
-    """How many physicians have enough procedures to have been flagged at all."""
-    keys, fewest = flagging(selection), selection.profile.fewest_for_verdict
-    return sum(any(row.figures[key].n >= fewest for key in keys) for row in physicians)
+def assess(selection: Selection, physicians: list[Row], funnels: list[Funnel]) -> list[Assessment]:
+    points = [(funnel, {point.id: point for point in funnel.points}) for funnel in funnels]
+    return [
+        _assess(selection, row, [(funnel, of[row.id]) for funnel, of in points if row.id in of])
+        for row in physicians
+    ]
+
+
+def flags_in(assessments: list[Assessment]) -> list[Flag]:
+    return [flag for each in assessments for flag in each.flags]
+
+
+def _assess(selection: Selection, row: Row, points: list[tuple[Funnel, FunnelPoint]]) -> Assessment:
+    assert row.id is not None
+    primary = [each for key, each in row.figures.items() if selection.indicators[key].primary]
+    reasons = [(each.key, _below(selection, each)) for each in primary if each.is_below]
+    reasons += [(f.key, _below_colleagues(selection, f, p)) for f, p in points if p.flagged]
+    flags = [Flag(row.id, row.name, key, sentence) for key, sentence in reasons]
+    unjudged = [_too_much_unknown(each) for each in primary if each.is_undecided]
+    cohorts = [row.figures[key] for key in ADR_COHORTS]
+    state = State.NO_CONCERN
+    if any(each.is_undecided for each in cohorts):
+        state = State.NOT_JUDGED
+    elif not any(each.is_judged for each in cohorts):
+        state = State.NOT_JUDGED
+        unjudged[:0] = _without_adr(selection, row, cohorts)
+    if flags:
+        state = State.NEEDS_ATTENTION
+    return Assessment(row.id, row.name, state.value, flags, unjudged)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{pluralize(number)}"
+
+
+def _below(selection: Selection, figure: Figure) -> str:
+    n = figure.n if figure.unit == "minutes" else figure.eligible or figure.unrecorded
+    if figure.shown_range:
+        unknown = figure.unknown
+        why = f"with all {unknown:,} unknown outcomes counted in its favour"
+        sentence = (
+            f"{figure.label} is at most {figure.text_of(figure.shown_range[1])} "
+            f"({counted(n, 'procedure')}, {why if unknown else 'going by the polyps found'}), "
+            f"below {figure.floor_text}."
+        )
+    else:
+        unit = " minutes" if figure.unit == "minutes" else ""
+        sentence = (
+            f"{figure.label} is {figure.text}{unit} ({figure.interval_text}, "
+            f"{counted(figure.n, 'procedure')}), below {figure.floor_text}."
+        )
+        if figure.unknown_range:
+            highest = figure.text_of(figure.unknown_range[1])
+            sentence += f" With {figure.unknown:,} more that are unknown, it is at most {highest}."
+        elif figure.unknown:
+            sentence += f" The time is known for {figure.n:,} of {figure.eligible:,}."
+    if n < selection.profile.fewest_for_verdict:
+        return f"{sentence} That is few procedures, but chance cannot explain it."
+    return sentence + _provisional(figure.provisional)
+
+
+def _below_colleagues(selection: Selection, funnel: Funnel, point: FunnelPoint) -> str:
+    return (
+        f"{funnel.label} is below the 99.8% funnel limit: {point.observed:,.0f} "
+        f"{_FINDINGS[funnel.key]} {point.n:,} procedures, against "
+        f"{point.expected:,.0f} expected for such patients."
+    ) + _provisional(point.n < selection.profile.fewest_for_firm_verdict)
+
+
+def _provisional(provisional: bool) -> str:
+    return " This is provisional until there are more procedures." if provisional else ""
+
+
+def _too_much_unknown(figure: Figure) -> Unjudged:
+    assert figure.unknown and figure.unknown_range  # noqa: PT018
+    missing, mend = figure.unknown - figure.pending, []
+    if missing:
+        of_lesions = figure.key in (*ADR_COHORTS, "serrated_rate")
+        mend.append(_MEND_COUNTS if of_lesions else "Enter or import the missing values.")
+    if figure.pending:
+        mend.append(f"Enter or import the pathology that {figure.pending:,} of them await.")
+    sentence = (
+        f"{figure.label}: too much is unknown. {figure.unknown:,} of {figure.eligible:,} "
+        f"procedures {pluralize(figure.unknown, 'has,have')} no outcome, so it could be anything "
+        f"from {figure.range_text(figure.unknown_range)}, against {figure.floor_text}."
+    )
+    return Unjudged(figure.key, " ".join([sentence, *mend]), figure.unknown)
+
+
+def _without_adr(selection: Selection, row: Row, cohorts: list[Figure]) -> Iterator[Unjudged]:
+    profile = selection.profile
+    if any(each.verdict == Verdict.NOT_RECORDED for each in cohorts):
+        yield Unjudged("adr", "ADR is not recorded. Enter or import the adenoma counts.")
+        return
+    for figure in [each for each in cohorts if each.eligible] or cohorts[:1]:
+        if figure.target is None:
+            yield Unjudged(figure.key, f"{profile} sets no target for {figure.label}.")
+        else:
+            yield Unjudged(
+                figure.key,
+                f"{figure.label} rests on {figure.eligible:,} of "
+                f"{counted(row.procedures, 'procedure')}, and a verdict needs "
+                f"{profile.fewest_for_verdict} that count under {profile}.",
+            )
+
+
+def summary_of(assessments: list[Assessment]) -> str:
+    """It gives an all-clear only where everyone was judged."""
+    flagged, clear, unjudged = ([each for each in assessments if each.state == s] for s in State)
+    among = counted(len(assessments), "physician")
+    partly = sum(bool(each.unjudged) for each in clear)
+    if not (flagged or clear):
+        return "Nobody can be judged yet."
+    if not (flagged or unjudged or partly):
+        return f"Nobody needs attention, among {among}."
+    counts = (
+        (flagged, "needs attention", "need attention"),
+        (unjudged, "is not judged", "are not judged"),
+        (clear, "gives no concern", "give no concern"),
+    )
+    *others, last = (f"{len(who)} {many if who[1:] else one}" for who, one, many in counts if who)
+    sentence = f"Of {among}, {', '.join(others)}{' and ' * bool(others)}{last}."
+    if partly:
+        sentence += f" For {partly} with no concern, too much is unknown to judge everything."
+    return sentence

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.attention import Flag, flags_of, judged
+from colonoq_web.audit.attention import Assessment, Flag, assess, flags_in
 from colonoq_web.audit.figures import Row, empty_row, figures_of
 from colonoq_web.audit.funnels import Funnel, funnels_of
 from colonoq_web.audit.peers import Peers, standing_of
@@ -15,9 +15,12 @@ class Card:
     row: Row
     physicians: list[Row]  # a site's; on a physician's card, that physician alone
     funnels: list[Funnel]  # likewise
-    flags: list[Flag]
-    judged: int
+    assessments: list[Assessment]  # likewise
     peers: dict[str, Peers]
+
+    @property
+    def flags(self) -> list[Flag]:
+        return flags_in(self.assessments)
 
 
 def physician_card(selection: Selection) -> Card:
@@ -25,13 +28,13 @@ def physician_card(selection: Selection) -> Card:
     rows = figures_of(selection).physicians or [empty_row(selection, selection.physician)]
     may_compare = Right.COMPARE in selection.user.rights
     standing = standing_of(selection, selection.physician, may_compare=may_compare)
-    flags = flags_of(selection, rows, standing.funnels)
-    return Card(rows[0], rows, standing.funnels, flags, judged(selection, rows), standing.peers)
+    assessments = assess(selection, rows, standing.funnels)
+    return Card(rows[0], rows, standing.funnels, assessments, standing.peers)
 
 
 def site_card(selection: Selection) -> Card:
     assert selection.site is not None
     figures, funnels = figures_of(selection), funnels_of(selection)
     row = figures.sites[0] if figures.sites else empty_row(selection, selection.site)
-    flags = flags_of(selection, figures.physicians, funnels)
-    return Card(row, figures.physicians, funnels, flags, judged(selection, figures.physicians), {})
+    assessments = assess(selection, figures.physicians, funnels)
+    return Card(row, figures.physicians, funnels, assessments, {})

@@ -6,24 +6,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.audit.grouping import Measured, as_sums, by_physician_and_site
+from colonoq_web.audit.grouping import by_physician_and_site
+from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.audit.statistics.correlation import pearson
 from colonoq_web.audit.statistics.intervals import Estimate, Sums
+from colonoq_web.audit.tallies import Part, Tally, as_tallies
 from colonoq_web.audit.verdicts import Figure, plain_figure
 from colonoq_web.procedures.models import Physician
 
+# The first of each is the default.
 X_AXES = (
-    "q_offline",
+    "polyp_free_q_offline",
     "inspection_q_offline",
+    "q_offline",
     "mean_q",
     "scored_withdrawal_min",
-    "polyp_free_q_offline",
 )
 Y_AXES = ("ppc", "adr")
+PAPERS_X = "q_offline"
 # A mean of fewer procedures is mostly noise, and would pull any correlation towards zero.
-FEWEST_TO_CORRELATE = 10
+# Counts vary more between procedures than scores do.
+FEWEST_ACROSS, FEWEST_UP = 5, 10
+_WITHOUT_REMOVAL = ("polyp_free_q_offline", "inspection_q_offline")
 _FIFTHS = 5
 
 
@@ -34,15 +40,35 @@ class Point:
     site_id: int  # where most of its procedures were done
     x: Figure
     y: Figure
-    coverage: float  # the share of its procedures that are in the chart
+    coverage: float  # the share of its procedures that have a comparable score
+    # Q_offline with removal included, to place a point that has scores but no x yet.
+    stand_in: Figure | None
+
+    @property
+    def is_drawn(self) -> bool:
+        return bool(self.y.n)
+
+    @property
+    def is_steady(self) -> bool:
+        return self.x.n >= FEWEST_ACROSS and self.y.n >= FEWEST_UP
 
 
 @dataclass(frozen=True)
 class Comparison:
+    x: Indicator
+    y: Indicator
     physicians: list[Point]
     sites: list[Point]
     correlation: Estimate
-    within_sites: Estimate
+    within_sites: Estimate | None  # None if the correlation's physicians are at one site
+
+    @property
+    def is_the_papers(self) -> bool:
+        return self.x.key == PAPERS_X
+
+    @property
+    def includes_removal(self) -> bool:
+        return self.x.includes_removal or self.y.includes_removal
 
 
 @dataclass(frozen=True)
@@ -53,45 +79,56 @@ class Fifth:
     ppc: Figure
 
 
-def comparison_of(selection: Selection, x_key: str = "q_offline", y_key: str = "ppc") -> Comparison:
-    """An x that needs marks, or no polyps, uses those of the charted procedures that have it.
+def comparison_of(
+    selection: Selection, x_key: str = X_AXES[0], y_key: str = Y_AXES[0]
+) -> Comparison:
+    """Each axis is that indicator over all that it counts, as withdrawal time is audited.
 
-    Narrowing y to them too would leave mostly polyp-free procedures, and understate detection.
+    The paper's version instead takes both axes from the same scored procedures.
     """
-    x, y = selection.indicators[x_key], selection.indicators[y_key]
-    procedures = selection.columns
+    indicators, procedures = selection.indicators, selection.columns
+    x, y, q_offline = indicators[x_key], indicators[y_key], indicators["q_offline"]
+    outcomes = [each.of(procedures) for each in (x, y, q_offline)]
+    if x_key == PAPERS_X:
+        both = x.counts(procedures) & y.counts(procedures)
+        outcomes = [each.among(both) for each in outcomes]
     grid = by_physician_and_site(procedures)
-    # Eligible, with a comparable score and a known count: the same procedures for both axes.
-    charted = selection.indicators["q_offline"].counts(procedures) & y.counts(procedures)
-    xs = grid.sums(Measured(charted & x.counts(procedures), x.measure(procedures)))
-    ys = grid.sums(Measured(charted, y.measure(procedures)))
-    volumes = grid.sums(selection.indicators["video_share"].of(procedures))  # It leaves none out.
+    xs, ys, scores = (each.sums_on(grid) for each in outcomes)
+    volumes = xs[..., 0].sum(axis=2)  # Every procedure has some part, if only that of the excluded.
 
     def points(subjects: Iterable[Physician | Site], ids: list[int], axis: int) -> list[Point]:
-        added = (as_sums(sums.sum(axis)) for sums in (xs, ys, volumes))
-        homes = [grid.labels[own[:, 0].argmax()] for own in ys] if axis else ids
-        found = dict(zip(ids, zip(homes, *added, strict=True), strict=True))
-        made = []
+        added = (as_tallies(sums.sum(axis)) for sums in (xs, ys, scores))
+        homes = [grid.labels[own.argmax()] for own in volumes] if axis else ids
+        rows = zip(homes, volumes.sum(axis).tolist(), *added, strict=True)
+        found, made = dict(zip(ids, rows, strict=True)), []
         for subject in subjects:
-            site_id, x_sums, y_sums, volume = found[subject.pk]
-            if x_sums.n:
-                figures = plain_figure(x, x_sums), plain_figure(y, y_sums)
-                made.append(Point(subject.pk, subject.name, site_id, *figures, y_sums.n / volume.n))
+            site_id, volume, across, up, scored = found[subject.pk]
+            stand_in = None
+            if x_key in _WITHOUT_REMOVAL and scored.known.n and not across.known.n:
+                stand_in = plain_figure(q_offline, scored)
+            if across.known.n or stand_in:
+                figures, coverage = (
+                    (plain_figure(x, across), plain_figure(y, up)),
+                    scored.known.n / volume,
+                )
+                made.append(Point(subject.pk, subject.name, site_id, *figures, coverage, stand_in))
         return made
 
     physicians = points(Physician.objects.filter(pk__in=grid.physicians), grid.physicians, axis=1)
     sites = points(Site.objects.filter(pk__in=grid.labels), grid.labels, axis=0)
-    steady = [point for point in physicians if point.x.n >= FEWEST_TO_CORRELATE]
+    steady = [point for point in physicians if point.is_steady]
     rows = np.isin(grid.physicians, [point.id for point in steady])
     return Comparison(
+        x,
+        y,
         physicians,
         sites,
         pearson(*np.array([(p.x.value, p.y.value) for p in steady], float).reshape(-1, 2).T),
-        _within_sites(xs[rows], ys[rows]),
+        _within_sites(xs[rows, :, Part.KNOWN], ys[rows, :, Part.KNOWN]),
     )
 
 
-def _within_sites(xs: Numbers, ys: Numbers) -> Estimate:
+def _within_sites(xs: Numbers, ys: Numbers) -> Estimate | None:
     """The correlation once each procedure is measured from the mean of its own site."""
 
     def excess(sums: Numbers) -> Numbers:
@@ -101,7 +138,7 @@ def _within_sites(xs: Numbers, ys: Numbers) -> Estimate:
         return by_physician
 
     sites = int(ys[..., 0].any(axis=0).sum())
-    return pearson(excess(xs), excess(ys), means_removed=max(sites, 1))
+    return pearson(excess(xs), excess(ys), means_removed=sites) if sites > 1 else None
 
 
 def _by_q_offline(selection: Selection) -> Columns:
@@ -124,7 +161,7 @@ def fifths_of(selection: Selection) -> list[Fifth]:
     for number in range(1, _FIFTHS + 1):
         q, polyps = rows[_bounds(len(rows), number)].T
         sums = Sums(len(polyps), float(polyps.sum()), float(polyps @ polyps))
-        ppc = plain_figure(selection.indicators["ppc"], sums)
+        ppc = plain_figure(selection.indicators["ppc"], Tally(sums))
         fifths.append(Fifth(number, float(q[0]), float(q[-1]), ppc))
     return fifths
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.audit.grouping import Measured, by_physician_and_site
+from colonoq_web.audit.grouping import by_physician_and_site
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.statistics.intervals import Sums
+from colonoq_web.audit.tallies import Tally, as_tallies
 from colonoq_web.audit.verdicts import Figure, judged_figure
 from colonoq_web.procedures.models import Physician, Procedure
 
-_Totals = dict[str, Sums]
+_Totals = dict[str, Tally]
 
 
 @dataclass(frozen=True)
@@ -40,22 +40,15 @@ def figures_of(selection: Selection, keys: Collection[str] | None = None) -> Fig
     indicators = {key: each for key, each in selection.indicators.items() if key in wanted}
     procedures = selection.columns
     grid = by_physician_and_site(procedures)
-    by_physician: dict[int, _Totals] = defaultdict(lambda: defaultdict(Sums))
-    by_site: dict[int, _Totals] = defaultdict(lambda: defaultdict(Sums))
-    overall: _Totals = defaultdict(Sums)
-
-    def add(key: str, measured: Measured) -> None:
-        sums = grid.sums(measured)
-        for who, each in grid.by_physician(sums).items():
-            by_physician[who][key] = each
-        for where, each in grid.by_label(sums).items():
-            by_site[where][key] = each
-            overall[key] += each
-
+    by_physician: dict[int, _Totals] = {who: {} for who in grid.physicians}
+    by_site: dict[int, _Totals] = {where: {} for where in grid.labels}
+    overall: _Totals = {}
     for key, indicator in indicators.items():
-        add(key, indicator.of(procedures))
-        if indicator.pending:
-            add(f"{key}_pending", indicator.pending_at_best(procedures))
+        sums = indicator.of(procedures).sums_on(grid)
+        for groups, axis in ((by_physician, 1), (by_site, 0)):
+            for totals, tally in zip(groups.values(), as_tallies(sums.sum(axis)), strict=True):
+                totals[key] = tally
+        overall[key] = sum((totals[key] for totals in by_site.values()), Tally())
 
     def row(row_id: int | None, name: str, totals: _Totals) -> Row:
         return _row(selection, indicators, row_id, name, totals)
@@ -70,7 +63,7 @@ def figures_of(selection: Selection, keys: Collection[str] | None = None) -> Fig
 
 
 def empty_row(selection: Selection, subject: Physician | Site) -> Row:
-    return _row(selection, selection.indicators, subject.pk, subject.name, defaultdict(Sums))
+    return _row(selection, selection.indicators, subject.pk, subject.name, defaultdict(Tally))
 
 
 def _row(
@@ -81,10 +74,10 @@ def _row(
     totals: _Totals,
 ) -> Row:
     figures = {
-        key: judged_figure(selection, indicator, totals[key], totals.get(f"{key}_pending"))
+        key: judged_figure(selection, indicator, totals[key])
         for key, indicator in indicators.items()
     }
-    return Row(row_id, name, totals["video_share"].n, figures)
+    return Row(row_id, name, totals["video_share"].eligible, figures)
 
 
 def denominators_of(selection: Selection, procedure: Procedure) -> list[tuple[str, str | None]]:

@@ -7,8 +7,11 @@ from django.http import Http404, QueryDict
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.names import name_key
+from colonoq_web.accounts.roles import Role
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.selection import Selection, default_profile
+
+_UNFILTERED: dict[str, str] = {Role.ADMIN: "All sites", Role.PHYSICIAN: "Any (your own procedures)"}
 
 
 def iso_date_field(label: str, *, required: bool = False) -> forms.DateField:
@@ -29,7 +32,10 @@ class SelectionForm(forms.Form):
         super().__init__(query, initial=initial)
         self._user = user
         self.sites = list(Site.objects.visible_to(user))
-        site_choices = [("", "All sites"), *((site.name, site.name) for site in self.sites)]
+        site_choices = [
+            ("", _UNFILTERED.get(user.role, "All your sites")),
+            *((site.name, site.name) for site in self.sites),
+        ]
         self.fields["from"] = iso_date_field("From")
         self.fields["to"] = iso_date_field("To")
         self.fields["site"] = forms.CharField(

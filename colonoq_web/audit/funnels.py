@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from itertools import product, starmap
 
 import numpy as np
@@ -12,7 +11,9 @@ from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.case_mix import CaseMix, Expectation, Stratum
-from colonoq_web.audit.statistics.limits import ratio_limits
+from colonoq_web.audit.statistics.intervals import Kind
+from colonoq_web.audit.statistics.limits import ratio_limits, total_is_beyond_chance
+from colonoq_web.audit.tallies import Tally, as_tallies
 from colonoq_web.procedures.models import Physician
 
 FUNNEL_INDICATORS = ("ppc", "adr")
@@ -34,6 +35,9 @@ class FunnelPoint:
     limits_998: tuple[float, float]
     position: str
     flagged: bool
+    # Eligible procedures that are not in n. None in a frozen audit that did not count them.
+    unknown: int | None = None
+    undecided: bool = False  # whether a flag hangs on outcomes that are unknown
 
 
 @dataclass(frozen=True)
@@ -58,20 +62,23 @@ def _funnel(
     selection: Selection, indicator: Indicator, procedures: Columns, grid: Grid[Stratum]
 ) -> Funnel:
     """It has no points where there is nothing to compare: one physician, or no findings."""
-    counted = grid.sums(indicator.of(procedures))
+    outcomes = indicator.of(procedures)
+    counted = grid.sums(outcomes.known)
     if not CaseMix.can_fit(indicator.kind, counted):
         return Funnel(indicator.key, indicator.label, [], [])
-    case_mix = partial(CaseMix, indicator.kind, grid.physicians, grid.labels)
-    expected = at_best = case_mix(counted).expectations()
-    # Leaving out the procedures that await pathology lowers a physician's own rate, and so the
-    # unit's. Counting them all as findings is the kindest reading of both.
-    if (pending := indicator.pending_at_best(procedures)).counted.any():
-        at_best = case_mix(counted + grid.sums(pending)).expectations()
-    everyone = expected.values()
-    per_procedure = sum(each.precision for each in everyone) / sum(each.n for each in everyone)
+    expected = CaseMix(indicator.kind, grid.physicians, grid.labels, counted).expectations()
+    by_row = as_tallies(outcomes.sums_in(grid.rows, len(grid.physicians)))
+    tallies = dict(zip(grid.physicians, by_row, strict=True))
+    unit = sum((tallies[who] for who in expected), Tally())
+    per_procedure = sum(each.precision for each in expected.values()) / unit.known.n
     fewest = selection.profile.fewest_for_verdict
     points = [
-        _point(indicator, who, expected[who.pk], at_best[who.pk], per_procedure, fewest)
+        _point(
+            who,
+            _Findings(indicator.kind, expected[who.pk], tallies[who.pk], unit),
+            per_procedure,
+            fewest,
+        )
         for who in Physician.objects.filter(pk__in=expected)
     ]
     weights = [point.weight for point in points]
@@ -91,41 +98,80 @@ def _by_physician_and_stratum(procedures: Columns) -> Grid[Stratum]:
     return Grid(procedures, strata, (band * len(sexes) + sex) * len(indications) + why)
 
 
+@dataclass(frozen=True)
+class _Findings:
+    """One physician's, among the unit's."""
+
+    kind: Kind
+    fitted: Expectation  # of the procedures whose outcome is known
+    own: Tally
+    unit: Tally
+
+    def supposing(self, *, own_hits: bool, others_hits: bool) -> Expectation:
+        """With every unknown outcome a hit or a miss, in patients like the known ones."""
+        fitted, own, unit = self.fitted, self.own, self.unit
+        gained = own.unknown.total * own_hits
+        by_others = (unit.unknown.total - own.unknown.total) * others_hits
+        level = (unit.known.total + gained + by_others) / unit.eligible / unit.known.mean
+        before = fitted.expected / fitted.n
+        # Procedures without findings add to the variance what they take from the mean.
+        dispersion = fitted.variance / fitted.expected + max(before - before * level, 0)
+        expected = before * level * own.eligible
+        return Expectation(own.eligible, fitted.observed + gained, expected, dispersion * expected)
+
+    def side(self, found: Expectation, confidence: float) -> int:
+        """-1 below the limits, 0 within them, 1 above."""
+        low, high = ratio_limits(self.kind, found.precision, confidence)
+        ratio = found.observed / found.expected
+        return (ratio > high) - (ratio < low)
+
+
+def _position(findings: _Findings, fewest: int) -> tuple[str, bool, bool]:
+    """In words; whether it is flagged; and whether that cannot be told.
+
+    A place outside the limits must hold however the unknown outcomes fall, colleagues' too.
+    """
+    for confidence, name in ((0.998, "99.8%"), (0.95, "95%")):
+        side = findings.side(findings.fitted, confidence)
+        position = f"{'Below' if side < 0 else 'Above'} the {name} limit"
+        if side:
+            break
+    else:
+        position = "Within the limits"
+    low = side < 0 and confidence == 0.998
+    all_misses = findings.supposing(own_hits=False, others_hits=False)
+    if not low and findings.own.unknown.n and findings.side(all_misses, 0.998) < 0:
+        return f"{position}, but too much is unknown to rule out a flag", False, True
+    if not side:
+        return position, False, False
+    found = findings.supposing(own_hits=side < 0, others_hits=side > 0)
+    if findings.side(found, confidence) != side:
+        return f"{position}, but unknown outcomes could explain that", False, low
+    if low and found.n < fewest:  # The limits are smooth, and a small total is not.
+        dispersion = found.variance / found.expected
+        observed, expected = found.observed, found.expected
+        if not total_is_beyond_chance(findings.kind, found.n, observed, expected, dispersion):
+            return f"{position}, but too few procedures to judge", False, False
+    return position, low, False
+
+
 def _point(
-    indicator: Indicator,
-    physician: Physician,
-    own: Expectation,
-    at_best: Expectation,
-    per_procedure: float,
-    fewest: int,
+    physician: Physician, findings: _Findings, per_procedure: float, fewest: int
 ) -> FunnelPoint:
-    ratio = own.observed / own.expected
-    inner = ratio_limits(indicator.kind, own.precision, 0.95)
-    outer = ratio_limits(indicator.kind, own.precision, 0.998)
-    position, flagged = "Within the limits", False
-    if ratio < outer[0]:
-        position = "Below the 99.8% limit"
-        lowest_at_best = ratio_limits(indicator.kind, at_best.precision, 0.998)[0]
-        if own.n < fewest:
-            position += ", but too few procedures to judge"
-        elif at_best.observed / at_best.expected >= lowest_at_best:
-            position += ", but awaiting pathology"
-        else:
-            flagged = True
-    elif ratio < inner[0]:
-        position = "Below the 95% limit"
-    elif ratio > inner[1]:
-        position = f"Above the {'99.8' if ratio > outer[1] else '95'}% limit"
+    own = findings.fitted
+    position, flagged, undecided = _position(findings, fewest)
     return FunnelPoint(
         id=physician.pk,
         name=physician.name,
         n=own.n,
         observed=own.observed,
         expected=own.expected,
-        ratio=ratio,
+        ratio=own.observed / own.expected,
         weight=own.precision / per_procedure,
-        limits_95=inner,
-        limits_998=outer,
+        limits_95=ratio_limits(findings.kind, own.precision, 0.95),
+        limits_998=ratio_limits(findings.kind, own.precision, 0.998),
         position=position,
         flagged=flagged,
+        unknown=findings.own.unknown.n,
+        undecided=undecided,
     )

@@ -18,6 +18,7 @@ class Gap:
     in_the_form: bool = True  # mended by editing the procedure, rather than on its page
 
 
+_NO_VERDICT_UNLESS = "A rate gets a verdict only if that would hold whatever they turn out to be."
 _UNKNOWN_WITHDRAWAL = Q(score__withdrawal_source="whole_recording")
 _FIXED = {
     "failed": Gap(
@@ -48,18 +49,6 @@ _FIXED = {
         Q(score__comparable=False) & ~_UNKNOWN_WITHDRAWAL,
         in_the_form=False,
     ),
-    "polyps": Gap(
-        "Missing polyp counts",
-        "They are left out of PPC and the detection rates.",
-        "Enter the count",
-        Q(polyps=None),
-    ),
-    "pathology": Gap(
-        "Pending pathology",
-        "They are left out of ADR, which makes it look lower than it is.",
-        "Enter the adenomas",
-        Q(polyps__gt=0, adenomas=None),
-    ),
     "marks": Gap(
         "Polyps not yet marked in the video",
         "They have no inspection Q_offline.",
@@ -75,24 +64,51 @@ _FIXED = {
     ),
     "completeness": Gap(
         "Missing cecal intubation or bowel preparation",
-        "They are left out of that indicator.",
+        _NO_VERDICT_UNLESS,
         "Complete",
         Q(cecum_reached=None) | Q(bbps=None),
     ),
 }
 
 
-def gaps() -> dict[str, Gap]:
-    earlier_model = Gap(
-        "Scores by an earlier model",
-        "They are on another scale, and are left out of the figures from video.",
-        "See which",
-        Q(status=Status.SCORED) & ~Q(score__model=active_model().name),
-        in_the_form=False,
+def gaps(selection: Selection) -> dict[str, Gap]:
+    """Nothing is pending at a site that never records it."""
+    no_adenomas, no_serrated = (
+        Q(site__in=selection.indicators[key].unrecorded_at) for key in ("adr", "serrated_rate")
     )
-    return _FIXED | {"earlier_model": earlier_model}
+    return {
+        "polyps": Gap(
+            "Missing polyp counts", _NO_VERDICT_UNLESS, "Enter the count", Q(polyps=None)
+        ),
+        "pathology": Gap(
+            "Pending pathology",
+            _NO_VERDICT_UNLESS,
+            "Enter the adenomas",
+            Q(polyps__gt=0, adenomas=None) & ~no_adenomas,
+        ),
+        "adenomas": Gap(
+            "Polyps at a site that does not record adenomas",
+            "Without ADR, nobody there can be cleared.",
+            "Enter the adenomas",
+            Q(polyps__gt=0) & no_adenomas,
+        ),
+        "serrated": Gap(
+            "Pathology without a count of serrated lesions",
+            _NO_VERDICT_UNLESS,
+            "Enter the count",
+            Q(serrated_lesions=None) & ~Q(adenomas=None) & ~Q(polyps=0) & ~no_serrated,
+        ),
+        **_FIXED,
+        "earlier_model": Gap(
+            "Scores by an earlier model",
+            "They are on another scale, and are left out of the figures from video.",
+            "See which",
+            Q(status=Status.SCORED) & ~Q(score__model=active_model().name),
+            in_the_form=False,
+        ),
+    }
 
 
 def count_gaps(selection: Selection) -> dict[str, int]:
-    procedures = selection.columns
-    return {key: int(procedures.matching(gap.condition).sum()) for key, gap in gaps().items()}
+    matching = selection.columns.matching
+    return {key: int(matching(gap.condition).sum()) for key, gap in gaps(selection).items()}

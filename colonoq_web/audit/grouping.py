@@ -1,5 +1,6 @@
 """Sums of a measure over groups of procedures."""
 
+from math import prod
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,20 +21,14 @@ class Grid(Generic[_Label]):
     """Procedures by physician and by one thing more."""
 
     def __init__(self, procedures: Columns, labels: list[_Label], places: Indices) -> None:
-        self.physicians, rows = distinct(procedures["physician"])
+        self.physicians, self.rows = distinct(procedures["physician"])
         self.labels = labels
-        self._cells = rows * len(labels) + places
+        self.cells = self.rows * len(labels) + places
+        self.shape = len(self.physicians), len(labels)
 
     def sums(self, measured: Measured) -> Numbers:
         """Shaped (physicians, labels, 3): n, total and squares."""
-        shape = len(self.physicians), len(self.labels)
-        return sums_in(self._cells, shape[0] * shape[1], measured).reshape(*shape, 3)
-
-    def by_physician(self, sums: Numbers) -> dict[int, Sums]:
-        return dict(zip(self.physicians, as_sums(sums.sum(axis=1)), strict=True))
-
-    def by_label(self, sums: Numbers) -> dict[_Label, Sums]:
-        return dict(zip(self.labels, as_sums(sums.sum(axis=0)), strict=True))
+        return sums_in(self.cells, prod(self.shape), measured).reshape(*self.shape, 3)
 
 
 def by_physician_and_site(procedures: Columns) -> Grid[int]:

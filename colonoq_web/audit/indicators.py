@@ -5,26 +5,29 @@ Figures, the lists behind them and a procedure's own explanation all come from t
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from django.db.models import Case, Q, TextField, Value, When
 
 from colonoq_web.analysis.active_model import active_model
-from colonoq_web.audit.grouping import Measured
 from colonoq_web.audit.mirror.columns import Columns, Mask, Numbers
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.models.profile import TargetKind
-from colonoq_web.audit.statistics.intervals import Kind
+from colonoq_web.audit.statistics.intervals import Kind, Sums
+from colonoq_web.audit.tallies import Outcomes, Part, Tally
 from colonoq_web.procedures.models import Indication, Status
+from colonoq_web.procedures.preparation import SEGMENTS
 
 # A condition and its reason. An unknown value matches no condition, so an unknown age or indication
 # keeps a procedure in.
-Exclusion = tuple[Q, str]
+Reason = tuple[Q, str]
 Measure = Callable[[Columns], Numbers]
 Unit = Literal["%", "Q-minutes", "minutes", ""]
 
-AWAITING_PATHOLOGY = "Its pathology has not been entered yet."
+ADR_COHORTS = ("adr", "adr_positive_test")
+# A count has no ceiling. This is more than a procedure with any polyp has on average.
+_POLYPS_AT_BEST = 3
 
 
 @dataclass(frozen=True)
@@ -35,41 +38,70 @@ class Indicator:
     kind: Kind
     unit: Unit
     measure: Measure
-    exclusions: tuple[Exclusion, ...]
+    exclusions: tuple[Reason, ...] = ()
+    unknowns: tuple[Reason, ...] = ()  # why an eligible procedure has no outcome
     target_kind: str | None = None
-    primary: bool = False  # whether being below target needs attention
-    pending: Q | None = None  # in the denominator but for its pathology
+    primary: bool = False  # whether being below needs attention
+    pending: Q | None = None  # those of the unknown that await pathology
+    recorded: Q | None = None  # one such procedure shows that its site records the outcome
+    unrecorded_at: tuple[int, ...] = ()  # the sites that do not
+    bounded_by_polyps: bool = False  # whether, even there, too few polyps show it to be low
+    includes_removal: bool = False  # whether finding polyps moves it by itself
     most: float = float("inf")
 
     def counts(self, procedures: Columns) -> Mask:
-        return _meeting_none(procedures, self._every_exclusion())
+        return ~_meeting_any(procedures, self._every_reason())
 
-    def of(self, procedures: Columns) -> Measured:
-        return Measured(self.counts(procedures), self.measure(procedures))
+    def of(self, procedures: Columns) -> Outcomes:
+        unknown = _meeting_any(procedures, self.unknowns)
+        parts = np.where(unknown, np.int8(Part.MISSING), np.int8(Part.KNOWN))
+        if self.pending:
+            parts[procedures.matching(self.pending)] = Part.PENDING
+        if self.unrecorded_at:
+            parts[procedures.matching(Q(site__in=self.unrecorded_at))] = Part.UNRECORDED
+        values = self.measure(procedures)
+        if self.kind == "rate":
+            values = np.maximum(values, unknown)
+        elif self.kind == "count":
+            polyps = procedures["polyps"]
+            values = np.where(unknown, np.nan_to_num(polyps, nan=_POLYPS_AT_BEST), values)
+        else:
+            values = np.where(unknown, 0, values)
+        return Outcomes(parts * ~_meeting_any(procedures, self.exclusions), values)
+
+    def bounds(self, tally: Tally) -> tuple[Sums, Sums]:
+        """With the unknown at worst, and at best. A mean cannot be bounded, and leaves them out."""
+        if self.kind == "mean" or not tally.unknown.n:
+            return tally.known, tally.known
+        return tally.at_worst, tally.at_best
 
     def reason(self) -> Case:
         """Why a procedure is not counted, or NULL if it is."""
-        reasons = [When(when, then=Value(reason)) for when, reason in self._every_exclusion()]
+        reasons = [When(when, then=Value(reason)) for when, reason in self._every_reason()]
         return Case(*reasons, default=None, output_field=TextField())
 
-    def pending_at_best(self, procedures: Columns) -> Measured:
-        """The most that each procedure awaiting only its pathology could add."""
-        most = procedures["polyps"] if self.kind == "count" else np.ones(len(procedures))
-        if not self.pending:
-            return Measured(np.zeros(len(procedures), bool), most)
-        eligible = _meeting_none(procedures, self.exclusions)
-        return Measured(eligible & procedures.matching(self.pending), most)
+    def _every_reason(self) -> tuple[Reason, ...]:
+        reasons = [*self.exclusions]
+        if self.unrecorded_at:
+            reasons.append((Q(site__in=self.unrecorded_at), "Its site does not record this."))
+        if self.pending:
+            reasons.append((self.pending, "Its pathology has not been entered yet."))
+        return (*reasons, *self.unknowns)
 
-    def _every_exclusion(self) -> tuple[Exclusion, ...]:
-        pending = [(self.pending, AWAITING_PATHOLOGY)] if self.pending else []
-        return (*self.exclusions, *pending)
+    def in_installation(self, sites_with: Callable[[Q], set[int]]) -> "Indicator":
+        """Knowing which sites never record its outcome. Polyp-free procedures would make it 0%."""
+        if not self.recorded:
+            return self
+        unknown = Q(*(condition for condition, _ in self.unknowns), _connector=Q.OR)
+        sites = sites_with(unknown if self.bounded_by_polyps else Q()) - sites_with(self.recorded)
+        return replace(self, unrecorded_at=tuple(sorted(sites)))
 
 
-def _meeting_none(procedures: Columns, exclusions: tuple[Exclusion, ...]) -> Mask:
-    kept = np.ones(len(procedures), bool)
-    for condition, _ in exclusions:
-        kept &= ~procedures.matching(condition)
-    return kept
+def _meeting_any(procedures: Columns, reasons: tuple[Reason, ...]) -> Mask:
+    met = np.zeros(len(procedures), bool)
+    for condition, _ in reasons:
+        met |= procedures.matching(condition)
+    return met
 
 
 def _column(name: str) -> Measure:
@@ -84,7 +116,7 @@ def _one_if(condition: Q) -> Measure:
     return lambda procedures: procedures.matching(condition).astype(float)
 
 
-def _indications(excluded: list[str]) -> tuple[Exclusion, ...]:
+def _indications(excluded: list[str]) -> tuple[Reason, ...]:
     if not excluded:
         return ()
     *others, last = [str(Indication(each).label).lower() for each in excluded]
@@ -93,19 +125,20 @@ def _indications(excluded: list[str]) -> tuple[Exclusion, ...]:
 
 
 _ROUTINE = _indications([Indication.GENETIC, Indication.THERAPEUTIC, Indication.EMERGENCY])
-_COUNT_KNOWN = (Q(polyps=None), "Its polyp count is not known.")
-_POLYP_FREE = (_COUNT_KNOWN, (Q(polyps__gt=0), "Polyps were found, and removing them takes time."))
-_COMPLETE = (Q(cecum_reached=False), "The cecum was not reached.")
+_NO_COUNT = (Q(polyps=None), "Its polyp count is not known.")
+_WITH_POLYPS = (Q(polyps__gt=0), "Polyps were found, and removing them takes time.")
+_INCOMPLETE = (Q(cecum_reached=False), "The cecum was not reached.")
+_A_POOR_SEGMENT = Q(*((f"{name}__lt", 2) for name in SEGMENTS), _connector=Q.OR)
 
 
 def indicators_for(profile: Profile, model: str | None = None) -> dict[str, Indicator]:
     """They count the scores of one model: by default the active one, which takes a query."""
-    comparable = _comparable(active_model().name if model is None else model)
-    every = [*_from_video(comparable), *_detection(profile), *_completeness(comparable)]
+    unscored = _not_comparable(active_model().name if model is None else model)
+    every = [*_from_video(unscored), *_detection(profile), *_completeness(unscored)]
     return {indicator.key: indicator for indicator in every}
 
 
-def _comparable(model: str) -> tuple[Exclusion, ...]:
+def _not_comparable(model: str) -> tuple[Reason, ...]:
     return (
         (Q(score=None), "It has no scored video."),
         (~Q(score__model=model), "It was scored by another model."),
@@ -114,16 +147,17 @@ def _comparable(model: str) -> tuple[Exclusion, ...]:
     )
 
 
-def _from_video(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
-    scored = (*_ROUTINE, *comparable)
+def _from_video(unscored: tuple[Reason, ...]) -> list[Indicator]:
     q_offline = Indicator(
         "q_offline",
         "Q_offline",
-        "Minutes of withdrawal, each weighted by how good the view was.",
+        "Minutes of withdrawal, polyp removal included, each weighted by how good the view was.",
         "mean",
         "Q-minutes",
         _column("score__q_offline"),
-        scored,
+        _ROUTINE,
+        unscored,
+        includes_removal=True,
     )
     unmarked = (Q(score__inspection_q_offline=None), "Its polyps have not all been marked.")
     return [
@@ -134,14 +168,18 @@ def _from_video(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             label="Inspection Q_offline",
             meaning="Q_offline without the time spent on polyps and treatment.",
             measure=_column("score__inspection_q_offline"),
-            exclusions=(*scored, unmarked),
+            unknowns=(*unscored, unmarked),
+            includes_removal=False,
         ),
         replace(
             q_offline,
             key="polyp_free_q_offline",
             label="Polyp-free Q_offline",
-            meaning="Q_offline in procedures with no polyp, where removal cannot have added to it.",
-            exclusions=(*scored, *_POLYP_FREE),
+            meaning="Minutes of withdrawal, each weighted by how good the view was, in procedures "
+            "with no polyp to remove.",
+            exclusions=(*_ROUTINE, _WITH_POLYPS),
+            unknowns=(*unscored, _NO_COUNT),
+            includes_removal=False,
         ),
         replace(
             q_offline,
@@ -163,73 +201,98 @@ def _from_video(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
     ]
 
 
+def _no_lesion_count(column: str) -> tuple[Reason, ...]:
+    """A procedure with no polyps has no lesion of any kind."""
+    return (
+        (Q(polyps=None, **{column: None}), _NO_COUNT[1]),
+        (Q(polyps__gt=0, **{column: None}), "This kind of lesion was not counted."),
+    )
+
+
 def _detection(profile: Profile) -> list[Indicator]:
-    eligible = _indications(profile.excluded_indications)
-    if profile.youngest_age:
-        too_young = f"The patient is under {profile.youngest_age}."
-        eligible += ((Q(age__lt=profile.youngest_age), too_young),)
-
-    def from_pathology(column: str) -> dict[str, Any]:
-        """A procedure with no polyps has no lesion of any kind."""
-        exclusions = (*eligible, (Q(polyps=None, **{column: None}), _COUNT_KNOWN[1]))
-        return {"exclusions": exclusions, "pending": Q(polyps__gt=0, **{column: None})}
-
+    too_young: tuple[Reason, ...] = ()
+    if age := profile.youngest_age:
+        too_young = ((Q(age__lt=age), f"The patient is under {age}."),)
+    no_positive_test = (
+        ~Q(indication=Indication.POSITIVE_TEST),
+        "It is not known to follow a positive stool test.",
+    )
+    ppc = Indicator(
+        "ppc",
+        "PPC",
+        "Polyps per colonoscopy: polyps found, over routine procedures with a known count.",
+        "count",
+        "",
+        _column("polyps"),
+        _ROUTINE,
+        (_NO_COUNT,),
+        recorded=~Q(polyps=None),
+    )
+    adr = Indicator(
+        "adr",
+        "ADR",
+        "Adenoma detection rate: share of procedures with at least one adenoma.",
+        "rate",
+        "%",
+        _one_if(Q(adenomas__gt=0)),
+        (*_indications(profile.excluded_indications), *too_young),
+        _no_lesion_count("adenomas"),
+        TargetKind.ADR,
+        primary=True,
+        pending=Q(polyps__gt=0, adenomas=None),
+        recorded=~Q(adenomas=None),
+        bounded_by_polyps=True,
+    )
     return [
-        Indicator(
-            "ppc",
-            "PPC",
-            "Polyps per colonoscopy: polyps found, over procedures with a known count.",
-            "count",
-            "",
-            _column("polyps"),
-            (*_ROUTINE, _COUNT_KNOWN),
+        ppc,
+        replace(
+            ppc,
+            key="pdr",
+            label="Polyp detection rate",
+            meaning="Share of procedures with at least one polyp.",
+            kind="rate",
+            unit="%",
+            measure=_one_if(Q(polyps__gt=0)),
         ),
-        Indicator(
-            "pdr",
-            "Polyp detection rate",
-            "Share of procedures with at least one polyp.",
-            "rate",
-            "%",
-            _one_if(Q(polyps__gt=0)),
-            (*_ROUTINE, _COUNT_KNOWN),
+        adr,
+        replace(
+            adr,
+            key="adr_positive_test",
+            label="ADR after a positive stool test",
+            meaning="ADR in patients who came with a positive stool test, and have more adenomas.",
+            exclusions=(no_positive_test, *too_young),
+            target_kind=TargetKind.ADR_POSITIVE_TEST,
         ),
-        Indicator(
-            "adr",
-            "ADR",
-            "Adenoma detection rate: share of procedures with at least one adenoma.",
-            "rate",
-            "%",
-            _one_if(Q(adenomas__gt=0)),
-            target_kind=TargetKind.ADR,
-            primary=True,
-            **from_pathology("adenomas"),
-        ),
-        Indicator(
-            "serrated_rate",
-            "Serrated lesion rate",
-            "Share of procedures with at least one serrated lesion.",
-            "rate",
-            "%",
-            _one_if(Q(serrated_lesions__gt=0)),
+        replace(
+            adr,
+            key="serrated_rate",
+            label="Serrated lesion rate",
+            meaning="Share of procedures with at least one serrated lesion.",
+            measure=_one_if(Q(serrated_lesions__gt=0)),
+            unknowns=_no_lesion_count("serrated_lesions"),
             target_kind=TargetKind.SERRATED,
-            **from_pathology("serrated_lesions"),
+            pending=Q(polyps__gt=0, adenomas=None, serrated_lesions=None),
+            recorded=~Q(serrated_lesions=None),
+            bounded_by_polyps=False,
         ),
-        Indicator(
-            "apc",
-            "Adenomas per colonoscopy",
-            "Adenomas found, over the procedures that count for ADR.",
-            "count",
-            "",
-            lambda procedures: np.nan_to_num(procedures["adenomas"]),
+        replace(
+            adr,
+            key="apc",
+            label="Adenomas per colonoscopy",
+            meaning="Adenomas found, over the procedures that count for ADR.",
+            kind="count",
+            unit="",
+            measure=lambda procedures: np.nan_to_num(procedures["adenomas"]),
             target_kind=TargetKind.APC,
-            **from_pathology("adenomas"),
+            primary=False,
         ),
     ]
 
 
-def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
+def _completeness(unscored: tuple[Reason, ...]) -> list[Indicator]:
     untimed = (Q(withdrawal_min=None) | Q(withdrawal_min=0), "No time was reported.")
     from_report = (Q(score__withdrawal_source="reported"), "Its time is from the report.")
+    unrated = Q(bbps=None) & ~_A_POOR_SEGMENT
     return [
         Indicator(
             "cecal_intubation",
@@ -238,20 +301,23 @@ def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             "rate",
             "%",
             _one_if(Q(cecum_reached=True)),
-            ((Q(cecum_reached=None), "It is not known whether the cecum was reached."),),
-            TargetKind.CECUM,
+            unknowns=((Q(cecum_reached=None), "It is not known whether the cecum was reached."),),
+            target_kind=TargetKind.CECUM,
             primary=True,
+            recorded=~Q(cecum_reached=None),
         ),
         Indicator(
             "adequate_preparation",
             "Adequate preparation",
-            "Share of procedures with a Boston bowel preparation score of 6 or more.",
+            "Share of procedures with a Boston bowel preparation score of 6 or more, and no "
+            "segment under 2.",
             "rate",
             "%",
-            _one_if(Q(bbps__gte=6)),
-            ((Q(bbps=None), "Its bowel preparation score is not known."),),
-            TargetKind.PREPARATION,
+            _one_if(Q(bbps__gte=6) & ~_A_POOR_SEGMENT),
+            unknowns=((unrated, "Its bowel preparation score is not known."),),
+            target_kind=TargetKind.PREPARATION,
             primary=True,
+            recorded=~unrated,
         ),
         Indicator(
             "video_withdrawal_min",
@@ -260,9 +326,11 @@ def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             "mean",
             "minutes",
             _scored_minutes,
-            (*_POLYP_FREE, _COMPLETE, *comparable, from_report),
+            (_WITH_POLYPS, _INCOMPLETE),
+            (_NO_COUNT, *unscored, from_report),
             TargetKind.WITHDRAWAL,
             primary=True,
+            recorded=~Q(status=Status.NO_VIDEO),
         ),
         Indicator(
             "reported_withdrawal_min",
@@ -271,9 +339,11 @@ def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             "mean",
             "minutes",
             _column("withdrawal_min"),
-            (*_POLYP_FREE, _COMPLETE, untimed),
+            (_WITH_POLYPS, _INCOMPLETE),
+            (_NO_COUNT, untimed),
             TargetKind.WITHDRAWAL,
             primary=True,
+            recorded=Q(withdrawal_min__gt=0),
         ),
         Indicator(
             "video_share",
@@ -282,6 +352,5 @@ def _completeness(comparable: tuple[Exclusion, ...]) -> list[Indicator]:
             "rate",
             "%",
             _one_if(~Q(status=Status.NO_VIDEO)),
-            (),
         ),
     ]

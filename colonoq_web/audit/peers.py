@@ -11,9 +11,10 @@ from django.db.models import Q
 
 from colonoq_web.accounts.models import Site
 from colonoq_web.audit.funnels import FUNNEL_INDICATORS, Funnel, funnels_among
-from colonoq_web.audit.grouping import as_sums, distinct, sums_in
+from colonoq_web.audit.grouping import distinct
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.audit.selection import Selection
+from colonoq_web.audit.tallies import as_tallies
 from colonoq_web.procedures.models import Physician
 
 FEWEST_PEERS = 5
@@ -36,8 +37,9 @@ class Standing:
 
 def _at_the_users_sites(selection: Selection) -> Columns:
     at_their_sites = Q(site__in=Site.objects.visible_to(selection.user))
-    filters = replace(selection, physician=None).filters
-    return selection.mirror().procedures.where(at_their_sites & filters)
+    everyone = replace(selection, physician=None)
+    found = selection.mirror().procedures.where(at_their_sites & everyone.filters)
+    return everyone.pooled(found).remembering()
 
 
 def _in_whole_months(selection: Selection) -> Selection:
@@ -51,12 +53,17 @@ def _in_whole_months(selection: Selection) -> Selection:
 
 
 def peers_of(selection: Selection, physician: Physician) -> dict[str, Peers]:
-    others = _at_the_users_sites(_in_whole_months(selection)).where(~Q(physician=physician))
-    colleagues, places = distinct(others["physician"])
+    procedures = _at_the_users_sites(_in_whole_months(selection))
+    everyone, places = distinct(procedures["physician"])
     peers = {}
     for key, indicator in selection.indicators.items():
-        found = as_sums(sums_in(places, len(colleagues), indicator.of(others)))
-        means = [sums.mean for sums in found if sums.n >= FEWEST_PROCEDURES]
+        tallies = as_tallies(indicator.of(procedures).sums_in(places, len(everyone)))
+        means = [
+            tally.known.mean
+            for who, tally in zip(everyone, tallies, strict=True)
+            if who != physician.pk and tally.known.n >= FEWEST_PROCEDURES
+            if indicator.kind == "mean" or tally.mostly_known
+        ]
         if len(means) >= FEWEST_PEERS:
             # Rounded: among five peers a quartile is one of them, and a fraction gives their n.
             quartiles = np.percentile(means, [25, 50, 75])

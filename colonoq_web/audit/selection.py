@@ -13,7 +13,7 @@ from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.audit.mirror.current import Mirror, current_mirror
 from colonoq_web.audit.models import Profile
 from colonoq_web.procedures.models import Physician, Procedure
-from colonoq_web.procedures.models.procedure import visibility
+from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE, visibility
 
 
 def default_profile() -> Profile:
@@ -36,7 +36,9 @@ class Selection:
 
     @cached_property
     def indicators(self) -> dict[str, Indicator]:
-        return indicators_for(self.profile)
+        sites_with = self.mirror().sites_with
+        defined = indicators_for(self.profile).items()
+        return {key: each.in_installation(sites_with) for key, each in defined}
 
     @cached_property
     def targets(self) -> dict[str, tuple[float | None, float]]:
@@ -46,9 +48,22 @@ class Selection:
         return Procedure.objects.visible_to(self.user).filter(self.filters)
 
     @cached_property
-    def columns(self) -> Columns:
+    def listed(self) -> Columns:
         """The same procedures, in the order of their ids."""
         return self.mirror().procedures.where(visibility(self.user) & self.filters)
+
+    @cached_property
+    def columns(self) -> Columns:
+        """Those of them that figures are made from."""
+        return self.pooled(self.listed).remembering()
+
+    def pooled(self, procedures: Columns) -> Columns:
+        """Beside a unit's own procedures, REAL-Colon's count only where they are asked for."""
+        undated, sites_with = Q(performed_on=PLACEHOLDER_DATE), self.mirror().sites_with
+        own = sites_with(~undated)
+        if self.site or self.physician or not own or sites_with(undated) <= own:
+            return procedures
+        return procedures.where(Q(site__in=own))
 
     @property
     def filters(self) -> Q:

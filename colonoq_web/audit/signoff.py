@@ -6,18 +6,27 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.forms.models import model_to_dict
+from django.template.defaultfilters import pluralize
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.active_model import active_model
-from colonoq_web.audit.attention import Flag, flags_of, judged
+from colonoq_web.audit.attention import (
+    Assessment,
+    Flag,
+    Unjudged,
+    assess,
+    counted,
+    flags_in,
+    summary_of,
+)
 from colonoq_web.audit.figures import Figures, Row, figures_of
 from colonoq_web.audit.funnels import Funnel, FunnelPoint, funnels_of
 from colonoq_web.audit.models import FollowUp, FrozenAudit
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -27,8 +36,9 @@ class FrozenContent:
     site_names: list[str]
     figures: Figures
     funnels: list[Funnel]
-    flags: list[Flag]
-    judged: int
+    flags: list[Flag]  # A follow-up names its flag by the place in this list.
+    assessments: list[Assessment]  # none in version 1
+    summary: str
 
 
 def freeze(selection: Selection, *, title: str) -> FrozenAudit:
@@ -58,6 +68,7 @@ def freeze(selection: Selection, *, title: str) -> FrozenAudit:
 
 def _content(selection: Selection) -> FrozenContent:
     figures, funnels = figures_of(selection), funnels_of(selection)
+    assessments = assess(selection, figures.physicians, funnels)
     profile = model_to_dict(selection.profile, exclude=["id"])
     profile["targets"] = list(selection.profile.targets.values("kind", "minimum", "target"))
     return FrozenContent(
@@ -66,15 +77,18 @@ def _content(selection: Selection) -> FrozenContent:
         site_names=[row.name for row in figures.sites],
         figures=figures,
         funnels=funnels,
-        flags=flags_of(selection, figures.physicians, funnels),
-        judged=judged(selection, figures.physicians),
+        flags=flags_in(assessments),
+        assessments=assessments,
+        summary=summary_of(assessments),
     )
 
 
 def content_of(audit: FrozenAudit) -> FrozenContent:
     stored = audit.content
-    if stored["format_version"] != _FORMAT_VERSION:
+    if stored["format_version"] > _FORMAT_VERSION:
         raise ValueError("This audit was frozen by a newer ColonoQ.")
+    if stored["format_version"] == 1:
+        stored = {**stored, "assessments": [], "summary": _summary_in_version_1(stored)}
 
     def row(fields: dict[str, Any]) -> Row:
         figures = {key: Figure(**figure) for key, figure in fields["figures"].items()}
@@ -82,6 +96,11 @@ def content_of(audit: FrozenAudit) -> FrozenContent:
 
     def funnel(fields: dict[str, Any]) -> Funnel:
         return Funnel(**{**fields, "points": [FunnelPoint(**each) for each in fields["points"]]})
+
+    def assessment(fields: dict[str, Any]) -> Assessment:
+        flags = [Flag(**each) for each in fields["flags"]]
+        unjudged = [Unjudged(**each) for each in fields["unjudged"]]
+        return Assessment(**{**fields, "flags": flags, "unjudged": unjudged})
 
     rows = stored["figures"]
     return FrozenContent(
@@ -93,8 +112,24 @@ def content_of(audit: FrozenAudit) -> FrozenContent:
         ),
         funnels=[*map(funnel, stored["funnels"])],
         flags=[Flag(**flag) for flag in stored["flags"]],
-        judged=stored["judged"],
+        assessments=[*map(assessment, stored["assessments"])],
+        summary=stored["summary"],
     )
+
+
+def _summary_in_version_1(stored: dict[str, Any]) -> str:
+    """That version stored the numbers, and its page made this sentence of them."""
+    if not (judged := stored["judged"]):
+        fewest = stored["profile"]["fewest_for_verdict"]
+        return f"Nobody can be judged yet: a verdict needs {fewest} procedures by one physician."
+    among = counted(judged, "physician")
+    if flagged := len({flag["physician_id"] for flag in stored["flags"]}):
+        sentence = f"{flagged} of {among} {pluralize(flagged, 'needs,need')} attention."
+    else:
+        sentence = f"Nobody needs attention, among {among}."
+    if others := len(stored["figures"]["physicians"]) - judged:
+        sentence += f" {others} more {pluralize(others, 'has,have')} too few procedures to judge."
+    return sentence
 
 
 def record_follow_up(*, user: User, audit: FrozenAudit, flag: int, note: str) -> None:

@@ -6,11 +6,13 @@ from datetime import date
 
 import numpy as np
 
-from colonoq_web.audit.grouping import as_sums, distinct, sums_in
+from colonoq_web.audit.grouping import distinct
+from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.mirror.columns import Columns, Indices
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Sums
 from colonoq_web.audit.statistics.limits import control_limits
+from colonoq_web.audit.tallies import Tally, as_tallies
 from colonoq_web.audit.verdicts import Figure, judged_figure
 
 
@@ -20,7 +22,7 @@ class Month:
     last_day: date
     figure: Figure
     limits: tuple[float, float] | None
-    signal: str  # empty unless the month is outside its limits
+    signal: str  # empty unless the month is outside its limits, whatever is unknown
 
 
 @dataclass(frozen=True)
@@ -32,28 +34,25 @@ class Trend:
 def trend_of(selection: Selection, key: str) -> Trend:
     indicator, procedures = selection.indicators[key], selection.columns
     first_days, places = _months(procedures)
-    found, waiting = (
-        as_sums(sums_in(places, len(first_days), measured))
-        for measured in (indicator.of(procedures), indicator.pending_at_best(procedures))
-    )
-    whole = sum(found, Sums())
-    months, all_pending = [], Sums()
-    for first, counted, pending in zip(first_days, found, waiting, strict=True):
-        all_pending += pending
-        if not counted.n:
+    tallies = as_tallies(indicator.of(procedures).sums_in(places, len(first_days)))
+    whole, months = sum(tallies, Tally()), []
+    for first, tally in zip(first_days, tallies, strict=True):
+        figure = judged_figure(selection, indicator, tally)
+        if not (figure.n or (figure.unknown and figure.shown_range)):
             continue
-        limits = control_limits(indicator.kind, whole, counted.n, indicator.most)
+        worst, best = indicator.bounds(tally)
+        limits = _limits(indicator, whole, worst.n)
         last = first.replace(day=calendar.monthrange(first.year, first.month)[1])
         months.append(
             Month(
                 max(first, selection.first_day or first),
                 min(last, selection.last_day or last),
-                judged_figure(selection, indicator, counted, pending),
+                figure,
                 limits,
-                _signal(counted, pending, limits),
+                _signal(worst, best, limits),
             )
         )
-    return Trend(judged_figure(selection, indicator, whole, all_pending), months)
+    return Trend(judged_figure(selection, indicator, whole), months)
 
 
 def _months(procedures: Columns) -> tuple[list[date], Indices]:
@@ -64,10 +63,20 @@ def _months(procedures: Columns) -> tuple[list[date], Indices]:
     return [*map(date.fromordinal, months)], month[day]
 
 
-def _signal(counted: Sums, pending: Sums, limits: tuple[float, float] | None) -> str:
-    if limits is None or limits[0] <= counted.mean <= limits[1]:
+def _limits(indicator: Indicator, whole: Tally, n: int) -> tuple[float, float] | None:
+    """Or a month with complete records would look odd beside months with gaps."""
+    worst, best = indicator.bounds(whole)
+    lower = control_limits(indicator.kind, worst, n, indicator.most)
+    if best == worst:
+        return lower
+    upper = control_limits(indicator.kind, best, n, indicator.most)
+    # There are none around a level that never varies, and so that level is the limit.
+    return lower[0] if lower else worst.mean, upper[1] if upper else best.mean
+
+
+def _signal(worst: Sums, best: Sums, limits: tuple[float, float] | None) -> str:
+    if limits is None:
         return ""
-    if counted.mean > limits[1]:
-        return "Unusually high"
-    at_best = (counted + pending).mean
-    return "Low, but awaiting pathology" if at_best >= limits[0] else "Unusually low"
+    if best.mean < limits[0]:
+        return "Unusually low"
+    return "Unusually high" if worst.mean > limits[1] else ""

@@ -8,19 +8,27 @@ from django.db import models
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Estimate, Sums, estimate
+from colonoq_web.audit.statistics.limits import below_beyond_chance
+from colonoq_web.audit.tallies import MOST_UNKNOWN_SHARE, Tally
 
 
 class Verdict(models.TextChoices):
     MEETS = "meets_target", "Meets target"
     UNCERTAIN = "consistent_with_target", "Consistent with target"
+    MEETS_MINIMUM = "meets_minimum", "Meets the minimum"
+    AROUND_MINIMUM = "consistent_with_minimum", "Consistent with the minimum"
     BELOW_TARGET = "below_target", "Below target"
     BELOW_MINIMUM = "below_minimum", "Below minimum"
+    TOO_MUCH_UNKNOWN = "too_much_unknown", "Too much is unknown"
     AWAITING_PATHOLOGY = "awaiting_pathology", "Awaiting pathology"
     TOO_FEW = "too_few", "Too few to judge"
+    NOT_RECORDED = "not_recorded", "Not recorded"
 
 
 _LABELS = dict(Verdict.choices)
 _BELOW = (Verdict.BELOW_TARGET, Verdict.BELOW_MINIMUM)
+_UNDECIDED = (Verdict.TOO_MUCH_UNKNOWN, Verdict.AWAITING_PATHOLOGY)
+_WITHHELD = (None, Verdict.TOO_FEW, Verdict.NOT_RECORDED, *_UNDECIDED)
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Figure:
     key: str
     label: str
     unit: str
-    value: float | None
+    value: float | None  # this and its interval are of the n procedures whose outcome is known
     low: float | None
     high: float | None
     n: int
@@ -38,13 +46,45 @@ class Figure:
     target: float | None = None
     verdict: str | None = None  # None where the guideline sets no target
     provisional: bool = False
-    pending: int = 0  # procedures awaiting pathology, which are not in n
-    # A rate with those counted as having no lesion, and as all having one.
+    # Eligible, but not in n. None in a frozen audit that did not count them.
+    unknown: int | None = None
+    pending: int = 0  # those of the unknown that await pathology
+    # A rate with those counted as all misses, and as all hits.
+    unknown_range: tuple[float, float] | None = None
     pending_range: tuple[float, float] | None = None
+    unrecorded: int = 0  # eligible, but at a site that never records it
 
     @property
     def is_below(self) -> bool:
         return self.verdict in _BELOW
+
+    @property
+    def is_judged(self) -> bool:
+        return self.verdict not in _WITHHELD
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether what is unknown could put it on either side of the line."""
+        return self.verdict in _UNDECIDED
+
+    @property
+    def eligible(self) -> int:
+        return self.n + (self.unknown or 0)
+
+    @property
+    def known_share(self) -> float | None:
+        return self.n / self.eligible if self.eligible else None
+
+    @property
+    def shown_range(self) -> tuple[float, float] | None:
+        """What stands in place of a rate that rests on too little of its procedures."""
+        unsettled = self.is_undecided or (self.known_share or 0) < 1 - MOST_UNKNOWN_SHARE
+        return self.unknown_range if unsettled else None
+
+    @property
+    def point(self) -> float | None:
+        """The value, if a chart may draw it as one."""
+        return None if self.shown_range else self.value
 
     @property
     def verdict_text(self) -> str:
@@ -52,73 +92,142 @@ class Figure:
             return ""
         return f"{_LABELS[self.verdict]}{' (provisional)' if self.provisional else ''}"
 
+    @property
+    def shows_verdict(self) -> bool:
+        """Not that there are too few of something that was never done."""
+        return bool(self.n or self.verdict != Verdict.TOO_FEW)
+
     def text_of(self, number: float | None) -> str:
         if number is None:
             return "\N{EN DASH}"
         return f"{number:.1%}" if self.unit == "%" else f"{number:.2f}"
 
+    def range_text(self, ends: tuple[float, float]) -> str:
+        return " to ".join(map(self.text_of, ends))
+
     @property
     def text(self) -> str:
-        return self.text_of(self.value)
+        return self.range_text(ends) if (ends := self.shown_range) else self.text_of(self.value)
 
     @property
     def interval_text(self) -> str:
-        if self.low is None:
+        if self.low is None or self.high is None:
             return "no interval"
-        return f"{self.text_of(self.low)} to {self.text_of(self.high)}"
+        return self.range_text((self.low, self.high))
 
     @property
-    def pending_range_text(self) -> str:
-        return " to ".join(map(self.text_of, self.pending_range or ()))
+    def spread_text(self) -> str:
+        """What goes beside `text`."""
+        if not self.n:
+            return ""
+        return f"{self.text_of(self.value)} where known" if self.shown_range else self.interval_text
+
+    @property
+    def n_text(self) -> str:
+        if not self.unknown:
+            return f"{self.n:,}"
+        return f"{self.n:,} of {self.eligible:,} ({100 * self.n // self.eligible}% known)"
+
+    @property
+    def remarks(self) -> list[str]:
+        """On the procedures that are not in n."""
+        said = [f"{self.pending:,} awaiting pathology"] if self.pending else []
+        if self.unknown_range and not self.shown_range:
+            said.append(f"with the rest: {self.range_text(self.unknown_range)}")
+        elif self.pending_range and not self.unknown_range:
+            said.append(f"with them: {self.range_text(self.pending_range)}")
+        if self.unrecorded and self.verdict != Verdict.NOT_RECORDED:
+            said.append(f"{self.unrecorded:,} where it is not recorded")
+        return said
+
+    def number_text(self, number: float) -> str:
+        """A guideline's number, or a rounded one, with no digit that it does not have."""
+        return f"{100 * number:g}%" if self.unit == "%" else f"{number:g}"
+
+    def level_text(self, level: float) -> str:
+        return f"{self.number_text(level)} {self.unit.strip('%')}".strip()
 
     @property
     def target_text(self) -> str:
-        def plain(number: float) -> str:
-            return f"{100 * number:.4g}%" if self.unit == "%" else f"{number:g} {self.unit}".strip()
-
         if self.target is None:
             return ""
-        minimum = "" if self.minimum is None else f" (minimum {plain(self.minimum)})"
-        return plain(self.target) + minimum
+        minimum = "" if self.minimum is None else f" (minimum {self.level_text(self.minimum)})"
+        return self.level_text(self.target) + minimum
+
+    @property
+    def floor_text(self) -> str:
+        """The line that flags."""
+        if self.minimum is not None:
+            return f"the minimum of {self.level_text(self.minimum)}"
+        return f"the target of {self.target_text}"
 
 
-def plain_figure(indicator: Indicator, sums: Sums) -> Figure:
-    """Without a verdict, for a subset of procedures that no guideline speaks of."""
-    found = estimate(indicator.kind, sums, indicator.most)
-    return Figure(indicator.key, indicator.label, indicator.unit, **vars(found))
+def plain_figure(indicator: Indicator, tally: Tally) -> Figure:
+    """Without a guideline's verdict, for a subset of procedures that no guideline speaks of."""
+    return Figure(**_measured(indicator, tally))
 
 
-def judged_figure(
-    selection: Selection, indicator: Indicator, sums: Sums, waiting: Sums | None
-) -> Figure:
-    """`waiting` is the best that the procedures awaiting pathology could add."""
-    found, pending = estimate(indicator.kind, sums, indicator.most), waiting.n if waiting else 0
-    fields: dict[str, Any] = vars(found) | {"pending": pending}
-    if pending and indicator.kind == "rate":
-        everyone = sums.n + pending
-        fields["pending_range"] = (sums.total / everyone, (sums.total + pending) / everyone)
-    if indicator.target_kind in selection.targets:
-        minimum, target = selection.targets[indicator.target_kind]
-        profile = selection.profile
-        verdict = Verdict.TOO_FEW
-        if sums.n >= profile.fewest_for_verdict:
-            at_best = estimate(indicator.kind, sums + waiting, indicator.most) if waiting else found
-            verdict = _verdict(found, at_best, minimum, target)
-            fields["provisional"] = sums.n < profile.fewest_for_firm_verdict
-        fields |= {"minimum": minimum, "target": target, "verdict": verdict.value}
-    return Figure(indicator.key, indicator.label, indicator.unit, **fields)
+def judged_figure(selection: Selection, indicator: Indicator, tally: Tally) -> Figure:
+    fields = _measured(indicator, tally)
+    if indicator.target_kind not in selection.targets:
+        return Figure(**fields)
+    minimum, target = selection.targets[indicator.target_kind]
+    worst, best = indicator.bounds(tally)
+    unrecorded = fields.get("verdict") == Verdict.NOT_RECORDED
+    if unrecorded and indicator.bounded_by_polyps:
+        worst, best = Sums(tally.unrecorded.n), tally.unrecorded
+    verdict = _verdict(
+        indicator, worst, best, minimum, target, selection.profile.fewest_for_verdict
+    )
+    if unrecorded and verdict not in _BELOW:
+        verdict = Verdict.NOT_RECORDED
+    elif unrecorded and indicator.kind == "rate":
+        fields["unknown_range"] = (0.0, best.mean)
+    elif verdict == Verdict.TOO_MUCH_UNKNOWN and tally.pending == tally.unknown.n:
+        verdict = Verdict.AWAITING_PATHOLOGY
+    few = best.n < selection.profile.fewest_for_firm_verdict
+    fields |= {"verdict": verdict.value, "provisional": few and verdict not in _WITHHELD}
+    return Figure(**fields, minimum=minimum, target=target)
 
 
-def _verdict(found: Estimate, at_best: Estimate, minimum: float | None, target: float) -> Verdict:
-    """Only procedures with polyps wait for pathology, so a slow laboratory lowers a rate.
+def _measured(indicator: Indicator, tally: Tally) -> dict[str, Any]:
+    known, pending = tally.known, tally.pending
+    fields = {
+        "key": indicator.key,
+        "label": indicator.label,
+        "unit": indicator.unit,
+        **vars(estimate(indicator.kind, known, indicator.most)),
+        "unknown": tally.unknown.n,
+        "pending": pending,
+        "unrecorded": tally.unrecorded.n,
+    }
+    if indicator.kind == "rate":
+        for name, more in (("unknown_range", tally.unknown.n), ("pending_range", pending)):
+            if more:
+                everyone = known.n + more
+                fields[name] = (known.total / everyone, (known.total + more) / everyone)
+    if tally.unrecorded.n and not tally.eligible:
+        fields["verdict"] = Verdict.NOT_RECORDED.value
+    return fields
 
-    "Below" therefore has to hold even if all their polyps turn out to be lesions.
-    """
-    assert found.low is not None and found.high is not None and at_best.high is not None  # noqa: PT018
-    if found.high >= target:
-        return Verdict.MEETS if found.low >= target else Verdict.UNCERTAIN
-    if at_best.high >= target:
-        return Verdict.AWAITING_PATHOLOGY
-    if minimum is not None and max(found.high, at_best.high) < minimum:
-        return Verdict.BELOW_MINIMUM
-    return Verdict.BELOW_TARGET
+
+def _verdict(
+    indicator: Indicator, worst: Sums, best: Sums, minimum: float | None, target: float, fewest: int
+) -> Verdict:
+    """It holds whatever the unknown outcomes are: "below" at best, and anything kinder at worst."""
+    floor = target if minimum is None else minimum
+    below = Verdict.BELOW_TARGET if minimum is None else Verdict.BELOW_MINIMUM
+    if best.n < fewest:
+        return below if below_beyond_chance(indicator.kind, best, floor) else Verdict.TOO_FEW
+    low, high = _ends(estimate(indicator.kind, worst, indicator.most))
+    if high < floor:
+        _, highest = _ends(estimate(indicator.kind, best, indicator.most))
+        return below if highest < floor else Verdict.TOO_MUCH_UNKNOWN
+    if high >= target:
+        return Verdict.MEETS if low >= target else Verdict.UNCERTAIN
+    return Verdict.MEETS_MINIMUM if low >= floor else Verdict.AROUND_MINIMUM
+
+
+def _ends(found: Estimate) -> tuple[float, float]:
+    assert found.low is not None and found.high is not None  # noqa: PT018
+    return found.low, found.high

@@ -1,6 +1,6 @@
 """Tables, described once and then shown on a page or saved as a spreadsheet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,25 +52,34 @@ class Table:
     rows: Sequence[Sequence[Cell]]
 
 
-_FIGURE_PARTS = ("", " low", " high", " n", " verdict", " pending")
+_PARTS = ("", " low", " high", " n", " verdict", " pending")
+_PARTS_FOR_UNKNOWN = (" unknown", " at worst", " at best")
 
 
-def _header(table: Table) -> list[str]:
-    return [
-        column.label + part
-        for column in table.columns
-        for part in (_FIGURE_PARTS if column.of_figures else ("",))
+def _figure_parts(table: Table) -> tuple[str, ...]:
+    """A frozen audit that did not count the unknown gets no columns for them."""
+    figures = (cell.figure for row in table.rows[:1] for cell in row if cell.figure)
+    uncounted = any(figure.unknown is None for figure in figures)
+    return _PARTS if uncounted else _PARTS + _PARTS_FOR_UNKNOWN
+
+
+def _spread_out(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
+    """The header and the rows, with a column for each part of a figure."""
+    parts = _figure_parts(table)
+    suffixes = [parts if column.of_figures else ("",) for column in table.columns]
+
+    def values(row: Sequence[Cell]) -> Iterator[Any]:
+        for cell, own in zip(row, suffixes, strict=True):
+            if each := cell.figure:
+                known = each.value, each.low, each.high, each.n, each.verdict_text, each.pending
+                yield from (*known, each.unknown, *(each.unknown_range or (None, None)))[: len(own)]
+            else:
+                yield from [cell.value] * len(own)
+
+    header = [
+        c.label + part for c, own in zip(table.columns, suffixes, strict=True) for part in own
     ]
-
-
-def _values(row: Iterable[Cell]) -> list[Any]:
-    values: list[Any] = []
-    for cell in row:
-        if each := cell.figure:
-            values += [each.value, each.low, each.high, each.n, each.verdict_text, each.pending]
-        else:
-            values.append(cell.value)
-    return values
+    return header, ([*values(row)] for row in table.rows)
 
 
 def wanted_format(request: HttpRequest) -> str | None:
@@ -88,4 +97,4 @@ def render_with_tables(
         return render(request, template, {**context, "tables": by_name})
     if (table := by_name.get(request.GET.get("table", ""))) is None:
         raise Http404("This page has no such table.")
-    return spreadsheet(table.name, file_format, _header(table), map(_values, table.rows))
+    return spreadsheet(table.name, file_format, *_spread_out(table))

@@ -4,6 +4,7 @@ import { BLUE, GREEN, GREY, VERMILION, axis, draw, plain, siteMarker } from "./p
 import { jsonIn } from "./server.js";
 
 const MOST_LABELS = 12;
+const DAY_MS = 86_400_000;
 
 function errorBars(measures, color) {
   return {
@@ -39,7 +40,13 @@ function scatter(data) {
       text: points.map((point) => plain(point.name)),
       textposition: "top right",
       cliponaxis: false,
-      marker: { ...marker, size: points.map((point) => (point.few ? 7 : 12)), opacity: 1, line: { color: "#fff", width: 1 } },
+      marker: {
+        color: marker.color,
+        symbol: points.map((point) => marker.symbol + (point.stands_in ? "-open" : "")),
+        size: points.map((point) => (point.few && !point.stands_in ? 7 : 12)),
+        opacity: 1,
+        line: { color: "#fff", width: points.map((point) => (point.stands_in ? 2 : 1)) },
+      },
       ...interactive(points),
     };
   });
@@ -82,7 +89,8 @@ function funnel({ points, curve, label }) {
     guide("", x, column(3), { dash: "dot" }, { legendgroup: "inner", showlegend: false }),
     guide("99.8% limits", x, column(1), { dash: "dash" }, { legendgroup: "outer" }),
     guide("", x, column(4), { dash: "dash" }, { legendgroup: "outer", showlegend: false }),
-    group("Physician", points.filter((point) => !point.flagged), { color: BLUE }),
+    group("Physician", points.filter((point) => !point.flagged && !point.undecided), { color: BLUE }),
+    group("Too much is unknown", points.filter((point) => point.undecided), { color: GREY, symbol: "circle-open" }),
     group("Needs attention", points.filter((point) => point.flagged), { color: VERMILION, symbol: "triangle-down", size: 13 }),
   ];
   // The limits flare without bound for tiny numbers, and would flatten everything else.
@@ -94,15 +102,26 @@ function funnel({ points, curve, label }) {
   }];
 }
 
-function trend({ months, centre, target, y }) {
+function trend({ months, centre, minimum, target, y }) {
   const x = months.map((month) => month.month);
   const limit = (side) => months.map((month) => month.limits?.[side] ?? null);
+  const level = (name, at, line) => (at === null ? [] : [guide(name, x, x.map(() => at), line)]);
+  const ranged = months.filter((month) => month.range);
   const stepped = { shape: "hvh", dash: "dash" };
   const traces = [
     guide("Control limits", x, limit(0), stepped, { legendgroup: "limits" }),
     guide("", x, limit(1), stepped, { legendgroup: "limits", showlegend: false }),
-    guide("Whole period", x, x.map(() => centre), {}),
-    ...(target === null ? [] : [guide("Target", x, x.map(() => target), { color: GREEN, dash: "dot", width: 2 })]),
+    ...level("Whole period", centre, {}),
+    ...level("Target", target, { color: GREEN, dash: "dot", width: 2 }),
+    ...level("Minimum", minimum, { color: VERMILION, dash: "dashdot", width: 2 }),
+    {
+      name: "Could be anywhere here", type: "bar", width: 6 * DAY_MS, showlegend: ranged.length > 0,
+      x: ranged.map((month) => month.month),
+      base: ranged.map((month) => month.range[0]),
+      y: ranged.map((month) => month.range[1] - month.range[0]),
+      marker: { color: ranged.map((month) => `${month.signal ? VERMILION : BLUE}88`) },
+      ...interactive(ranged),
+    },
     {
       name: "Month", x, y: months.map((month) => month.value), mode: "lines+markers",
       line: { color: BLUE, width: 2 },

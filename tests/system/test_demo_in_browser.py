@@ -96,7 +96,7 @@ def test_it_keeps_apart_from_the_real_installation(page, demo):
 def test_the_planted_physicians_are_flagged_and_have_report_cards(page, demo):
     sign_in(page, demo, "manager")
     expect(page.locator(".flag > a")).to_have_text(list(NEED_ATTENTION))
-    expect(page.get_by_text("with a higher Q_offline tend to have a higher PPC")).to_be_visible()
+    expect(page.get_by_text("higher polyp-free Q_offline tend to have a higher")).to_be_visible()
     follow(page, page.locator(".flag > a"))
     with page.expect_download() as card:
         page.get_by_role("link", name="Report card").click()

@@ -53,6 +53,8 @@ def _add_profiles():
     if not Profile.objects.exists():
         migration = import_module("colonoq_web.audit.migrations.0002_guideline_profiles")
         migration.add_profiles(apps, None)
+        migration = import_module("colonoq_web.audit.migrations.0004_positive_test_target")
+        migration.add_targets(apps, None)
 
 
 @pytest.fixture(scope="module")

@@ -101,6 +101,7 @@ ROUTES = {
     "default-profile": {"POST": ADMIN},
     "api:procedures": {"GET": EVERYONE, "POST": RECORD},
     "api:procedure": {"GET": EVERYONE, "PATCH": RECORD, "DELETE": MANAGE},
+    "api:comparison": {"GET": COMPARE},
     "api:retry": {"POST": RECORD},
     "api:timeline": {"GET": EVERYONE},
     "api:fhir": {"GET": EVERYONE},

@@ -35,6 +35,7 @@ class Columns:
     def __init__(self, columns: Mapping[str, Numbers], taken: Indices | None = None) -> None:
         self._all, self._taken = columns, taken
         self._copies: dict[str, Numbers] = {}
+        self._masks: dict[Q, Mask] | None = None
 
     @classmethod
     def read(cls, rows: QuerySet[Any], names: Sequence[str]) -> "Columns":
@@ -84,10 +85,23 @@ class Columns:
         mask = self.matching(wanted) if isinstance(wanted, Q) else wanted
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
+    def remembering(self) -> "Columns":
+        """For one request, since its indicators share most of their conditions."""
+        same = Columns(self._all, self._taken)
+        same._copies, same._masks = self._copies, {}
+        return same
+
     def matching(self, condition: Q) -> Mask:
         """As in a Django query, NULL meets no comparison, and so meets its negation."""
+        if self._masks is None:
+            return self._evaluated(condition)
+        if (known := self._masks.get(condition)) is None:
+            known = self._masks[condition] = self._evaluated(condition)
+        return known
+
+    def _evaluated(self, condition: Q) -> Mask:
         masks = [
-            self.matching(child) if isinstance(child, Q) else self._compared(*child)  # type: ignore[misc]
+            self._evaluated(child) if isinstance(child, Q) else self._compared(*child)  # type: ignore[misc]
             for child in condition.children
         ]
         met: Mask = reduce(_CONNECTORS[condition.connector], masks or [np.ones(len(self), bool)])

@@ -2,17 +2,19 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 from django.db import Error as DatabaseError
 from django.db import connection
-from django.db.models import F
+from django.db.models import F, Q
 
 from colonoq_web.analysis.models import ConceptShares
 from colonoq_web.analysis.models.sampling import SHARE_FIELDS
 from colonoq_web.audit.mirror import change_log
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.procedures.models import Procedure
+from colonoq_web.procedures.preparation import SEGMENTS
 from colonoq_web.procedures.snapshot import snapshot
 
 # A column from a further table needs that table in change_log.
@@ -29,6 +31,7 @@ _OF_PROCEDURES = (
     "indication",
     "cecum_reached",
     "bbps",
+    *SEGMENTS,
     "withdrawal_min",
     "status",
     "score",
@@ -52,6 +55,14 @@ class Mirror:
 
     procedures: Columns
     shares: Columns  # a row for each procedure and concept set with segmented frames
+    _sites: dict[Q, set[int]] = field(default_factory=dict)
+
+    def sites_with(self, condition: Q) -> set[int]:
+        """Those that have such a procedure, of any date. Answers are kept, so ask few questions."""
+        if condition not in self._sites:
+            found = self.procedures["site"][self.procedures.matching(condition)]
+            self._sites[condition] = set(np.flatnonzero(np.bincount(found.astype(int))).tolist())
+        return self._sites[condition]
 
 
 _lock = threading.Lock()

@@ -7,6 +7,7 @@ from colonoq_web.procedures.models.procedure import validate_finite
 
 class TargetKind(models.TextChoices):
     ADR = "adr", "Adenoma detection rate (%)"
+    ADR_POSITIVE_TEST = "adr_positive_test", "ADR after a positive stool test (%)"
     SERRATED = "serrated_rate", "Serrated lesion rate (%)"
     APC = "apc", "Adenomas per colonoscopy"
     CECUM = "cecal_intubation", "Cecal intubation (%)"

@@ -45,8 +45,8 @@ def _z(confidence: float) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _t(n: int) -> float:
-    return float(stdtrit(n - 1, 0.975))
+def _t(n: int, confidence: float = 0.95) -> float:
+    return float(stdtrit(n - 1, 0.5 + confidence / 2))
 
 
 def wilson(sums: Sums, confidence: float = 0.95) -> Estimate:
@@ -60,11 +60,11 @@ def wilson(sums: Sums, confidence: float = 0.95) -> Estimate:
     return Estimate(sums.mean, low, high, sums.n)
 
 
-def mean_interval(sums: Sums, most: float = math.inf) -> Estimate:
+def mean_interval(sums: Sums, most: float = math.inf, confidence: float = 0.95) -> Estimate:
     """Student's t, for a measure that lies between 0 and `most`. One value gives no interval."""
     if sums.n < 2:
         return Estimate(sums.mean if sums.n else None, n=sums.n)
-    spread = _t(sums.n) * math.sqrt(sums.variance / sums.n)
+    spread = _t(sums.n, confidence) * math.sqrt(sums.variance / sums.n)
     return Estimate(sums.mean, max(sums.mean - spread, 0.0), min(sums.mean + spread, most), sums.n)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from colonoq_web.audit.comparison import FEWEST_TO_CORRELATE, Comparison, Fifth, Point
+from colonoq_web.audit.comparison import Comparison, Fifth, Point
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.selection import Selection
@@ -20,17 +20,18 @@ def _axis(indicator: Indicator) -> dict[str, Any]:
 
 
 def _measured(figure: Figure) -> dict[str, float | None]:
-    return {"value": figure.value, "low": figure.low, "high": figure.high}
+    ends = [at for at in (figure.low, figure.high, *(figure.shown_range or ())) if at is not None]
+    return {"value": figure.value, "low": min(ends, default=None), "high": max(ends, default=None)}
 
 
 def _line(figure: Figure) -> str:
-    return f"{figure.label} {figure.text} ({figure.interval_text}), n = {figure.n:,}"
+    spread = figure.spread_text and f" ({figure.spread_text})"
+    return f"{figure.label} {figure.text}{spread}, n = {figure.n_text}"
 
 
-def scatter_charts(
-    selection: Selection, comparison: Comparison, x: Indicator, y: Indicator
-) -> dict[str, Chart]:
+def scatter_charts(selection: Selection, comparison: Comparison) -> dict[str, Chart]:
     site_names = {site.id: site.name for site in comparison.sites}
+    axes = {"x": _axis(comparison.x), "y": _axis(comparison.y)}
 
     def chart(points: list[Point], view: str) -> Chart:
         drawn = [
@@ -38,20 +39,23 @@ def scatter_charts(
                 "name": point.name,
                 "site_id": point.site_id,
                 "site": site_names.get(point.site_id, ""),
-                "x": _measured(point.x),
+                "x": _measured(point.stand_in or point.x),
                 "y": _measured(point.y),
-                "few": point.x.n < FEWEST_TO_CORRELATE,
+                "few": not point.is_steady,
+                "stands_in": bool(point.stand_in),
                 "lines": [
                     point.name,
-                    _line(point.x),
+                    f"No {point.x.label} yet, so polyp removal is included" * bool(point.stand_in),
+                    _line(point.stand_in or point.x),
                     _line(point.y),
                     f"Video coverage {point.coverage:.0%}",
                 ],
                 "url": link(selection, view, point.id),
             }
             for point in points
+            if point.is_drawn
         ]
-        return {"type": "scatter", "x": _axis(x), "y": _axis(y), "points": drawn}
+        return {"type": "scatter", **axes, "points": drawn}
 
     return {
         "physicians": chart(comparison.physicians, "physician"),
@@ -80,6 +84,7 @@ def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Chart:
             "x": point.weight,
             "y": point.ratio,
             "flagged": point.flagged,
+            "undecided": point.undecided,
             "outside": not point.limits_998[0] <= point.ratio <= point.limits_998[1],
             "lines": [
                 point.name,
@@ -102,7 +107,8 @@ def trend_chart(selection: Selection, trend: Trend) -> Chart:
     months = [
         {
             "month": month.first_day.replace(day=1).isoformat(),
-            "value": month.figure.value,
+            "value": month.figure.point,
+            "range": month.figure.shown_range,
             "limits": month.limits,
             "signal": bool(month.signal),
             "lines": [f"{month.first_day:%B %Y}", _line(month.figure), month.signal],
@@ -113,7 +119,8 @@ def trend_chart(selection: Selection, trend: Trend) -> Chart:
     return {
         "type": "trend",
         "y": _axis(selection.indicators[trend.whole.key]),
-        "centre": trend.whole.value,
+        "centre": trend.whole.point,
+        "minimum": trend.whole.minimum,
         "target": trend.whole.target,
         "months": months,
     }

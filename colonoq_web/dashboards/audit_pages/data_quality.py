@@ -17,7 +17,7 @@ def data_quality(request: FilteredRequest) -> HttpResponse:
     counts = count_gaps(selection)
     found = [
         (gap.label, counts[key], gap.effect, gap.fix, procedures_link(selection, gap=key))
-        for key, gap in gaps().items()
+        for key, gap in gaps(selection).items()
     ]
     waiting = Video.objects.visible_to(request.user).filter(procedure=None)
     if selection.site:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from colonoq_web.audit.comparison import Fifth, Point
+from colonoq_web.audit.comparison import Comparison, Fifth, Point
 from colonoq_web.audit.figures import Row
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.indicators import Indicator
@@ -17,6 +17,7 @@ from colonoq_web.dashboards.tables import Cell, Column, Table
 # The guideline's indicators first, since they are what a meeting asks about.
 DISPLAY_ORDER = (
     "adr",
+    "adr_positive_test",
     "cecal_intubation",
     "adequate_preparation",
     "video_withdrawal_min",
@@ -69,25 +70,34 @@ def indicator_table(noun: str, rows: Sequence[Row], selection: Selection | None)
 
 
 def point_table(
-    selection: Selection, noun: str, points: list[Point], x: Indicator, y: Indicator
+    selection: Selection, noun: str, points: list[Point], comparison: Comparison
 ) -> Table:
+    x, y = comparison.x, comparison.y
+    stands_in = any(point.stand_in for point in points)
     columns = [
         Column(noun.capitalize()),
         _column(x),
         _column(y),
-        Column("Video coverage", "Share of their procedures in the chart"),
+        Column("Video coverage", "Share of their procedures with a comparable score"),
     ]
-    charted = f"q_offline,{y.key}"
-    rows = [
-        [
+    if stands_in:
+        columns.append(_column(selection.indicators["q_offline"], "Stands in, removal included"))
+
+    def cell(point: Point, figure: Figure) -> Cell:
+        keys = f"{x.key},{y.key}" if comparison.is_the_papers else figure.key
+        return Cell(figure, _behind(selection, noun, point, counted_in=keys))
+
+    def cells(point: Point) -> list[Cell]:
+        stand_in = cell(point, point.stand_in) if point.stand_in else Cell(None)
+        return [
             Cell(point.name, link(selection, noun, point.id)),
-            Cell(point.x, _behind(selection, noun, point, counted_in=f"{x.key},{y.key}")),
-            Cell(point.y, _behind(selection, noun, point, counted_in=charted)),
+            cell(point, point.x),
+            cell(point, point.y),
             Cell(point.coverage, shown=f"{point.coverage:.0%}"),
+            *[stand_in] * stands_in,
         ]
-        for point in points
-    ]
-    return Table(f"{noun}s", f"{x.label} and {y.label} by {noun}", columns, rows)
+
+    return Table(f"{noun}s", f"{x.label} and {y.label} by {noun}", columns, [*map(cells, points)])
 
 
 def fifths_table(selection: Selection, fifths: list[Fifth]) -> Table:
@@ -108,6 +118,7 @@ def fifths_table(selection: Selection, fifths: list[Fifth]) -> Table:
 def funnel_table(funnel: Funnel, url_of: Callable[[int], str]) -> Table:
     labels = ["Physician", "Procedures", "Found", "Expected", "Found over expected"]
     labels += ["Lower 99.8% limit", "Lower 95% limit", "Upper 95% limit", "Upper 99.8% limit"]
+    with_unknown = any(point.unknown is not None for point in funnel.points)
     rows = [
         [
             Cell(point.name, url_of(point.id)),
@@ -116,10 +127,11 @@ def funnel_table(funnel: Funnel, url_of: Callable[[int], str]) -> Table:
             Cell(point.expected, shown=f"{point.expected:,.1f}"),
             *map(Cell, (point.ratio, point.limits_998[0], *point.limits_95, point.limits_998[1])),
             Cell(point.position),
+            *[Cell(point.unknown)] * with_unknown,
         ]
         for point in funnel.points
     ]
-    columns = [*map(Column, [*labels, "Position"])]
+    columns = [*map(Column, [*labels, "Position", *["Unknown"] * with_unknown])]
     return Table(f"funnel_{funnel.key}", f"{funnel.label} adjusted for case mix", columns, rows)
 
 
@@ -142,7 +154,8 @@ def card_table(selection: Selection, row: Row, peers: dict[str, Peers] | None) -
     """One physician's or site's indicators, a row each."""
     columns = [Column("Indicator"), Column("Result", of_figures=True), Column("Target")]
     if peers:
-        columns += map(Column, ["Peers' lower quartile", "Peers' median", "Peers' upper quartile"])
+        quartiles = ("lower quartile", "median", "upper quartile")
+        columns += [Column(f"Peers' {each} (rounded)") for each in quartiles]
     rows = []
     for key in DISPLAY_ORDER:
         figure = row.figures[key]
@@ -153,7 +166,8 @@ def card_table(selection: Selection, row: Row, peers: dict[str, Peers] | None) -
         ]
         if peers:
             among = peers.get(key)
-            spread = among and (among.lower_quartile, among.median, among.upper_quartile)
-            cells += [Cell(at, shown=figure.text_of(at)) for at in spread or (None, None, None)]
+            spread = (among.lower_quartile, among.median, among.upper_quartile) if among else ()
+            rounded = [Cell(at, shown=f"about {figure.number_text(at)}") for at in spread]
+            cells += rounded or [Cell(None)] * 3
         rows.append([*cells, Cell(selection.indicators[key].meaning)])
     return Table("indicators", "Indicators", [*columns, Column("Meaning")], rows)

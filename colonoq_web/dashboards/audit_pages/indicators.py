@@ -23,11 +23,9 @@ from colonoq_web.dashboards.tables import Table, render_with_tables
 def table(request: FilteredRequest) -> HttpResponse:
     selection = request.selection
     figures = figures_of(selection)
-    overall = [figures.total.figures[key] for key in DISPLAY_ORDER]
     context = {
         "total": figures.total,
-        "below": [figure for figure in overall if figure.is_below],
-        "any_judged": any(figure.verdict not in (None, "too_few") for figure in overall),
+        "answer": sentences.whole_sentence(figures.total),
         "meanings": [selection.indicators[key] for key in DISPLAY_ORDER],
         "model": model_in_use(),
     }

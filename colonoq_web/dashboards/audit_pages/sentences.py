@@ -2,52 +2,53 @@
 
 from django.template.defaultfilters import pluralize
 
-from colonoq_web.audit.attention import Flag
+from colonoq_web.audit.attention import State, counted, summary_of
 from colonoq_web.audit.cards import Card
-from colonoq_web.audit.comparison import FEWEST_TO_CORRELATE, Comparison, Fifth
+from colonoq_web.audit.comparison import FEWEST_ACROSS, FEWEST_UP, Comparison, Fifth
+from colonoq_web.audit.figures import Row
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.statistics.intervals import Estimate
 from colonoq_web.audit.trends import Trend
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{pluralize(number)}"
-
-
-def attention_sentence(flags: list[Flag], physicians: int, judged: int, fewest: int) -> str:
-    if not judged:
-        return f"Nobody can be judged yet: a verdict needs {fewest} procedures by one physician."
-    flagged = len({flag.physician_id for flag in flags})
-    among = _counted(judged, "physician")
-    if flagged:
-        sentence = f"{flagged} of {among} {pluralize(flagged, 'needs,need')} attention."
-    else:
-        sentence = f"Nobody needs attention, among {among}."
-    if others := physicians - judged:
-        sentence += f" {others} more {pluralize(others, 'has,have')} too few procedures to judge."
-    return sentence
+from colonoq_web.audit.verdicts import Verdict
 
 
 def _r(found: Estimate) -> str:
     return f"{found.value:.2f} (95% interval {found.low:.2f} to {found.high:.2f})"
 
 
-def correlation_sentence(comparison: Comparison, x_label: str, y_label: str) -> str:
-    found = comparison.correlation
-    if found.low is None or found.high is None:
+def _direction(found: Estimate) -> str:
+    if found.low is None or found.high is None or found.low <= 0 <= found.high:
+        return ""
+    return "higher" if found.low > 0 else "lower"
+
+
+def correlation_sentence(comparison: Comparison) -> str:
+    found, within = comparison.correlation, comparison.within_sites
+    x, y = comparison.x.label.replace("Polyp-free", "polyp-free"), comparison.y.label
+    measured = ""
+    if found.value is not None:
+        measured = f"correlation is {_r(found)} over {found.n} physicians."
+        if within and within.value is not None:
+            measured += f" Within sites it is {_r(within)}."
+    if comparison.includes_removal:
         return (
-            f"It is too early to say whether {x_label} goes with {y_label}. That takes four "
-            f"physicians who differ in both, with {FEWEST_TO_CORRELATE} charted procedures each."
+            f"This chart is no evidence that better inspection finds more: {x} includes the time "
+            "spent removing polyps, so finding them moves it by itself."
+        ) + (measured and f" The {measured}")
+    if not measured:
+        return (
+            f"It is too early to say whether {x} goes with {y}. That takes four physicians who "
+            f"differ in both, each with {FEWEST_ACROSS} procedures that count for {x} and "
+            f"{FEWEST_UP} for {y}."
         )
-    if found.low > 0 or found.high < 0:
-        direction = "higher" if found.low > 0 else "lower"
-        claim = f"Physicians with a higher {x_label} tend to have a {direction} {y_label}"
-    else:
-        claim = f"There is no clear link between {x_label} and {y_label}"
-    sentence = f"{claim}: the correlation is {_r(found)} over {found.n} physicians."
-    if len(comparison.sites) > 1 and comparison.within_sites.value is not None:
-        sentence += f" Within sites it is {_r(comparison.within_sites)}."
-    return sentence
+    if not (direction := _direction(found)):
+        return f"There is no clear link between {x} and {y}: the {measured}"
+    if within and _direction(within) != direction:
+        return (
+            f"There is no clear link between {x} and {y} within sites, and sites differ in "
+            f"equipment and patients. Across them, the {measured}"
+        )
+    return f"Physicians with a higher {x} tend to have a {direction} {y}: the {measured}"
 
 
 def fifths_sentence(fifths: list[Fifth]) -> str:
@@ -56,48 +57,66 @@ def fifths_sentence(fifths: list[Fifth]) -> str:
     lowest, highest = fifths[0].ppc, fifths[-1].ppc
     return (
         f"PPC is {lowest.text} ({lowest.interval_text}) in the fifth of procedures with the "
-        f"lowest Q_offline, and {highest.text} ({highest.interval_text}) in the highest."
+        f"lowest Q_offline, and {highest.text} ({highest.interval_text}) in the highest. "
+        "Removing polyps gives such a rise by itself, so this is no evidence either."
     )
 
 
 def funnel_sentence(funnel: Funnel) -> str:
     if not funnel.points:
         return f"A funnel for {funnel.label} needs two physicians, and results that vary."
-    below = [point.name for point in funnel.points if point.flagged]
-    if not below:
-        among = _counted(len(funnel.points), "physician")
-        return f"Of {among}, nobody is flagged for a low {funnel.label} after case mix."
-    return (
-        f"{', '.join(below)} {pluralize(len(below), 'is,are')} below the 99.8% limit for "
-        f"{funnel.label}, which case mix and chance are unlikely to explain."
-    )
+    if below := [point.name for point in funnel.points if point.flagged]:
+        sentence = (
+            f"{', '.join(below)} {pluralize(len(below), 'is,are')} below the 99.8% limit for "
+            f"{funnel.label}, which case mix and chance are unlikely to explain."
+        )
+    else:
+        among = counted(len(funnel.points), "physician")
+        sentence = f"Of {among}, nobody is flagged for a low {funnel.label} after case mix."
+    if undecided := [point.name for point in funnel.points if point.undecided]:
+        who = counted(len(undecided), "physician") if undecided[5:] else ", ".join(undecided)
+        sentence += f" For {who}, too much is unknown to tell."
+    return sentence
 
 
 def trend_sentence(trend: Trend) -> str:
     whole = trend.whole
+    if whole.unrecorded and not whole.eligible:
+        return f"{whole.label} is not recorded."
     if not trend.months:
         return f"No procedure counts towards {whole.label} in this period."
-    sentence = f"{whole.label} was {whole.text} over {_counted(len(trend.months), 'month')}. "
+    was = "was anything from" if whole.shown_range else "was"
+    sentence = f"{whole.label} {was} {whole.text} over {counted(len(trend.months), 'month')}"
+    if whole.unknown:
+        sentence += f", and is known for {whole.n:,} of {whole.eligible:,} procedures"
     signals = [f"{m.first_day:%B %Y} ({m.signal.lower()})" for m in trend.months if m.signal]
     if not signals:
-        return sentence + "No month differs from that by more than chance."
+        shown = "is shown to differ" if whole.unknown else "differs"
+        return f"{sentence}. No month {shown} from that by more than chance."
     if len(signals) > 4:
-        return sentence + f"{len(signals)} months lie outside the control limits."
-    return sentence + f"Outside the control limits: {', '.join(signals)}."
+        return f"{sentence}. {len(signals)} months lie outside the control limits."
+    return f"{sentence}. Outside the control limits: {', '.join(signals)}."
 
 
-def physician_sentence(card: Card, fewest: int) -> str:
-    name, procedures = card.row.name, _counted(card.row.procedures, "procedure")
-    if not card.judged:
-        return f"{name} has {procedures} here. A verdict needs {fewest} that count."
-    if card.flags:
+def physician_sentence(card: Card) -> str:
+    name, procedures = card.row.name, counted(card.row.procedures, "procedure")
+    [found] = card.assessments
+    if found.state == State.NEEDS_ATTENTION:
         return f"{name}'s results need attention, over {procedures}."
+    if found.state == State.NOT_JUDGED:
+        return f"{name} is not judged, over {procedures}."
+    if found.unjudged:
+        sentence = f"What could be judged of {name}'s results gives no concern, over {procedures}."
+    elif card.funnels:
+        sentence = f"Nothing in {name}'s results needs attention, over {procedures}."
+    else:
+        sentence = f"{name} is below no main standard, over {procedures}."
     if not card.funnels:
-        return (
-            f"{name} is below no main target, over {procedures}. There are too few peers to show "
-            "the comparison with colleagues here; your quality manager can see it."
+        sentence += (
+            " There are too few peers to show the comparison with colleagues here; "
+            "your quality manager can see it."
         )
-    return f"Nothing in {name}'s results needs attention, over {procedures}."
+    return sentence
 
 
 def standing_sentences(card: Card) -> list[str]:
@@ -110,12 +129,23 @@ def standing_sentences(card: Card) -> list[str]:
     ]
 
 
-def site_sentence(card: Card, fewest: int) -> str:
-    sentence = f"{card.row.name} has {_counted(card.row.procedures, 'procedure')} here"
-    if below := [figure.label for figure in card.row.figures.values() if figure.is_below]:
-        sentence += f", and as a whole is below target on: {'; '.join(below)}"
-    if not card.physicians:
-        return f"{sentence}."
-    return (
-        f"{sentence}. {attention_sentence(card.flags, len(card.physicians), card.judged, fewest)}"
-    )
+def whole_sentence(row: Row) -> str:
+    """How a site, or several, stand as a whole."""
+    figures = [each for each in row.figures.values() if each.target is not None]
+    said = []
+    if below := [f"{each.label} is below {each.floor_text}" for each in figures if each.is_below]:
+        said.append(f"As a whole: {'; '.join(below)}.")
+    elif judged := [each.label for each in figures if each.is_judged]:
+        said.append(f"As a whole, below the standard on none of: {'; '.join(judged)}.")
+    if undecided := [each.label for each in figures if each.is_undecided]:
+        said.append(f"Too much is unknown to judge: {'; '.join(undecided)}.")
+    for verdict in (Verdict.TOO_FEW, Verdict.NOT_RECORDED):
+        labels = [f.label for f in figures if f.verdict == verdict and (f.eligible or f.unrecorded)]
+        if labels:
+            said.append(f"{verdict.label}: {'; '.join(labels)}.")
+    return " ".join(said)
+
+
+def site_sentence(card: Card) -> str:
+    sentence = f"{card.row.name} has {counted(card.row.procedures, 'procedure')} here."
+    return f"{sentence} {summary_of(card.assessments)}" if card.physicians else sentence

@@ -10,7 +10,8 @@ from colonoq_web.audit.filters import SelectionForm
 from colonoq_web.audit.models import FrozenAudit
 from colonoq_web.audit.signoff import content_of, freeze, record_follow_up
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
-from colonoq_web.dashboards.audit_pages import figure_tables, sentences
+from colonoq_web.dashboards.audit_pages import figure_tables
+from colonoq_web.dashboards.audit_pages.assessments import assessments_section, states_table
 from colonoq_web.dashboards.audit_pages.indicators import funnel_section
 from colonoq_web.dashboards.tables import Cell, Column, Table, render_with_tables
 
@@ -54,12 +55,8 @@ def audit(request: SignedInRequest, audit_id: int) -> HttpResponse:
         "audit": frozen,
         "content": content,
         "model": content.model,
-        "answer": sentences.attention_sentence(
-            content.flags,
-            len(figures.physicians),
-            content.judged,
-            content.profile["fewest_for_verdict"],
-        ),
+        "answer": content.summary,
+        "unjudged": assessments_section(content.assessments, None)["unjudged"],
         "flags": flags,
         "open_flags": sum(not each["notes"] for each in flags),
         "sections": sections,
@@ -77,6 +74,7 @@ def audit(request: SignedInRequest, audit_id: int) -> HttpResponse:
     labels = ("Physician", "Flag", "Follow-up", "By", "On")
     tables = [
         Table("flags", "Flags and follow-ups", [*map(Column, labels)], follow_ups),
+        states_table(content.assessments),
         figure_tables.indicator_table("physician", figures.physicians, None),
         figure_tables.indicator_table("site", [*figures.sites, figures.total], None),
         *(section["table"] for section in sections),

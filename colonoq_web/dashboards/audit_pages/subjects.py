@@ -11,6 +11,7 @@ from colonoq_web.audit.cards import physician_card, site_card
 from colonoq_web.audit.worth_reviewing import worth_reviewing
 from colonoq_web.dashboards.access import page
 from colonoq_web.dashboards.audit_pages import figure_tables, sentences
+from colonoq_web.dashboards.audit_pages.assessments import assessments_section, unjudged_with_links
 from colonoq_web.dashboards.audit_pages.indicators import trend_section
 from colonoq_web.dashboards.filtering import FilteredRequest, filtered
 from colonoq_web.dashboards.links import procedures_link
@@ -33,7 +34,8 @@ def physician(request: FilteredRequest, physician_id: int) -> HttpResponse:
         "subject": shown,
         "card": card,
         "standing": sentences.standing_sentences(card),
-        "answer": sentences.physician_sentence(card, selection.profile.fewest_for_verdict),
+        "answer": sentences.physician_sentence(card),
+        "unjudged": unjudged_with_links(card.assessments[0], selection),
         "procedures_url": procedures_link(selection),
     }
     tables = [
@@ -58,7 +60,9 @@ def site(request: FilteredRequest, site_id: int) -> HttpResponse:
         "mucosa": mucosa,
         "subject": shown,
         "card": card,
-        "answer": sentences.site_sentence(card, selection.profile.fewest_for_verdict),
+        "answer": sentences.site_sentence(card),
+        "whole": sentences.whole_sentence(card.row),
+        **assessments_section(card.assessments, selection),
         "procedures_url": procedures_link(selection),
         "site_is_fixed": True,
     }

@@ -23,9 +23,10 @@ from colonoq_web.procedures.models import Procedure
 
 Values = NDArray[np.float64]
 
+# The first is the default, since removing polyps moves the others by itself.
 AXES = {
-    "q_offline": ("Q_offline", "Q-minutes"),
     "inspection_q_offline": ("Inspection Q_offline", "Q-minutes"),
+    "q_offline": ("Q_offline", "Q-minutes"),
     "mean_q": ("Mean Q", "0 to 1"),
     "withdrawal_min": ("Withdrawal time", "minutes"),
 }

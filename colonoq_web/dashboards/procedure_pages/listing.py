@@ -61,7 +61,8 @@ _EXPORTED = [
     "score__model_kind",
     *SEGMENTS,
 ]
-_KEPT = ("physician", "counted_in", "fifth", "gap", "sort")
+_BEHIND_A_FIGURE = ("counted_in", "unknown_in", "fifth", "gap")
+_KEPT = ("physician", *_BEHIND_A_FIGURE, "sort")
 
 
 def _one_of(options: Any, key: str) -> Any:
@@ -72,7 +73,8 @@ def _one_of(options: Any, key: str) -> Any:
 
 def _chosen(request: FilteredRequest, selection: Selection) -> tuple[Columns, list[str]]:
     """The procedures that the address asks for, and its filters in words."""
-    query, procedures, words = request.GET, selection.columns, []
+    query, words = request.GET, []
+    procedures = selection.columns if any(map(query.get, _BEHIND_A_FIGURE)) else selection.listed
     if fifth := query.get("fifth"):
         procedures = in_fifth(selection, _one_of({str(n): n for n in range(1, 6)}, fifth))
         words.append(f"Fifth {fifth} of 5 by Q_offline")
@@ -80,8 +82,12 @@ def _chosen(request: FilteredRequest, selection: Selection) -> tuple[Columns, li
         indicators = [_one_of(selection.indicators, key) for key in keys.split(",")[:5]]
         procedures = counted_in(procedures, *indicators)
         words.append("Counted in " + " and ".join(each.label for each in indicators))
+    if key := query.get("unknown_in"):
+        indicator = _one_of(selection.indicators, key)
+        procedures = procedures.where(indicator.of(procedures).unknown)
+        words.append(f"Eligible for {indicator.label}, with no known outcome")
     if key := query.get("gap"):
-        gap = _one_of(gaps(), key)
+        gap = _one_of(gaps(selection), key)
         procedures = procedures.where(gap.condition)
         words.append(gap.label)
     if status := query.get("status"):
@@ -97,7 +103,7 @@ def _ids_in_order(selection: Selection, chosen: Columns, sort: str, search: str)
     if search:
         found = found.filter(reference__icontains=search)
     if name == "reference":
-        if len(chosen) == len(selection.columns):
+        if len(chosen) == len(selection.listed):
             return found.order_by(sort, "-pk")  # Then only a page of them need be fetched.
         ids = np.fromiter(found.order_by(sort, "-pk"), int)
         return ids[np.isin(ids, chosen["pk"].astype(int))].astype(float)
@@ -127,6 +133,14 @@ def _exported(selection: Selection, in_order: Ids) -> Iterator[list[Any]]:
         yield from (rows[pk] for pk in some if pk in rows)
 
 
+def _fix(request: FilteredRequest) -> tuple[str, bool] | None:
+    """What to do with each procedure in a list of gaps, and whether that is done in its form."""
+    if key := request.GET.get("gap"):
+        gap = gaps(request.selection)[key]
+        return gap.fix, gap.in_the_form
+    return ("Complete", True) if request.GET.get("unknown_in") else None
+
+
 @page(Right.VIEW)
 @filtered
 def procedures(request: FilteredRequest) -> HttpResponse:
@@ -146,7 +160,7 @@ def procedures(request: FilteredRequest) -> HttpResponse:
         "page": page_of_procedures(request, ids),
         "words": [*([selection.physician.name] if selection.physician else []), *words],
         "kept": {name: request.GET[name] for name in _KEPT if request.GET.get(name)},
-        "gap": gaps()[key] if (key := request.GET.get("gap")) else None,
+        "fix": _fix(request),
         "statuses": Status.choices,
         "model": model_in_use(),
         "headings": [

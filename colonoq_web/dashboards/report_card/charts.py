@@ -24,10 +24,11 @@ def _tick_text(figure: Figure, number: float) -> str:
 def interval_chart(figure: Figure, peers: Peers | None, width: float) -> Drawing:
     """One indicator on a scale of its own: its interval, its target and the peers' middle half."""
     drawing = Drawing(width, 18)
-    if figure.value is None:
+    if figure.value is None and not figure.shown_range:
         return drawing
+    low, high = figure.shown_range or (figure.low, figure.high)
     spread = (peers.lower_quartile, peers.upper_quartile) if peers else ()
-    shown = (figure.value, figure.low, figure.high, figure.minimum, figure.target, *spread)
+    shown = (figure.point, low, high, figure.minimum, figure.target, *spread)
     ticks = round_ticks([each for each in shown if each is not None])
     left, right, y = 22, width - 22, 9
 
@@ -45,12 +46,15 @@ def interval_chart(figure: Figure, peers: Peers | None, width: float) -> Drawing
         if level is not None:
             x = at(level)
             drawing.add(Line(x, 0, x, 18, strokeColor=INK, strokeWidth=1.1, strokeDashArray=dashes))
-    if figure.low is not None and figure.high is not None:
-        colour = ALERT if figure.is_below else BLUE
+    if low is not None and high is not None:
+        colour, dashes = ALERT if figure.is_below else BLUE, _DASHED if figure.shown_range else ()
         drawing.add(
-            Line(at(figure.low), y, at(figure.high), y, strokeColor=colour, strokeWidth=1.5)
+            Line(
+                at(low), y, at(high), y, strokeColor=colour, strokeWidth=1.5, strokeDashArray=dashes
+            )
         )
-    drawing.add(marker(at(figure.value), y, alarming=figure.is_below))
+    if figure.point is not None:
+        drawing.add(marker(at(figure.point), y, alarming=figure.is_below))
     return drawing
 
 
@@ -58,11 +62,16 @@ def trend_chart(trend: Trend, width: float, height: float) -> Drawing:
     """For a trend with at least one month."""
     whole = trend.whole
     months = {12 * each.first_day.year + each.first_day.month - 1: each for each in trend.months}
-    points = [(x, each.figure.value or 0.0) for x, each in months.items()]
+    points = [(x, y) for x, each in months.items() if (y := each.figure.point) is not None]
+    ranges = {x: ends for x, each in months.items() if (ends := each.figure.shown_range)}
     limits = {x: each.limits for x, each in months.items() if each.limits}
-    levels = [each for each in (whole.value, whole.target) if each is not None]
+    levels = [each for each in (whole.point, whole.minimum, whole.target) if each is not None]
     first, last = min(months), max(months)
-    up = [*(y for _, y in points), *(y for pair in limits.values() for y in pair), *levels]
+    up = [
+        *(y for _, y in points),
+        *(y for pair in (*limits.values(), *ranges.values()) for y in pair),
+        *levels,
+    ]
     plot = Plot(width, height, (first - 0.5, last + 0.5), up)
 
     for x, (low, high) in limits.items():
@@ -71,11 +80,16 @@ def trend_chart(trend: Trend, width: float, height: float) -> Drawing:
     plot.y_axis(whole.label + unit, lambda tick: _tick_text(whole, tick))
     labelled = range(first, last + 1, math.ceil((last + 1 - first) / _MOST_MONTH_LABELS))
     plot.x_axis("Month", [(x, f"{date(x // 12, x % 12 + 1, 1):%b %Y}") for x in labelled])
-    if whole.value is not None:
-        plot.level(whole.value, MUTED)
+    if whole.point is not None:
+        plot.level(whole.point, MUTED)
+    if whole.minimum is not None:
+        plot.level(whole.minimum, INK, _DOTTED)
     if whole.target is not None:
         plot.level(whole.target, INK, _DASHED)
-    plot.line(points, BLUE, width=1)
+    for x, ends in ranges.items():
+        plot.line([(x, y) for y in ends], ALERT if months[x].signal else BLUE, width=4)
+    if points:
+        plot.line(points, BLUE, width=1)
     for x, y in points:
         plot.drawing.add(marker(*plot.at(x, y), alarming=bool(months[x].signal)))
     return plot.drawing

@@ -53,17 +53,14 @@ def _own_cells(figure: Figure) -> list[list[Flowable]]:
     name: list[Flowable] = [text(figure.label, style.CELL)]
     if figure.unit not in ("", "%"):
         name.append(text(figure.unit, style.DETAIL))
-    if figure.pending:
-        name.append(text(f"{figure.pending:,} awaiting pathology", style.DETAIL))
-    if figure.pending_range:
-        name.append(text(f"with them: {figure.pending_range_text}", style.DETAIL))
+    name += [text(remark, style.DETAIL) for remark in figure.remarks]
+    n: list[Flowable] = [text(f"{figure.n:,}", style.CELL)]
+    if figure.unknown:
+        n.append(text(f"of {figure.eligible:,}", style.DETAIL))
     return [
         name,
-        [
-            text(figure.text, style.STRONG_CELL),
-            text(figure.interval_text if figure.n else "", style.DETAIL),
-        ],
-        [text(f"{figure.n:,}", style.CELL)],
+        [text(figure.text, style.STRONG_CELL), text(figure.spread_text, style.DETAIL)],
+        n,
         [text(figure.target_text, style.UNDECIDED)],
         [_verdict(figure)],
     ]
@@ -72,16 +69,16 @@ def _own_cells(figure: Figure) -> list[list[Flowable]]:
 def _verdict(figure: Figure) -> Flowable:
     if figure.is_below:
         return text(f"▼ {figure.verdict_text}", style.BELOW)
-    if figure.verdict == Verdict.MEETS:
+    if figure.verdict in (Verdict.MEETS, Verdict.MEETS_MINIMUM):
         return text(f"✓ {figure.verdict_text}", style.MEETS)
-    return text(figure.verdict_text if figure.n else "", style.UNDECIDED)
+    return text(figure.verdict_text if figure.shows_verdict else "", style.UNDECIDED)
 
 
 def _peers_cell(figure: Figure, peers: Peers | None) -> list[Flowable]:
     if peers is None:
         return [text(figure.text_of(None), style.CELL)]
-    quartiles = map(figure.text_of, (peers.lower_quartile, peers.upper_quartile))
+    quartiles = map(figure.number_text, (peers.lower_quartile, peers.upper_quartile))
     return [
-        text(figure.text_of(peers.median), style.CELL),
+        text(f"about {figure.number_text(peers.median)}", style.CELL),
         text(" to ".join(quartiles), style.DETAIL),
     ]

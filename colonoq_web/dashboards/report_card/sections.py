@@ -67,6 +67,14 @@ def flags(card: Card, *, named: bool) -> list[Flowable]:
     ]
 
 
+def unjudged(card: Card, *, named: bool) -> list[Flowable]:
+    return [
+        text(f"{each.physician} ({each.state_text.lower()}): " * named + reason.sentence)
+        for each in card.assessments
+        for reason in each.unjudged
+    ]
+
+
 def standing(card: Card) -> list[Flowable]:
     shown: list[Flowable] = [*map(text, sentences.standing_sentences(card))]
     if any(funnel.points and funnel.key not in card.peers for funnel in card.funnels):
@@ -82,7 +90,8 @@ def indicators(selection: Selection, card: Card) -> list[Flowable]:
     key = (
         "Under each result is its 95% interval, and n is the number of procedures that count. "
         "Each chart has its own scale. The point and its line are the result and its interval; "
-        "the black bar is the target, and a dotted one the minimum."
+        "the black bar is the target, and a dotted one the minimum. Where much is unknown, a "
+        "rate is the range from every unknown outcome being a miss to every one being a hit."
     )
     if selection.physician:
         key += (
@@ -107,10 +116,13 @@ def by_month(trend: Trend) -> Flowable:
     ]
     if trend.months:
         target = " The dashed line is the target." if trend.whole.target is not None else ""
-        pending = " Recent months read low while pathology is pending." * bool(trend.whole.pending)
+        target += " The dotted one is the minimum." * (trend.whole.minimum is not None)
+        centre = " The grey line is the whole period's result." * (trend.whole.point is not None)
+        ranged = any(month.figure.shown_range for month in trend.months)
+        ranges = " A bar spans what a month with many unknown outcomes could be." * ranged
         key = (
             "The band lies between the control limits (three standard deviations); a diamond is a "
-            f"month outside them. The grey line is the whole period's result.{target}{pending}"
+            f"month outside them.{centre}{target}{ranges}"
         )
         shown += [charts.trend_chart(trend, style.WIDTH, 150), text(key, style.NOTE)]
     return KeepTogether(shown)
@@ -140,9 +152,10 @@ def meanings(selection: Selection) -> Flowable:
     half = (len(lines) + 1) // 2
     profile = selection.profile
     verdicts = (
-        "A result is below target only if its whole 95% interval is. There is no verdict under "
-        f"{profile.fewest_for_verdict} procedures, and a provisional one under "
-        f"{profile.fewest_for_firm_verdict}."
+        "A result is below the standard only if its whole 95% interval is below the minimum, or "
+        "the target where there is no minimum, whatever the unknown outcomes are. Under "
+        f"{profile.fewest_for_verdict} procedures that takes the 99.8% interval, and there is no "
+        f"other verdict. A verdict is provisional under {profile.fewest_for_firm_verdict}."
     )
     return KeepTogether(
         [

@@ -20,6 +20,7 @@ from colonoq_web.dashboards.audit_pages.figure_tables import DISPLAY_ORDER
 from colonoq_web.dashboards.filtering import FilteredRequest, choice, filtered
 from colonoq_web.dashboards.report_card import sections
 from colonoq_web.dashboards.report_card.document import write_pdf
+from colonoq_web.dashboards.report_card.style import text
 from colonoq_web.dashboards.simulated import download_name
 from colonoq_web.procedures.models import Physician
 
@@ -32,11 +33,12 @@ def physician(request: FilteredRequest, physician_id: int) -> HttpResponse:
     shown = get_object_or_404(Physician.objects.visible_to(request.user), pk=physician_id)
     selection = replace(request.selection, physician=shown)
     card, trends = physician_card(selection), _trends(request, selection, "adr", "ppc")
-    answer = sentences.physician_sentence(card, selection.profile.fewest_for_verdict)
+    answer = sentences.physician_sentence(card)
 
     def figures() -> list[Flowable]:
         return [
             *sections.flags(card, named=False),
+            *sections.unjudged(card, named=False),
             *sections.standing(card),
             *sections.indicators(selection, card),
             *map(sections.by_month, trends),
@@ -51,11 +53,13 @@ def site(request: FilteredRequest, site_id: int) -> HttpResponse:
     shown = get_object_or_404(Site.objects.visible_to(request.user), pk=site_id)
     selection = replace(request.selection, site=shown)
     card, trends = site_card(selection), _trends(request, selection, "adr")
-    answer = sentences.site_sentence(card, selection.profile.fewest_for_verdict)
+    answer = sentences.site_sentence(card)
 
     def figures() -> list[Flowable]:
         return [
             *sections.flags(card, named=True),
+            *sections.unjudged(card, named=True),
+            text(sentences.whole_sentence(card.row)),
             *sections.indicators(selection, card),
             *map(sections.by_month, trends),
             sections.funnels(card),

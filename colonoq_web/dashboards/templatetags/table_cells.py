@@ -5,7 +5,7 @@ from html import escape
 from django import template
 from django.utils.safestring import SafeString
 
-from colonoq_web.audit.verdicts import Figure
+from colonoq_web.audit.verdicts import Figure, Verdict
 from colonoq_web.dashboards.tables import Cell, Table
 
 register = template.Library()
@@ -35,13 +35,11 @@ def _cell(cell: Cell, *, heads_row: bool = False) -> str:
 
 @register.simple_tag
 def figure_details(figure: Figure) -> SafeString:
-    details = [figure.interval_text if figure.n else "", f"n = {figure.n:,}"]
-    if figure.pending:
-        details.append(f"{figure.pending:,} awaiting pathology")
-    if figure.pending_range:
-        details.append(f"with them: {figure.pending_range_text}")
+    details = figure.remarks
+    if figure.verdict != Verdict.NOT_RECORDED:
+        details = [figure.spread_text, f"n = {figure.n_text}", *details]
     spans = [f'<span class="detail">{escape(detail)}</span>' for detail in details]
-    if figure.verdict and figure.n:
+    if figure.verdict and figure.shows_verdict:
         verdict, words = escape(figure.verdict), escape(figure.verdict_text)
         spans.append(f'<span class="verdict {verdict}">{words}</span>')
     return SafeString(" ".join(spans))

@@ -15,6 +15,8 @@ from colonoq_web.procedures.changes import stamp
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models.physician import Physician
 
+# Of procedures from a public data set, which gives none.
+PLACEHOLDER_DATE = date(2000, 1, 1)
 _EARLIEST_DATE = date(1990, 1, 1)
 
 

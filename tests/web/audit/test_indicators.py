@@ -28,12 +28,13 @@ def test_detection_counts_only_what_is_known_and_eligible(api):
     ]:
         factories.procedure(**fields)
     found = figures(api)
-    assert brief(found, "ppc", "pdr", "adr", "apc", "serrated_rate") == {
+    assert brief(found, "ppc", "pdr", "adr", "apc", "serrated_rate", "adr_positive_test") == {
         "ppc": (15 / 6, 6),
         "pdr": (5 / 6, 6),
         "adr": (2 / 4, 4),
         "apc": (3 / 4, 4),
         "serrated_rate": (1 / 3, 3),
+        "adr_positive_test": (1, 1),
     }
     assert (found["adr"]["pending"], found["adr"]["pending_range"]) == (1, [2 / 5, 3 / 5])
     assert (found["procedures"], found["adr"]["verdict"], found["ppc"]["verdict"]) == (
@@ -42,7 +43,7 @@ def test_detection_counts_only_what_is_known_and_eligible(api):
         None,
     )
     assert brief(figures(api, profile="ESGE 2017"), "adr") == {"adr": (3 / 5, 5)}
-    assert brief(figures(api, profile="UK (BSG/JAG) 2016"), "adr") == {"adr": (5 / 7, 7)}
+    assert brief(figures(api, profile="UK (BSG/JAG) 2016"), "adr") == {"adr": (4 / 6, 6)}
     assert figures(api, "sites")["adr"] == found["adr"]
 
 
@@ -95,11 +96,14 @@ def test_a_physician_at_two_sites_is_seen_only_at_the_readers(api, admin):
 @pytest.mark.parametrize(
     ("with_adenoma", "without", "pending", "verdict", "provisional"),
     [
-        (0, 99, 0, "too_few", False),
+        (25, 74, 0, "too_few", False),
+        (0, 99, 0, "below_target", True),
         (25, 75, 0, "below_target", True),
         (26, 74, 0, "consistent_with_target", True),
-        (25, 75, 5, "awaiting_pathology", True),
+        (25, 75, 5, "awaiting_pathology", False),
         (10, 90, 5, "below_target", True),
+        (105, 120, 25, "meets_target", False),
+        (100, 120, 30, "consistent_with_target", False),
         (125, 125, 0, "meets_target", False),
     ],
 )
@@ -116,9 +120,10 @@ def test_below_target_takes_the_whole_interval(
 
 
 def test_a_secondary_indicator_below_target_needs_no_attention(api):
-    factories.procedures(300, polyps=1, adenomas=1, serrated_lesions=0)
+    factories.procedures(150, polyps=1, adenomas=1)
+    factories.procedures(200, polyps=0)
     found = figures(api)
-    assert (found["serrated_rate"]["verdict"], found["needs_attention"]) == ("below_target", [])
+    assert (found["apc"]["verdict"], found["needs_attention"]) == ("below_target", [])
 
 
 def test_a_slow_laboratory_flags_nobody_on_the_funnel(api):
@@ -143,11 +148,11 @@ def test_leaving_the_case_mix_blank_does_not_hide_a_low_rate(api):
 
 
 def test_pending_pathology_is_named_in_a_flag_and_may_hold_several_adenomas(api):
-    factories.procedures(225, polyps=0)
+    factories.procedures(225, polyps=0, adenomas=0)
     factories.procedures(75, polyps=3)
     found = figures(api)
     assert (
-        "75 awaiting pathology; with them it will be 0.0% to 25.0%" in found["needs_attention"][0]
+        "at most 25.0% (300 procedures, with all 75 unknown outcomes" in found["needs_attention"][0]
     )
     assert found["apc"]["verdict"] == "awaiting_pathology"
 

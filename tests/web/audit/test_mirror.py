@@ -46,6 +46,9 @@ def by_the_book(p):
             values["adr"], values["apc"] = bool(p.adenomas), p.adenomas or 0
         if p.serrated_lesions is not None or p.polyps == 0:
             values["serrated_rate"] = bool(p.serrated_lesions)
+    if p.indication == "positive_test" and (p.age is None or p.age >= 45):
+        known = p.adenomas is not None or p.polyps == 0
+        values["adr_positive_test"] = bool(p.adenomas) if known else None
     values["cecal_intubation"] = p.cecum_reached
     values["adequate_preparation"] = None if p.bbps is None else p.bbps >= 6
     if p.polyps == 0 and p.cecum_reached is not False:
@@ -90,9 +93,10 @@ def test_every_figure_is_that_of_the_procedures_which_the_user_may_see(users):
 
 def test_a_condition_picks_the_same_procedures_as_in_the_database(users):
     selection = Selection(users["admin"])
-    conditions = {gap.condition for gap in gaps().values()}
+    conditions = {gap.condition for gap in gaps(selection).values()}
     for indicator in selection.indicators.values():
-        conditions |= {condition for condition, _ in indicator.exclusions}
+        conditions |= {condition for condition, _ in indicator.exclusions + indicator.unknowns}
+        conditions |= {indicator.pending, indicator.recorded} - {None}
     for condition in conditions:
         expected = Procedure.objects.filter(condition).order_by("pk").values_list("pk", flat=True)
         assert selection.columns.where(condition)["pk"].tolist() == list(expected), condition

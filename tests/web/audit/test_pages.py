@@ -4,54 +4,13 @@ from datetime import date
 
 import pytest
 
-from colonoq_web.audit.comparison import comparison_of
 from colonoq_web.audit.models import FrozenAudit, Profile, Target
-from colonoq_web.audit.selection import Selection
 from colonoq_web.procedures.models import Procedure
 from tests.web import factories
 
 
-def scored(seconds, **fields):
-    return factories.procedure("G" * seconds, withdrawal_start_s=0, **fields)
-
-
 def listed(pages, url):
     return {procedure.pk for procedure in pages.get(url).context["page"]}
-
-
-def test_both_axes_use_the_same_procedures_and_lead_to_them(pages):
-    charted = [scored(10, polyps=1), scored(30, polyps=0)]
-    scored(99)
-    factories.procedure(polyps=9)
-    factories.procedure("G" * 99, polyps=9)
-    context = pages.get("/").context
-    [point] = context["scatters"]["physicians"]["points"]
-    assert point["x"]["value"] == pytest.approx(2 * charted[0].score.q_offline)
-    assert (point["y"]["value"], point["lines"][-1]) == (0.5, "Video coverage 40%")
-    assert context["gaps"]["withdrawal"] == len(listed(pages, context["unmarked_url"])) == 1
-    [[_, x_cell, y_cell, _]] = context["tables"]["physicians"].rows
-    assert listed(pages, x_cell.url) == listed(pages, y_cell.url) == {p.pk for p in charted}
-    [point] = pages.get("/?x=polyp_free_q_offline").context["scatters"]["physicians"]["points"]
-    assert (point["x"]["value"], point["y"]["value"]) == pytest.approx(
-        (charted[1].score.q_offline, 0.5)
-    )
-
-
-def test_fifths_are_equal_groups_in_order_of_q_offline(pages):
-    made = {seconds: scored(seconds, polyps=seconds) for seconds in range(11, 1, -1)}
-    bars = pages.get("/").context["fifths"]["bars"]
-    assert [bar["y"]["value"] for bar in bars] == [2.5, 4.5, 6.5, 8.5, 10.5]
-    assert listed(pages, bars[1]["url"]) == {made[4].pk, made[5].pk}
-
-
-def test_a_link_that_only_the_sites_make_vanishes_within_them(admin):
-    for site, base in (("North", 2), ("South", 22)):
-        for number, (longer, more) in enumerate([(0, 0), (0, 2), (2, 0), (2, 2)]):
-            for _ in range(10):
-                scored(base + longer, at=site, by=f"{site} {number}", polyps=base + more)
-    found = comparison_of(Selection(admin))
-    assert (found.correlation.value, found.correlation.n) == (pytest.approx(100 / 101), 8)
-    assert found.within_sites.value == pytest.approx(0, abs=1e-6)
 
 
 def test_a_trend_signals_the_odd_month_and_leads_to_it(pages):
@@ -68,9 +27,13 @@ def test_a_trend_signals_the_odd_month_and_leads_to_it(pages):
 
 def test_each_gap_leads_to_its_procedures(pages):
     uncounted, pending = factories.procedure(), factories.procedure(polyps=1)
+    factories.procedure(polyps=1, adenomas=0, serrated_lesions=0)
+    without_serrated = factories.procedure(polyps=1, adenomas=1)
     rows = {row[0].value: row for row in pages.get("/data-quality/").context["tables"]["gaps"].rows}
     assert listed(pages, rows["Missing polyp counts"][3].url) == {uncounted.pk}
     assert listed(pages, rows["Pending pathology"][3].url) == {pending.pk}
+    serrated = rows["Pathology without a count of serrated lesions"]
+    assert listed(pages, serrated[3].url) == {without_serrated.pk}
 
 
 @pytest.mark.parametrize(("colleagues", "shown"), [(4, False), (5, True)])
@@ -92,6 +55,7 @@ def test_a_physician_sees_peers_unnamed_and_only_if_there_are_five(colleagues, s
     up_to_the_day_before = factories.with_token(own.user).get("/api/v1/physicians/?to=2026-03-01")
     assert up_to_the_day_before.json()["results"][0]["peers"] == found["peers"]
     assert ("ppc" in found["funnels"], "Peers&#x27; median" in page.text) == (shown, shown)
+    assert (">about 2<" in page.text, "All sites" in page.text) == (shown, False)
 
 
 def test_a_frozen_audit_outlives_edits_and_takes_follow_ups(pages):
@@ -136,7 +100,9 @@ def test_an_admin_adds_a_profile_and_makes_it_the_default(admin, api):
     admins = factories.signed_in(admin)
     as_fraction = {**form, "targets-0-minimum": "", "targets-0-target": 0.4}
     assert "Give a percentage" in admins.post("/admin/profiles/new/", as_fraction).text
+    form |= {"targets-TOTAL_FORMS": 2, "targets-1-kind": "apc", "targets-1-target": 0.65}
     admins.post("/admin/profiles/new/", form)
+    assert "<td>\N{EN DASH}</td><td>0.65</td>" in admins.get("/admin/profiles/").text
     admins.post(f"/admin/profiles/{Profile.objects.get(name='Local').pk}/default/")
     [found] = api.get("/api/v1/sites/").json()["results"]
     assert (found["adr"]["target"], found["adr"]["verdict"]) == (0.4, "below_minimum")

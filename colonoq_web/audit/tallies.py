@@ -1,0 +1,102 @@
+"""What is known of an indicator, and the least and the most that the rest could add.
+
+Outcomes are not missing at random. Units leave a count empty when there was nothing to count, and
+only procedures with polyps wait for pathology.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from math import prod
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from colonoq_web.audit.grouping import Grid, Measured
+from colonoq_web.audit.mirror.columns import Indices, Mask, Numbers
+from colonoq_web.audit.statistics.intervals import Sums
+
+# With more unknown than this, a rate of the known procedures alone is likely to mislead.
+MOST_UNKNOWN_SHARE = 0.1
+
+_NOTHING = Sums()
+
+
+class Part(IntEnum):
+    """A procedure's part in an indicator."""
+
+    EXCLUDED = 0
+    KNOWN = 1
+    MISSING = 2
+    PENDING = 3  # its pathology
+    UNRECORDED = 4  # at a site that never records the outcome
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    parts: NDArray[np.int8]  # a Part for each procedure
+    values: Numbers  # where it is not known, the most that it could be
+
+    @property
+    def known(self) -> Measured:
+        return Measured(self.parts == Part.KNOWN, self.values)
+
+    @property
+    def unknown(self) -> Mask:
+        return np.isin(self.parts, (Part.MISSING, Part.PENDING))
+
+    def among(self, kept: Mask) -> "Outcomes":
+        return Outcomes(self.parts * kept, self.values)
+
+    def sums_in(self, places: Indices, groups: int) -> Numbers:
+        """Shaped (groups, parts, 3), for `as_tallies`. Groups can be added along the first axis."""
+        bins = places * len(Part) + self.parts
+        weights = None, self.values, self.values**2
+        sums = [np.bincount(bins, each, groups * len(Part)) for each in weights]
+        return np.stack(sums, axis=1, dtype=float).reshape(groups, len(Part), 3)
+
+    def sums_on(self, grid: Grid[int]) -> Numbers:
+        """Shaped (physicians, labels, parts, 3)."""
+        return self.sums_in(grid.cells, prod(grid.shape)).reshape(*grid.shape, len(Part), 3)
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    known: Sums = _NOTHING
+    unknown: Sums = _NOTHING  # at best
+    pending: int = 0  # those of the unknown that await pathology
+    unrecorded: Sums = _NOTHING  # at best
+
+    def __add__(self, other: Self) -> "Tally":
+        return Tally(
+            self.known + other.known,
+            self.unknown + other.unknown,
+            self.pending + other.pending,
+            self.unrecorded + other.unrecorded,
+        )
+
+    @property
+    def eligible(self) -> int:
+        return self.known.n + self.unknown.n
+
+    @property
+    def at_worst(self) -> Sums:
+        return Sums(self.eligible, self.known.total, self.known.squares)
+
+    @property
+    def at_best(self) -> Sums:
+        return self.known + self.unknown
+
+    @property
+    def mostly_known(self) -> bool:
+        return self.unknown.n <= MOST_UNKNOWN_SHARE * self.eligible
+
+
+def as_tallies(sums: Numbers) -> list[Tally]:
+    unknown = sums[:, Part.MISSING] + sums[:, Part.PENDING]
+    pending = sums[:, Part.PENDING, 0].astype(int).tolist()
+    known, unknown_at_best, unrecorded = (
+        [Sums(int(n), total, squares) if n else _NOTHING for n, total, squares in each.tolist()]
+        for each in (sums[:, Part.KNOWN], unknown, sums[:, Part.UNRECORDED])
+    )
+    return [*map(Tally, known, unknown_at_best, pending, unrecorded)]
