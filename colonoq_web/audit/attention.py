@@ -3,7 +3,6 @@
 Q has no target and flags nobody.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from django.db import models
@@ -89,7 +88,7 @@ def _assess(selection: Selection, row: Row, points: list[tuple[Funnel, FunnelPoi
         state = State.NOT_JUDGED
     elif not any(each.is_judged for each in cohorts):
         state = State.NOT_JUDGED
-        unjudged[:0] = _without_adr(selection, row, cohorts)
+        unjudged.insert(0, _without_adr(selection, row, cohorts))
     if flags:
         state = State.NEEDS_ATTENTION
     return Assessment(row.id, row.name, state.value, flags, unjudged)
@@ -117,7 +116,7 @@ def _below(selection: Selection, figure: Figure) -> str:
         )
         if figure.unknown_range:
             highest = figure.text_of(figure.unknown_range[1])
-            sentence += f" With {figure.unknown:,} more that are unknown, it is at most {highest}."
+            sentence += f" Counting {counted(figure.unknown, 'unknown outcome')} in its favour gives {highest}."
         elif figure.unknown:
             sentence += f" The time is known for {figure.n:,} of {figure.eligible:,}."
     if n < selection.profile.fewest_for_verdict:
@@ -153,21 +152,20 @@ def _too_much_unknown(figure: Figure) -> Unjudged:
     return Unjudged(figure.key, " ".join([sentence, *mend]), figure.unknown)
 
 
-def _without_adr(selection: Selection, row: Row, cohorts: list[Figure]) -> Iterator[Unjudged]:
-    profile = selection.profile
-    if any(each.verdict == Verdict.NOT_RECORDED for each in cohorts):
-        yield Unjudged("adr", "ADR is not recorded. Enter or import the adenoma counts.")
-        return
-    for figure in [each for each in cohorts if each.eligible] or cohorts[:1]:
-        if figure.target is None:
-            yield Unjudged(figure.key, f"{profile} sets no target for {figure.label}.")
-        else:
-            yield Unjudged(
-                figure.key,
-                f"{figure.label} rests on {figure.eligible:,} of "
-                f"{counted(row.procedures, 'procedure')}, and a verdict needs "
-                f"{profile.fewest_for_verdict} that count under {profile}.",
-            )
+def _without_adr(selection: Selection, row: Row, cohorts: list[Figure]) -> Unjudged:
+    profile, figure = selection.profile, max(cohorts, key=lambda f: f.eligible + f.unrecorded)
+    if figure.verdict == Verdict.NOT_RECORDED:
+        sentence = "ADR is not recorded. Enter or import the adenoma counts."
+    elif figure.target is None:
+        sentence = f"{profile} sets no target for {figure.label}."
+    else:
+        sentence = (
+            f"{figure.label} rests on {figure.eligible:,} of {counted(row.procedures, 'procedure')}"
+            f", and a verdict needs {profile.fewest_for_verdict} that count under {profile}."
+        )
+        if figure.unrecorded:
+            sentence += f" Adenomas are not recorded where {figure.unrecorded:,} were done."
+    return Unjudged(figure.key, sentence)
 
 
 def summary_of(assessments: list[Assessment]) -> str:

@@ -259,7 +259,7 @@ def _detection(profile: Profile) -> list[Indicator]:
             adr,
             key="adr_positive_test",
             label="ADR after a positive stool test",
-            meaning="ADR in patients who came with a positive stool test, and have more adenomas.",
+            meaning="ADR among patients who came because of a positive stool test.",
             exclusions=(no_positive_test, *too_young),
             target_kind=TargetKind.ADR_POSITIVE_TEST,
         ),

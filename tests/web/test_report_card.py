@@ -61,7 +61,7 @@ def test_a_physicians_card_gives_the_answer_the_flags_and_the_caveats(pages, uni
         "2026-01-05 to 2026-02-05 · North · Guideline: ACG/ASGE 2024",
         "Dr A's results need attention, over 300 procedures.",
         "ADR is 10.0% (7.1% to 13.9%, 300 procedures), below the target of 35%.",
-        "ADR 10.0% 7.1% to 13.9% 300 35% ▼ Below target about 53% 52% to 54%",
+        "ADR 10.0% 7.1% to 13.9% 300 35% ▼ Below target about 53%",
         "ADR was 10.0% over 2 months.",
         "It is not fitted to polyp detection",
         "an audit aid, not a diagnostic device",

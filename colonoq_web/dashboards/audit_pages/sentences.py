@@ -135,8 +135,8 @@ def whole_sentence(row: Row) -> str:
     said = []
     if below := [f"{each.label} is below {each.floor_text}" for each in figures if each.is_below]:
         said.append(f"As a whole: {'; '.join(below)}.")
-    elif judged := [each.label for each in figures if each.is_judged]:
-        said.append(f"As a whole, below the standard on none of: {'; '.join(judged)}.")
+    elif any(each.is_judged for each in figures):
+        said.append("As a whole, nothing that could be judged is below the standard.")
     if undecided := [each.label for each in figures if each.is_undecided]:
         said.append(f"Too much is unknown to judge: {'; '.join(undecided)}.")
     for verdict in (Verdict.TOO_FEW, Verdict.NOT_RECORDED):
