@@ -17,7 +17,7 @@ from colonoq_web.audit.verdicts import Figure, Verdict
 _FINDINGS = {"ppc": "polyps in", "adr": "with an adenoma among"}
 _MEND_COUNTS = (
     "Enter or import the missing counts. If nothing was found in those procedures, "
-    "download their list and import it again, choosing that an empty polyp count means none."
+    "download their list and import it again, choosing that empty means none."
 )
 
 
@@ -116,7 +116,8 @@ def _below(selection: Selection, figure: Figure) -> str:
         )
         if figure.unknown_range:
             highest = figure.text_of(figure.unknown_range[1])
-            sentence += f" Counting {counted(figure.unknown, 'unknown outcome')} in its favour gives {highest}."
+            unknowns = counted(figure.unknown or 0, "unknown outcome")
+            sentence += f" Counting {unknowns} in its favour gives {highest}."
         elif figure.unknown:
             sentence += f" The time is known for {figure.n:,} of {figure.eligible:,}."
     if n < selection.profile.fewest_for_verdict:
