@@ -60,7 +60,7 @@ class FigureSerializer(serializers.Serializer[Any]):
     unknown_range = serializers.ListField(
         child=serializers.FloatField(),
         allow_null=True,
-        help_text="A rate with every unknown outcome as a miss, and as a hit.",
+        help_text="With every unknown outcome as a miss, and as a hit. Null for a mean.",
     )
     unrecorded = serializers.IntegerField(help_text="Procedures at sites that never record it.")
     pending = serializers.IntegerField(help_text="Those of the unknown that await pathology.")

@@ -9,15 +9,17 @@ from django.db import models
 from django.template.defaultfilters import pluralize
 
 from colonoq_web.audit.figures import Row
-from colonoq_web.audit.funnels import Funnel, FunnelPoint
+from colonoq_web.audit.funnels import FUNNEL_INDICATORS, Funnel, FunnelPoint
 from colonoq_web.audit.indicators import ADR_COHORTS
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure, Verdict
 
 _FINDINGS = {"ppc": "polyps in", "adr": "with an adenoma among"}
-_MEND_COUNTS = (
-    "Enter or import the missing counts. If nothing was found in those procedures, "
-    "download their list and import it again, choosing that empty means none."
+# For each indicator of lesions, the count whose empty cells leave it unknown.
+_EMPTY_COUNT = dict.fromkeys(ADR_COHORTS, "polyp") | {"serrated_rate": "serrated lesion"}
+_NO_FUNNEL = (
+    "There are too few peers to show the comparison with colleagues here; "
+    "your quality manager can see it."
 )
 
 
@@ -65,10 +67,14 @@ def flagging(selection: Selection) -> list[str]:
 
 def assess(selection: Selection, physicians: list[Row], funnels: list[Funnel]) -> list[Assessment]:
     points = [(funnel, {point.id: point for point in funnel.points}) for funnel in funnels]
-    return [
-        _assess(selection, row, [(funnel, of[row.id]) for funnel, of in points if row.id in of])
-        for row in physicians
-    ]
+    withheld = [key for key in FUNNEL_INDICATORS if key not in {each.key for each in funnels}]
+    assessments = []
+    for row in physicians:
+        found = _assess(selection, row, [(f, of[row.id]) for f, of in points if row.id in of])
+        if withheld:
+            found.unjudged.append(Unjudged(withheld[0], _NO_FUNNEL))
+        assessments.append(found)
+    return assessments
 
 
 def flags_in(assessments: list[Assessment]) -> list[Flag]:
@@ -82,13 +88,26 @@ def _assess(selection: Selection, row: Row, points: list[tuple[Funnel, FunnelPoi
     reasons += [(f.key, _below_colleagues(selection, f, p)) for f, p in points if p.flagged]
     flags = [Flag(row.id, row.name, key, sentence) for key, sentence in reasons]
     unjudged = [_too_much_unknown(each) for each in primary if each.is_undecided]
+    unjudged += [
+        _cannot_be_placed(funnel, point)
+        for funnel, point in points
+        if point.undecided and not row.figures[funnel.key].is_undecided
+    ]
     cohorts = [row.figures[key] for key in ADR_COHORTS]
     state = State.NO_CONCERN
     if any(each.is_undecided for each in cohorts):
         state = State.NOT_JUDGED
     elif not any(each.is_judged for each in cohorts):
         state = State.NOT_JUDGED
-        unjudged.insert(0, _without_adr(selection, row, cohorts))
+        largest = max(cohorts, key=lambda each: each.eligible or each.unrecorded)
+        unjudged.insert(0, _without_verdict(selection, row, largest))
+    else:  # Nearly everyone has a few procedures in the other cohort, which are not worth a word.
+        many = selection.profile.fewest_for_verdict / 2
+        unjudged += [
+            _without_verdict(selection, row, each)
+            for each in cohorts
+            if each.verdict == Verdict.TOO_FEW and each.eligible >= many
+        ]
     if flags:
         state = State.NEEDS_ATTENTION
     return Assessment(row.id, row.name, state.value, flags, unjudged)
@@ -138,23 +157,46 @@ def _provisional(provisional: bool) -> str:
 
 
 def _too_much_unknown(figure: Figure) -> Unjudged:
-    assert figure.unknown and figure.unknown_range  # noqa: PT018
-    missing, mend = figure.unknown - figure.pending, []
-    if missing:
-        of_lesions = figure.key in (*ADR_COHORTS, "serrated_rate")
-        mend.append(_MEND_COUNTS if of_lesions else "Enter or import the missing values.")
+    assert figure.unknown
+    lacking = f"{figure.unknown:,} of {figure.eligible:,} procedures"
+    said = [
+        f"{figure.label}: too much is unknown.",
+        f"{lacking} {pluralize(figure.unknown, 'has,have')}",
+    ]
+    if figure.unknown_range:
+        ends = figure.range_text(figure.unknown_range)
+        said.append(
+            f"no outcome, so it could be anything from {ends}, against {figure.floor_text}."
+        )
+    else:
+        said.append("no time or no polyp count.")
+    if figure.unrecorded:
+        said.append(f"{figure.unrecorded:,} were done at a site that does not record it.")
+    if figure.unknown > figure.pending:
+        said.append("Enter or import what is missing.")
+        if not figure.unrecorded and (count := _EMPTY_COUNT.get(figure.key)):
+            said.append(
+                "If nothing was found in those procedures, download their list and import it "
+                f"again, choosing that an empty {count} count means none."
+            )
     if figure.pending:
-        mend.append(f"Enter or import the pathology that {figure.pending:,} of them await.")
-    sentence = (
-        f"{figure.label}: too much is unknown. {figure.unknown:,} of {figure.eligible:,} "
-        f"procedures {pluralize(figure.unknown, 'has,have')} no outcome, so it could be anything "
-        f"from {figure.range_text(figure.unknown_range)}, against {figure.floor_text}."
+        said.append(f"Enter or import the pathology that {figure.pending:,} of them await.")
+    return Unjudged(figure.key, " ".join(said), figure.unknown)
+
+
+def _cannot_be_placed(funnel: Funnel, point: FunnelPoint) -> Unjudged:
+    whose = (
+        f"{point.unknown:,} of theirs, and their colleagues'" if point.unknown else "colleagues'"
     )
-    return Unjudged(figure.key, " ".join([sentence, *mend]), figure.unknown)
+    sentence = (
+        f"{funnel.label} may be below the 99.8% funnel limit, depending on unknown outcomes "
+        f"({whose}). Enter or import what is missing."
+    )
+    return Unjudged(funnel.key, sentence, point.unknown or 0)
 
 
-def _without_adr(selection: Selection, row: Row, cohorts: list[Figure]) -> Unjudged:
-    profile, figure = selection.profile, max(cohorts, key=lambda f: f.eligible + f.unrecorded)
+def _without_verdict(selection: Selection, row: Row, figure: Figure) -> Unjudged:
+    profile = selection.profile
     if figure.verdict == Verdict.NOT_RECORDED:
         sentence = "ADR is not recorded. Enter or import the adenoma counts."
     elif figure.target is None:
@@ -164,8 +206,6 @@ def _without_adr(selection: Selection, row: Row, cohorts: list[Figure]) -> Unjud
             f"{figure.label} rests on {figure.eligible:,} of {counted(row.procedures, 'procedure')}"
             f", and a verdict needs {profile.fewest_for_verdict} that count under {profile}."
         )
-        if figure.unrecorded:
-            sentence += f" Adenomas are not recorded where {figure.unrecorded:,} were done."
     return Unjudged(figure.key, sentence)
 
 
@@ -186,5 +226,5 @@ def summary_of(assessments: list[Assessment]) -> str:
     *others, last = (f"{len(who)} {many if who[1:] else one}" for who, one, many in counts if who)
     sentence = f"Of {among}, {', '.join(others)}{' and ' * bool(others)}{last}."
     if partly:
-        sentence += f" For {partly} with no concern, too much is unknown to judge everything."
+        sentence += f" For {partly} with no concern, not everything could be judged."
     return sentence

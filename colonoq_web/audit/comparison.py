@@ -12,7 +12,7 @@ from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.audit.statistics.correlation import pearson
 from colonoq_web.audit.statistics.intervals import Estimate, Sums
-from colonoq_web.audit.tallies import Part, Tally, as_tallies
+from colonoq_web.audit.tallies import Tally, as_tallies, known_among
 from colonoq_web.audit.verdicts import Figure, plain_figure
 from colonoq_web.procedures.models import Physician
 
@@ -29,6 +29,8 @@ PAPERS_X = "q_offline"
 # A mean of fewer procedures is mostly noise, and would pull any correlation towards zero.
 # Counts vary more between procedures than scores do.
 FEWEST_ACROSS, FEWEST_UP = 5, 10
+# Below this, a rate or count may mostly show which outcomes were left empty.
+_LEAST_KNOWN_SHARE = 0.75
 _WITHOUT_REMOVAL = ("polyp_free_q_offline", "inspection_q_offline")
 _FIFTHS = 5
 
@@ -50,7 +52,9 @@ class Point:
 
     @property
     def is_steady(self) -> bool:
-        return self.x.n >= FEWEST_ACROSS and self.y.n >= FEWEST_UP
+        bounded = (each for each in (self.x, self.y) if each.unknown_range)
+        enough_known = all(each.n >= _LEAST_KNOWN_SHARE * each.eligible for each in bounded)
+        return self.x.n >= FEWEST_ACROSS and self.y.n >= FEWEST_UP and enough_known
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,7 @@ def comparison_of(
             stand_in = None
             if x_key in _WITHOUT_REMOVAL and scored.known.n and not across.known.n:
                 stand_in = plain_figure(q_offline, scored)
-            if across.known.n or stand_in:
+            if (across.known.n and not across.is_unrecorded) or stand_in:
                 figures, coverage = (
                     (plain_figure(x, across), plain_figure(y, up)),
                     scored.known.n / volume,
@@ -124,7 +128,7 @@ def comparison_of(
         physicians,
         sites,
         pearson(*np.array([(p.x.value, p.y.value) for p in steady], float).reshape(-1, 2).T),
-        _within_sites(xs[rows, :, Part.KNOWN], ys[rows, :, Part.KNOWN]),
+        _within_sites(known_among(xs[rows]), known_among(ys[rows])),
     )
 
 

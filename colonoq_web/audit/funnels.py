@@ -62,7 +62,7 @@ def _funnel(
     selection: Selection, indicator: Indicator, procedures: Columns, grid: Grid[Stratum]
 ) -> Funnel:
     """It has no points where there is nothing to compare: one physician, or no findings."""
-    outcomes = indicator.of(procedures)
+    outcomes = indicator.of(procedures).where_recorded()
     counted = grid.sums(outcomes.known)
     if not CaseMix.can_fit(indicator.kind, counted):
         return Funnel(indicator.key, indicator.label, [], [])

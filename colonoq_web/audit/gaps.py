@@ -73,8 +73,9 @@ _FIXED = {
 
 def gaps(selection: Selection) -> dict[str, Gap]:
     """Nothing is pending at a site that never records it."""
-    no_adenomas, no_serrated = (
-        Q(site__in=selection.indicators[key].unrecorded_at) for key in ("adr", "serrated_rate")
+    no_adenomas, no_serrated, no_times = (
+        Q(site__in=selection.indicators[key].unrecorded_at)
+        for key in ("adr", "serrated_rate", "reported_withdrawal_min")
     )
     return {
         "polyps": Gap(
@@ -97,6 +98,12 @@ def gaps(selection: Selection) -> dict[str, Gap]:
             _NO_VERDICT_UNLESS,
             "Enter the count",
             Q(serrated_lesions=None) & ~Q(adenomas=None) & ~Q(polyps=0) & ~no_serrated,
+        ),
+        "times": Gap(
+            "Polyp-free procedures without a reported withdrawal time",
+            "The mean is of the others alone.",
+            "Enter the time",
+            Q(polyps=0) & ~Q(cecum_reached=False) & ~Q(withdrawal_min__gt=0) & ~no_times,
         ),
         **_FIXED,
         "earlier_model": Gap(

@@ -3,8 +3,9 @@
 Figures, the lists behind them and a procedure's own explanation all come from these definitions.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
@@ -46,6 +47,7 @@ class Indicator:
     recorded: Q | None = None  # one such procedure shows that its site records the outcome
     unrecorded_at: tuple[int, ...] = ()  # the sites that do not
     bounded_by_polyps: bool = False  # whether, even there, too few polyps show it to be low
+    sampled: bool = False  # whether it is usual to know it for a few procedures only
     includes_removal: bool = False  # whether finding polyps moves it by itself
     most: float = float("inf")
 
@@ -58,7 +60,8 @@ class Indicator:
         if self.pending:
             parts[procedures.matching(self.pending)] = Part.PENDING
         if self.unrecorded_at:
-            parts[procedures.matching(Q(site__in=self.unrecorded_at))] = Part.UNRECORDED
+            there = procedures.matching(Q(site__in=self.unrecorded_at))
+            parts[there], parts[there & unknown] = Part.IMPLIED, Part.UNRECORDED
         values = self.measure(procedures)
         if self.kind == "rate":
             values = np.maximum(values, unknown)
@@ -80,10 +83,15 @@ class Indicator:
         reasons = [When(when, then=Value(reason)) for when, reason in self._every_reason()]
         return Case(*reasons, default=None, output_field=TextField())
 
+    @property
+    def _unknown(self) -> Q:
+        return _any_of(condition for condition, _ in self.unknowns)
+
     def _every_reason(self) -> tuple[Reason, ...]:
         reasons = [*self.exclusions]
         if self.unrecorded_at:
-            reasons.append((Q(site__in=self.unrecorded_at), "Its site does not record this."))
+            unrecorded = Q(site__in=self.unrecorded_at) & self._unknown
+            reasons.append((unrecorded, "Its site does not record this."))
         if self.pending:
             reasons.append((self.pending, "Its pathology has not been entered yet."))
         return (*reasons, *self.unknowns)
@@ -92,9 +100,14 @@ class Indicator:
         """Knowing which sites never record its outcome. Polyp-free procedures would make it 0%."""
         if not self.recorded:
             return self
-        unknown = Q(*(condition for condition, _ in self.unknowns), _connector=Q.OR)
-        sites = sites_with(unknown if self.bounded_by_polyps else Q()) - sites_with(self.recorded)
+        sites = sites_with(self._unknown if self.bounded_by_polyps else Q()) - sites_with(
+            self.recorded
+        )
         return replace(self, unrecorded_at=tuple(sorted(sites)))
+
+
+def _any_of(conditions: Iterable[Q]) -> Q:
+    return Q(*conditions, _connector=Q.OR)
 
 
 def _meeting_any(procedures: Columns, reasons: tuple[Reason, ...]) -> Mask:
@@ -128,7 +141,13 @@ _ROUTINE = _indications([Indication.GENETIC, Indication.THERAPEUTIC, Indication.
 _NO_COUNT = (Q(polyps=None), "Its polyp count is not known.")
 _WITH_POLYPS = (Q(polyps__gt=0), "Polyps were found, and removing them takes time.")
 _INCOMPLETE = (Q(cecum_reached=False), "The cecum was not reached.")
-_A_POOR_SEGMENT = Q(*((f"{name}__lt", 2) for name in SEGMENTS), _connector=Q.OR)
+_PERFECT = [Q(**{name: 3}) for name in SEGMENTS]
+# It is written down, or the others leave too little of the total for it.
+_A_POOR_SEGMENT = (
+    _any_of(Q(**{f"{name}__lt": 2}) for name in SEGMENTS)
+    | Q(bbps__lt=7) & _any_of(_PERFECT)
+    | Q(bbps__lt=8) & _any_of(one & other for one, other in combinations(_PERFECT, 2))
+)
 
 
 def indicators_for(profile: Profile, model: str | None = None) -> dict[str, Indicator]:
@@ -331,6 +350,7 @@ def _completeness(unscored: tuple[Reason, ...]) -> list[Indicator]:
             TargetKind.WITHDRAWAL,
             primary=True,
             recorded=~Q(status=Status.NO_VIDEO),
+            sampled=True,
         ),
         Indicator(
             "reported_withdrawal_min",

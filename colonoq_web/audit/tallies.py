@@ -29,7 +29,14 @@ class Part(IntEnum):
     KNOWN = 1
     MISSING = 2
     PENDING = 3  # its pathology
-    UNRECORDED = 4  # at a site that never records the outcome
+    # At a site that never records the outcome:
+    IMPLIED = 4  # known all the same, as there was no polyp
+    UNRECORDED = 5
+
+
+_KNOWN = [Part.KNOWN, Part.IMPLIED]
+_UNKNOWN = [Part.MISSING, Part.PENDING, Part.UNRECORDED]
+_WHERE_UNRECORDED = [Part.IMPLIED, Part.UNRECORDED]
 
 
 @dataclass(frozen=True)
@@ -39,14 +46,17 @@ class Outcomes:
 
     @property
     def known(self) -> Measured:
-        return Measured(self.parts == Part.KNOWN, self.values)
+        return Measured(np.isin(self.parts, _KNOWN), self.values)
 
     @property
     def unknown(self) -> Mask:
-        return np.isin(self.parts, (Part.MISSING, Part.PENDING))
+        return np.isin(self.parts, _UNKNOWN)
 
     def among(self, kept: Mask) -> "Outcomes":
         return Outcomes(self.parts * kept, self.values)
+
+    def where_recorded(self) -> "Outcomes":
+        return self.among(~np.isin(self.parts, _WHERE_UNRECORDED))
 
     def sums_in(self, places: Indices, groups: int) -> Numbers:
         """Shaped (groups, parts, 3), for `as_tallies`. Groups can be added along the first axis."""
@@ -65,7 +75,7 @@ class Tally:
     known: Sums = _NOTHING
     unknown: Sums = _NOTHING  # at best
     pending: int = 0  # those of the unknown that await pathology
-    unrecorded: Sums = _NOTHING  # at best
+    unrecorded: int = 0  # those of the eligible at a site that never records it
 
     def __add__(self, other: Self) -> "Tally":
         return Tally(
@@ -80,6 +90,10 @@ class Tally:
         return self.known.n + self.unknown.n
 
     @property
+    def is_unrecorded(self) -> bool:
+        return 0 < self.unrecorded == self.eligible
+
+    @property
     def at_worst(self) -> Sums:
         return Sums(self.eligible, self.known.total, self.known.squares)
 
@@ -89,14 +103,22 @@ class Tally:
 
     @property
     def mostly_known(self) -> bool:
-        return self.unknown.n <= MOST_UNKNOWN_SHARE * self.eligible
+        return self.unknown.n <= MOST_UNKNOWN_SHARE * self.eligible and not self.is_unrecorded
+
+
+def known_among(sums: Numbers) -> Numbers:
+    """Without the axis of the parts."""
+    known: Numbers = sums[..., _KNOWN, :].sum(axis=-2)
+    return known
 
 
 def as_tallies(sums: Numbers) -> list[Tally]:
-    unknown = sums[:, Part.MISSING] + sums[:, Part.PENDING]
-    pending = sums[:, Part.PENDING, 0].astype(int).tolist()
-    known, unknown_at_best, unrecorded = (
+    known, unknown = (
         [Sums(int(n), total, squares) if n else _NOTHING for n, total, squares in each.tolist()]
-        for each in (sums[:, Part.KNOWN], unknown, sums[:, Part.UNRECORDED])
+        for each in (known_among(sums), sums[:, _UNKNOWN].sum(axis=1))
     )
-    return [*map(Tally, known, unknown_at_best, pending, unrecorded)]
+    pending, unrecorded = (
+        sums[:, parts, 0].sum(axis=1).astype(int).tolist()
+        for parts in ([Part.PENDING], _WHERE_UNRECORDED)
+    )
+    return [*map(Tally, known, unknown, pending, unrecorded)]

@@ -49,10 +49,10 @@ class Figure:
     # Eligible, but not in n. None in a frozen audit that did not count them.
     unknown: int | None = None
     pending: int = 0  # those of the unknown that await pathology
-    # A rate with those counted as all misses, and as all hits.
+    # With those counted as all misses, and as all hits.
     unknown_range: tuple[float, float] | None = None
     pending_range: tuple[float, float] | None = None
-    unrecorded: int = 0  # eligible, but at a site that never records it
+    unrecorded: int = 0  # procedures at a site that never records it
 
     @property
     def is_below(self) -> bool:
@@ -77,7 +77,7 @@ class Figure:
 
     @property
     def shown_range(self) -> tuple[float, float] | None:
-        """What stands in place of a rate that rests on too little of its procedures."""
+        """What stands in place of a value that rests on too little of its procedures."""
         unsettled = self.is_undecided or (self.known_share or 0) < 1 - MOST_UNKNOWN_SHARE
         return self.unknown_range if unsettled else None
 
@@ -103,7 +103,9 @@ class Figure:
         return f"{number:.1%}" if self.unit == "%" else f"{number:.2f}"
 
     def range_text(self, ends: tuple[float, float]) -> str:
-        return " to ".join(map(self.text_of, ends))
+        """A count has no upper bound, so its best case is only a supposition."""
+        low, high = map(self.text_of, ends)
+        return f"{low} to {high}" if self.unit == "%" else f"{low} or more"
 
     @property
     def text(self) -> str:
@@ -113,7 +115,7 @@ class Figure:
     def interval_text(self) -> str:
         if self.low is None or self.high is None:
             return "no interval"
-        return self.range_text((self.low, self.high))
+        return f"{self.text_of(self.low)} to {self.text_of(self.high)}"
 
     @property
     def spread_text(self) -> str:
@@ -132,12 +134,12 @@ class Figure:
     def remarks(self) -> list[str]:
         """On the procedures that are not in n."""
         said = [f"{self.pending:,} awaiting pathology"] if self.pending else []
-        if self.unknown_range and not self.shown_range:
+        if self.unknown_range and not self.shown_range and self.unit == "%":
             said.append(f"with the rest: {self.range_text(self.unknown_range)}")
         elif self.pending_range and not self.unknown_range:
             said.append(f"with them: {self.range_text(self.pending_range)}")
         if self.unrecorded and self.verdict != Verdict.NOT_RECORDED:
-            said.append(f"{self.unrecorded:,} where it is not recorded")
+            said.append(f"{self.unrecorded:,} at sites that do not record it")
         return said
 
     def number_text(self, number: float) -> str:
@@ -173,41 +175,40 @@ def judged_figure(selection: Selection, indicator: Indicator, tally: Tally) -> F
         return Figure(**fields)
     minimum, target = selection.targets[indicator.target_kind]
     worst, best = indicator.bounds(tally)
-    unrecorded = fields.get("verdict") == Verdict.NOT_RECORDED
-    if unrecorded and indicator.bounded_by_polyps:
-        worst, best = Sums(tally.unrecorded.n), tally.unrecorded
-    verdict = _verdict(
-        indicator, worst, best, minimum, target, selection.profile.fewest_for_verdict
-    )
-    if unrecorded and verdict not in _BELOW:
-        verdict = Verdict.NOT_RECORDED
-    elif unrecorded and indicator.kind == "rate":
-        fields["unknown_range"] = (0.0, best.mean)
+    fewest = selection.profile.fewest_for_verdict
+    verdict = _verdict(indicator, worst, best, minimum, target, fewest)
+    if tally.is_unrecorded:
+        if not (indicator.bounded_by_polyps and verdict in _BELOW):
+            verdict = Verdict.NOT_RECORDED
+        else:
+            fields["unknown_range"] = (worst.mean, best.mean)
     elif verdict == Verdict.TOO_MUCH_UNKNOWN and tally.pending == tally.unknown.n:
         verdict = Verdict.AWAITING_PATHOLOGY
+    elif verdict == Verdict.TOO_FEW and tally.eligible >= fewest:  # a mean, of too few known
+        usual = indicator.sampled or tally.mostly_known
+        verdict = verdict if usual else Verdict.TOO_MUCH_UNKNOWN
     few = best.n < selection.profile.fewest_for_firm_verdict
     fields |= {"verdict": verdict.value, "provisional": few and verdict not in _WITHHELD}
     return Figure(**fields, minimum=minimum, target=target)
 
 
 def _measured(indicator: Indicator, tally: Tally) -> dict[str, Any]:
-    known, pending = tally.known, tally.pending
-    fields = {
+    fields: dict[str, Any] = {
         "key": indicator.key,
         "label": indicator.label,
         "unit": indicator.unit,
-        **vars(estimate(indicator.kind, known, indicator.most)),
-        "unknown": tally.unknown.n,
-        "pending": pending,
-        "unrecorded": tally.unrecorded.n,
     }
-    if indicator.kind == "rate":
-        for name, more in (("unknown_range", tally.unknown.n), ("pending_range", pending)):
-            if more:
-                everyone = known.n + more
-                fields[name] = (known.total / everyone, (known.total + more) / everyone)
-    if tally.unrecorded.n and not tally.eligible:
-        fields["verdict"] = Verdict.NOT_RECORDED.value
+    fields["unrecorded"] = tally.unrecorded
+    if tally.is_unrecorded:
+        return fields | vars(Estimate()) | {"unknown": 0, "verdict": Verdict.NOT_RECORDED.value}
+    known, pending = tally.known, tally.pending
+    fields |= vars(estimate(indicator.kind, known, indicator.most))
+    fields |= {"unknown": tally.unknown.n, "pending": pending}
+    if tally.unknown.n and indicator.kind != "mean":
+        fields["unknown_range"] = (tally.at_worst.mean, tally.at_best.mean)
+    if pending and indicator.kind == "rate":
+        everyone = known.n + pending
+        fields["pending_range"] = (known.total / everyone, (known.total + pending) / everyone)
     return fields
 
 

@@ -107,8 +107,8 @@ def _import_all(
 
 def _summarise(procedures: list["Procedure"], listed: int, site: "Site") -> int:
     """Returns how many analyses failed."""
-    from colonoq_web.analysis.real_colon import PLACEHOLDER_DATE
     from colonoq_web.procedures.models import Status
+    from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE
 
     for procedure in procedures:
         procedure.refresh_from_db()

@@ -39,7 +39,7 @@ def correlation_sentence(comparison: Comparison) -> str:
         return (
             f"It is too early to say whether {x} goes with {y}. That takes four physicians who "
             f"differ in both, each with {FEWEST_ACROSS} procedures that count for {x} and "
-            f"{FEWEST_UP} for {y}."
+            f"{FEWEST_UP} for {y}, and few counts missing."
         )
     if not (direction := _direction(found)):
         return f"There is no clear link between {x} and {y}: the {measured}"
@@ -85,7 +85,7 @@ def trend_sentence(trend: Trend) -> str:
         return f"{whole.label} is not recorded."
     if not trend.months:
         return f"No procedure counts towards {whole.label} in this period."
-    was = "was anything from" if whole.shown_range else "was"
+    was = "was anything from" if whole.shown_range and whole.unit == "%" else "was"
     sentence = f"{whole.label} {was} {whole.text} over {counted(len(trend.months), 'month')}"
     if whole.unknown:
         sentence += f", and is known for {whole.n:,} of {whole.eligible:,} procedures"
@@ -106,17 +106,8 @@ def physician_sentence(card: Card) -> str:
     if found.state == State.NOT_JUDGED:
         return f"{name} is not judged, over {procedures}."
     if found.unjudged:
-        sentence = f"What could be judged of {name}'s results gives no concern, over {procedures}."
-    elif card.funnels:
-        sentence = f"Nothing in {name}'s results needs attention, over {procedures}."
-    else:
-        sentence = f"{name} is below no main standard, over {procedures}."
-    if not card.funnels:
-        sentence += (
-            " There are too few peers to show the comparison with colleagues here; "
-            "your quality manager can see it."
-        )
-    return sentence
+        return f"What could be judged of {name}'s results gives no concern, over {procedures}."
+    return f"Nothing in {name}'s results needs attention, over {procedures}."
 
 
 def standing_sentences(card: Card) -> list[str]:

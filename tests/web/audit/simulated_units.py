@@ -12,6 +12,7 @@ from colonoq_web.audit.selection import Selection, default_profile
 from tests.web import factories
 
 _INDICATIONS = ["screening", "surveillance", "positive_test"]
+[SCREENING] = _stored(["screening"])
 
 
 @dataclass

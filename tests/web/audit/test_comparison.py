@@ -93,6 +93,14 @@ def test_the_api_takes_any_indicator_and_the_usual_filters(api, admin):
         assert api.get(URL, {"x": key, "y": key}).json()["x"] == key
 
 
+def test_a_physician_with_many_counts_missing_stays_out_of_the_correlation(api):
+    for name, uncounted in (("Dr A", 3), ("Dr B", 4)):
+        factories.procedures(10, by=name, polyps=1)
+        factories.procedures(uncounted, by=name)
+    points = api.get(URL, {"x": "video_share"}).json()["points"]
+    assert [point["in_correlation"] for point in points] == [True, False]
+
+
 def test_fifths_are_equal_groups_in_order_of_q_offline(pages):
     made = {seconds: scored(seconds, polyps=seconds) for seconds in range(11, 1, -1)}
     bars = pages.get("/?x=q_offline").context["fifths"]["bars"]

@@ -15,7 +15,7 @@ from colonoq_web.audit.figures import figures_of
 from colonoq_web.audit.funnels import funnels_of
 from colonoq_web.audit.verdicts import Verdict
 from colonoq_web.dashboards.audit_pages.sentences import correlation_sentence
-from tests.web.audit.simulated_units import Simulator
+from tests.web.audit.simulated_units import SCREENING, Simulator
 
 AUDITS = int(os.environ.get("COLONOQ_TEST_AUDITS", 400))
 # One in twenty, and what chance adds to it in so many.
@@ -51,6 +51,26 @@ def test_sound_physicians_are_flagged_in_about_one_audit_in_twenty(admin, fewest
     print(f"{fewest} to {most}: a flag in {np.mean(anyone):.1%}; outside 95% {shares}")
     assert shares == pytest.approx({"ppc": 0.05, "adr": 0.05}, abs=0.015)
     assert np.mean(anyone) <= RARELY
+
+
+def test_physicians_just_above_every_target_are_flagged_in_few_audits(admin):
+    simulator, anyone = Simulator(admin, seed=6), []
+    for _ in range(AUDITS // 4):
+        unit = simulator.unit(simulator.random.integers(100, 300, 20))
+        adenoma, serrated, reached, clean = (
+            simulator.random.random(len(unit.who)) < rate for rate in (0.4, 0.08, 0.965, 0.92)
+        )
+        unit.columns |= {
+            "indication": np.full(len(unit.who), SCREENING),
+            "polyps": adenoma.astype(int) + serrated,
+            "adenomas": adenoma,
+            "serrated_lesions": serrated,
+            "cecum_reached": reached,
+            "bbps": np.where(clean, 8, 4),
+        }
+        anyone.append(bool(flags_in(audit(simulator.selection(unit))[2])))
+    print(f"Just above: a flag in {sum(anyone)} of {len(anyone)}")
+    assert np.mean(anyone) < 0.2
 
 
 def test_half_the_detection_rate_in_300_procedures_is_flagged(admin):

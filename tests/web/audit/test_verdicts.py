@@ -64,7 +64,8 @@ def test_empty_counts_read_as_unknown_leave_too_much_unknown(manager, api, pages
     assert (adr["verdict"], adr["unknown"], adr["known_share"]) == ("too_much_unknown", 390, 0.4)
     assert first(api, "sites")["adr"] == adr
     assert_not_judged(pages, api, "390 of 650 procedures have no outcome")
-    assert pages.get("/").context["headline"][0][0].text == "20.0% to 80.0%"
+    tiles = [figure.text for figure, _ in pages.get("/").context["headline"]]
+    assert tiles[:2] == ["20.0% to 80.0%", "0.80 or more"]
     [month] = pages.get("/trends/").context["trend_chart"]["months"]
     assert (month["value"], month["range"]) == (None, (0.2, 0.8))
     [row] = downloaded(pages, "/indicators/?table=physicians&format=csv")
@@ -114,6 +115,7 @@ def test_a_verdict_on_the_cecum_alone_clears_nobody(manager, api, pages):
         ),
         ("bbps", ["0+3+3", "1+3+3", "1+2+3"] * 50, "adequate_preparation", 0),
         ("BBPS left", ["1"] * 150, "adequate_preparation", 0),
+        ("bbps,BBPS left,BBPS right", ["7,3,3", "6,3,", "6,2,3"] * 50, "adequate_preparation", 0),
         ("cecum", ["yes", "no"] * 15, "cecal_intubation", 0.5),
         ("polyps,withdrawal", ["0,3", "0,4"] * 10, "reported_withdrawal_min", 3.5),
     ],
@@ -203,8 +205,52 @@ def test_a_site_that_never_records_serrated_lesions_has_no_rate_and_nothing_pend
 
     factories.procedures(10, at="South", polyps=1, adenomas=0, serrated_lesions=1)
     figure = first(api)["serrated_rate"]
-    assert (figure["value"], figure["n"], figure["unrecorded"]) == (1, 10, 300)
+    assert (figure["verdict"], figure["pending"], figure["unrecorded"]) == (
+        "too_much_unknown",
+        0,
+        300,
+    )
     assert first(api, site="North")["serrated_rate"]["verdict"] == "not_recorded"
+
+
+@pytest.mark.parametrize(
+    ("adenomas", "polyps_elsewhere", "state"),
+    [(60, 40, "needs_attention"), (60, 400, "not_judged"), (25, 500, "not_judged")],
+)
+def test_work_at_a_site_that_records_no_adenomas_counts(admin, adenomas, polyps_elsewhere, state):
+    factories.procedures(adenomas, polyps=1, adenomas=1)
+    factories.procedures(120 - adenomas, polyps=0)
+    factories.procedures(polyps_elsewhere, at="South", polyps=1)
+    factories.procedures(800 - polyps_elsewhere, at="South", polyps=0)
+    found = first(factories.with_token(admin))
+    expected = [adenomas / 920, (adenomas + polyps_elsewhere) / 920]
+    assert (found["state"], found["adr"]["unknown_range"]) == (state, expected)
+
+
+@pytest.mark.parametrize(
+    ("fields", "why"),
+    [
+        ({"adenomas": 1, "withdrawal_min": 3}, "Withdrawal as reported: too much is unknown. 99"),
+        ({"polyps": 1, "adenomas": 1, "indication": "positive_test"}, "stool test rests on 99"),
+    ],
+)
+def test_no_concern_passes_over_nothing_large_in_silence(api, fields, why):
+    factories.procedures(120, polyps=1, adenomas=1)
+    factories.procedure(polyps=0, withdrawal_min=9)
+    assert first(api)["not_judged"] == []
+    factories.procedures(99, **fields)
+    found = first(api)
+    [reason] = found["not_judged"]
+    assert (found["state"], why in reason) == ("no_concern", True)
+
+
+def test_a_physician_is_told_that_their_funnel_is_withheld():
+    own = factories.physician()
+    own.user = factories.user("physician", "North")
+    own.save()
+    factories.procedures(120, polyps=1, adenomas=1)
+    [reason] = first(factories.with_token(own.user))["not_judged"]
+    assert "too few peers" in reason
 
 
 def test_a_period_without_pathology_is_pending_where_the_site_has_recorded_some(api):
@@ -246,6 +292,7 @@ def test_empty_counts_hide_no_low_place_on_the_funnel(api):
         factories.procedures(150, by=f"Dr {colleague}", polyps=1)
     funnel = first(api)["funnels"]["ppc"]
     assert (funnel["ratio"], funnel["undecided"]) == (pytest.approx(1), True)
+    assert "PPC may be below the 99.8% funnel limit" in first(api)["not_judged"][-1]
 
 
 def test_months_with_gaps_make_no_month_unusual(pages):
