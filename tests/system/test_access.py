@@ -67,9 +67,10 @@ def test_the_examples_of_the_api_docs(server):
     )
     assert ran.returncode == 0, ran.stdout + ran.stderr
     lines = [line for line in ran.stdout.splitlines() if line.startswith("{")]
-    video, found, figures, everything, _, changed, bundle, codes = map(json.loads, lines)
+    video, found, figures, chart, everything, _, changed, bundle, codes = map(json.loads, lines)
     assert [each["id"] for each in found["results"]] == [video["procedure"]]
     assert figures["results"][0]["ppc"]["value"] == 2
+    assert (chart["x"], chart["correlation"]["n"]) == ("polyp_free_q_offline", 0)
     assert [page["results"][0]["adenomas"] for page in (everything, changed)] == [None, 1]
     assert (bundle["resourceType"], codes["resourceType"]) == ("Bundle", "CodeSystem")
 

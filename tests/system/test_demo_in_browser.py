@@ -129,7 +129,7 @@ def test_the_indicator_table_sorts_by_value(page, demo):
     table = page.locator("#table-physicians")
     orders = []
     for _ in range(2):
-        table.get_by_role("button", name=re.compile("^ADR")).click()
+        table.get_by_role("button", name=re.compile("^ADR(?! after)")).click()
         shown = table.locator("tbody tr > :nth-child(3) > a").all_inner_texts()
         orders.append([float(each.removesuffix("%")) for each in shown])
     rising = sorted(orders[0])
