@@ -11,7 +11,7 @@ from rest_framework.views import APIView
 
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.active_model import active_model
-from colonoq_web.api.figures import FILTERS, INDICATORS, selection_of
+from colonoq_web.api.figures import FILTERS, INDICATORS, EstimateSerializer, selection_of
 from colonoq_web.audit.comparison import X_AXES, Y_AXES, comparison_of
 
 _DEFAULTS = {"x": X_AXES[0], "y": Y_AXES[0]}
@@ -21,14 +21,7 @@ _AXES = [
 ]
 
 
-class _EstimateSerializer(serializers.Serializer[Any]):
-    value = serializers.FloatField(allow_null=True)
-    low = serializers.FloatField(allow_null=True)
-    high = serializers.FloatField(allow_null=True)
-    n = serializers.IntegerField()
-
-
-class _CoordinateSerializer(_EstimateSerializer):
+class _CoordinateSerializer(EstimateSerializer):
     unknown = serializers.IntegerField(help_text="Eligible procedures that are not in n.")
 
 
@@ -49,8 +42,8 @@ class _ComparisonSerializer(serializers.Serializer[Any]):
     x = serializers.CharField(help_text="An indicator's name.")
     y = serializers.CharField(help_text="An indicator's name.")
     points = _PointSerializer(many=True)
-    correlation = _EstimateSerializer(help_text="Its n counts physicians.")
-    within_sites = _EstimateSerializer(allow_null=True, help_text="Null with one site.")
+    correlation = EstimateSerializer(help_text="Its n counts physicians.")
+    within_sites = EstimateSerializer(allow_null=True, help_text="Null with one site.")
     includes_removal = serializers.BooleanField(
         help_text="Removing polyps moves an axis by itself, so the correlation is no evidence."
     )

@@ -44,13 +44,16 @@ def selection_of(request: Request) -> Selection:
     return form.selection()
 
 
-class FigureSerializer(serializers.Serializer[Any]):
+class EstimateSerializer(serializers.Serializer[Any]):
     value = serializers.FloatField(
         allow_null=True, help_text="Of the n known. Rates are fractions."
     )
     low = serializers.FloatField(allow_null=True)
     high = serializers.FloatField(allow_null=True)
     n = serializers.IntegerField()
+
+
+class FigureSerializer(EstimateSerializer):
     minimum = serializers.FloatField(allow_null=True)
     target = serializers.FloatField(allow_null=True)
     verdict = serializers.ChoiceField(Verdict.choices, allow_null=True)

@@ -66,22 +66,22 @@ def flagging(selection: Selection) -> list[str]:
 
 
 def assess(selection: Selection, physicians: list[Row], funnels: list[Funnel]) -> list[Assessment]:
-    points = [(funnel, {point.id: point for point in funnel.points}) for funnel in funnels]
+    placed = [(funnel, {point.id: point for point in funnel.points}) for funnel in funnels]
     withheld = [key for key in FUNNEL_INDICATORS if key not in {each.key for each in funnels}]
-    assessments = []
-    for row in physicians:
-        found = _assess(selection, row, [(f, of[row.id]) for f, of in points if row.id in of])
-        if withheld:
-            found.unjudged.append(Unjudged(withheld[0], _NO_FUNNEL))
-        assessments.append(found)
-    return assessments
+    unseen = [Unjudged(key, _NO_FUNNEL) for key in withheld[:1]]
+    return [
+        _assess(selection, row, [(f, of[row.id]) for f, of in placed if row.id in of], unseen)
+        for row in physicians
+    ]
 
 
 def flags_in(assessments: list[Assessment]) -> list[Flag]:
     return [flag for each in assessments for flag in each.flags]
 
 
-def _assess(selection: Selection, row: Row, points: list[tuple[Funnel, FunnelPoint]]) -> Assessment:
+def _assess(
+    selection: Selection, row: Row, points: list[tuple[Funnel, FunnelPoint]], unseen: list[Unjudged]
+) -> Assessment:
     assert row.id is not None
     primary = [each for key, each in row.figures.items() if selection.indicators[key].primary]
     reasons = [(each.key, _below(selection, each)) for each in primary if each.is_below]
@@ -110,7 +110,7 @@ def _assess(selection: Selection, row: Row, points: list[tuple[Funnel, FunnelPoi
         ]
     if flags:
         state = State.NEEDS_ATTENTION
-    return Assessment(row.id, row.name, state.value, flags, unjudged)
+    return Assessment(row.id, row.name, state.value, flags, unjudged + unseen)
 
 
 def counted(number: int, noun: str) -> str:
@@ -211,7 +211,10 @@ def _without_verdict(selection: Selection, row: Row, figure: Figure) -> Unjudged
 
 def summary_of(assessments: list[Assessment]) -> str:
     """It gives an all-clear only where everyone was judged."""
-    flagged, clear, unjudged = ([each for each in assessments if each.state == s] for s in State)
+    flagged, clear, unjudged = (
+        [each for each in assessments if each.state == state]
+        for state in (State.NEEDS_ATTENTION, State.NO_CONCERN, State.NOT_JUDGED)
+    )
     among = counted(len(assessments), "physician")
     partly = sum(bool(each.unjudged) for each in clear)
     if not (flagged or clear):

@@ -111,10 +111,8 @@ def comparison_of(
             if x_key in _WITHOUT_REMOVAL and scored.known.n and not across.known.n:
                 stand_in = plain_figure(q_offline, scored)
             if (across.known.n and not across.is_unrecorded) or stand_in:
-                figures, coverage = (
-                    (plain_figure(x, across), plain_figure(y, up)),
-                    scored.known.n / volume,
-                )
+                figures = plain_figure(x, across), plain_figure(y, up)
+                coverage = scored.known.n / volume
                 made.append(Point(subject.pk, subject.name, site_id, *figures, coverage, stand_in))
         return made
 

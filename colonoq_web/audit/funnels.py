@@ -131,17 +131,16 @@ def _position(findings: _Findings, fewest: int) -> tuple[str, bool, bool]:
 
     A place outside the limits must hold however the unknown outcomes fall, colleagues' too.
     """
-    for confidence, name in ((0.998, "99.8%"), (0.95, "95%")):
-        side = findings.side(findings.fitted, confidence)
-        position = f"{'Below' if side < 0 else 'Above'} the {name} limit"
-        if side:
-            break
-    else:
-        position = "Within the limits"
+    confidence = 0.998 if findings.side(findings.fitted, 0.998) else 0.95
+    side = findings.side(findings.fitted, confidence)
+    position = "Within the limits"
+    if side:
+        position = f"{'Below' if side < 0 else 'Above'} the {100 * confidence:g}% limit"
     low = side < 0 and confidence == 0.998
-    all_misses = findings.supposing(own_hits=False, others_hits=False)
-    if not low and findings.own.unknown.n and findings.side(all_misses, 0.998) < 0:
-        return f"{position}, but too much is unknown to rule out a flag", False, True
+    if not low and findings.own.unknown.n:
+        all_misses = findings.supposing(own_hits=False, others_hits=False)
+        if findings.side(all_misses, 0.998) < 0:
+            return f"{position}, but too much is unknown to rule out a flag", False, True
     if not side:
         return position, False, False
     found = findings.supposing(own_hits=side < 0, others_hits=side > 0)

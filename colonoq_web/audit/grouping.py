@@ -28,7 +28,8 @@ class Grid(Generic[_Label]):
 
     def sums(self, measured: Measured) -> Numbers:
         """Shaped (physicians, labels, 3): n, total and squares."""
-        return sums_in(self.cells, prod(self.shape), measured).reshape(*self.shape, 3)
+        bins = (self.cells + 1) * measured.counted  # The first bin takes what is not counted.
+        return sums_in(bins, prod(self.shape) + 1, measured.values)[1:].reshape(*self.shape, 3)
 
 
 def by_physician_and_site(procedures: Columns) -> Grid[int]:
@@ -46,11 +47,9 @@ def distinct(whole_numbers: Numbers | NDArray[np.integer]) -> tuple[list[int], I
     return found.tolist(), places
 
 
-def sums_in(places: Indices, groups: int, measured: Measured) -> Numbers:
+def sums_in(places: Indices, groups: int, values: Numbers) -> Numbers:
     """Shaped (groups, 3): n, total and squares."""
-    bins = (places + 1) * measured.counted  # The first bin takes what is not counted.
-    weights = None, measured.values, measured.values**2
-    sums = [np.bincount(bins, each, groups + 1)[1:] for each in weights]
+    sums = [np.bincount(places, each, groups) for each in (None, values, values**2)]
     return np.stack(sums, axis=1, dtype=float)
 
 

@@ -18,7 +18,7 @@ from colonoq_web.audit.models.profile import TargetKind
 from colonoq_web.audit.statistics.intervals import Kind, Sums
 from colonoq_web.audit.tallies import Outcomes, Part, Tally
 from colonoq_web.procedures.models import Indication, Status
-from colonoq_web.procedures.preparation import SEGMENTS
+from colonoq_web.procedures.preparation import BEST_SEGMENT, SEGMENTS
 
 # A condition and its reason. An unknown value matches no condition, so an unknown age or indication
 # keeps a procedure in.
@@ -52,7 +52,7 @@ class Indicator:
     most: float = float("inf")
 
     def counts(self, procedures: Columns) -> Mask:
-        return ~_meeting_any(procedures, self._every_reason())
+        return ~_meeting_any(procedures, (*self.exclusions, *self.unknowns))
 
     def of(self, procedures: Columns) -> Outcomes:
         unknown = _meeting_any(procedures, self.unknowns)
@@ -80,29 +80,26 @@ class Indicator:
 
     def reason(self) -> Case:
         """Why a procedure is not counted, or NULL if it is."""
-        reasons = [When(when, then=Value(reason)) for when, reason in self._every_reason()]
-        return Case(*reasons, default=None, output_field=TextField())
-
-    @property
-    def _unknown(self) -> Q:
-        return _any_of(condition for condition, _ in self.unknowns)
-
-    def _every_reason(self) -> tuple[Reason, ...]:
         reasons = [*self.exclusions]
         if self.unrecorded_at:
             unrecorded = Q(site__in=self.unrecorded_at) & self._unknown
             reasons.append((unrecorded, "Its site does not record this."))
         if self.pending:
             reasons.append((self.pending, "Its pathology has not been entered yet."))
-        return (*reasons, *self.unknowns)
+        cases = [When(when, then=Value(reason)) for when, reason in (*reasons, *self.unknowns)]
+        return Case(*cases, default=None, output_field=TextField())
+
+    @property
+    def _unknown(self) -> Q:
+        return _any_of(condition for condition, _ in self.unknowns)
 
     def in_installation(self, sites_with: Callable[[Q], set[int]]) -> "Indicator":
         """Knowing which sites never record its outcome. Polyp-free procedures would make it 0%."""
         if not self.recorded:
             return self
-        sites = sites_with(self._unknown if self.bounded_by_polyps else Q()) - sites_with(
-            self.recorded
-        )
+        # Where no polyp was ever found, nothing is lacking.
+        in_need = sites_with(self._unknown if self.bounded_by_polyps else Q())
+        sites = in_need - sites_with(self.recorded)
         return replace(self, unrecorded_at=tuple(sorted(sites)))
 
 
@@ -141,7 +138,7 @@ _ROUTINE = _indications([Indication.GENETIC, Indication.THERAPEUTIC, Indication.
 _NO_COUNT = (Q(polyps=None), "Its polyp count is not known.")
 _WITH_POLYPS = (Q(polyps__gt=0), "Polyps were found, and removing them takes time.")
 _INCOMPLETE = (Q(cecum_reached=False), "The cecum was not reached.")
-_PERFECT = [Q(**{name: 3}) for name in SEGMENTS]
+_PERFECT = [Q(**{name: BEST_SEGMENT}) for name in SEGMENTS]
 # It is written down, or the others leave too little of the total for it.
 _A_POOR_SEGMENT = (
     _any_of(Q(**{f"{name}__lt": 2}) for name in SEGMENTS)

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from colonoq_web.audit.grouping import Grid, Measured
+from colonoq_web.audit.grouping import Grid, Measured, sums_in
 from colonoq_web.audit.mirror.columns import Indices, Mask, Numbers
 from colonoq_web.audit.statistics.intervals import Sums
 
@@ -61,9 +61,7 @@ class Outcomes:
     def sums_in(self, places: Indices, groups: int) -> Numbers:
         """Shaped (groups, parts, 3), for `as_tallies`. Groups can be added along the first axis."""
         bins = places * len(Part) + self.parts
-        weights = None, self.values, self.values**2
-        sums = [np.bincount(bins, each, groups * len(Part)) for each in weights]
-        return np.stack(sums, axis=1, dtype=float).reshape(groups, len(Part), 3)
+        return sums_in(bins, groups * len(Part), self.values).reshape(groups, len(Part), 3)
 
     def sums_on(self, grid: Grid[int]) -> Numbers:
         """Shaped (physicians, labels, parts, 3)."""

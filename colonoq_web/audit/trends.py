@@ -64,7 +64,7 @@ def _months(procedures: Columns) -> tuple[list[date], Indices]:
 
 
 def _limits(indicator: Indicator, whole: Tally, n: int) -> tuple[float, float] | None:
-    """Or a month with complete records would look odd beside months with gaps."""
+    """From the period at worst to it at best, so that gaps make no complete month look odd."""
     worst, best = indicator.bounds(whole)
     lower = control_limits(indicator.kind, worst, n, indicator.most)
     if best == worst:

@@ -113,7 +113,7 @@ class Figure:
 
     @property
     def interval_text(self) -> str:
-        if self.low is None or self.high is None:
+        if self.low is None:
             return "no interval"
         return f"{self.text_of(self.low)} to {self.text_of(self.high)}"
 
@@ -197,8 +197,8 @@ def _measured(indicator: Indicator, tally: Tally) -> dict[str, Any]:
         "key": indicator.key,
         "label": indicator.label,
         "unit": indicator.unit,
+        "unrecorded": tally.unrecorded,
     }
-    fields["unrecorded"] = tally.unrecorded
     if tally.is_unrecorded:
         return fields | vars(Estimate()) | {"unknown": 0, "verdict": Verdict.NOT_RECORDED.value}
     known, pending = tally.known, tally.pending

@@ -18,7 +18,7 @@ _DASHED, _DOTTED = (4, 2), (1, 1.5)
 
 
 def _tick_text(figure: Figure, number: float) -> str:
-    return f"{round(100 * number, 4):g}%" if figure.unit == "%" else f"{round(number, 6):g}"
+    return figure.number_text(round(number, 6))
 
 
 def interval_chart(figure: Figure, peers: Peers | None, width: float) -> Drawing:
