@@ -23,5 +23,6 @@ def following_from(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[
     if stated and None not in segments and given.get("bbps") is None:
         return {"bbps": float(sum(segments))}
     new_total = segments == before and total != stored.get("bbps")
-    outdated = new_total and (total is None or not fits(total, segments))
+    # Three segments would leave an erased total known.
+    outdated = new_total and (None not in segments if total is None else not fits(total, segments))
     return dict.fromkeys(SEGMENTS) if outdated else {}

@@ -101,3 +101,12 @@ def test_a_new_crop_never_costs_the_only_features(pages):
     video.original.unlink()
     assert "no longer stored" in pages.post(f"/videos/{video.pk}/crop/", {"automatic": ""}).text
     assert video.extraction.features.exists()
+
+
+@pytest.mark.parametrize(("right", "total"), [(1, 7), (None, None)])
+def test_emptying_the_preparation_total_keeps_its_segments(pages, right, total):
+    procedure = factories.procedure(bbps=7, bbps_right=right, bbps_transverse=3, bbps_left=3)
+    url = f"/procedures/{procedure.pk}/edit/"
+    assert pages.post(url, {**rendered_values(pages.get(url)), "bbps": ""}).status_code == 302
+    procedure.refresh_from_db()
+    assert (procedure.bbps, procedure.bbps_segments) == (total, [right, 3, 3])

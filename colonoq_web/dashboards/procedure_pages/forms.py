@@ -28,7 +28,8 @@ _HELP = {
     "reference": "Your own number for this examination. Never a patient's name or record number.",
     "polyps": "Leave empty if you do not know. Empty is not 0.",
     "adenomas": "Leave empty until the pathology is back.",
-    "bbps": "0 to 9. Left empty, it is the sum of the three segments.",
+    "bbps": "0 to 9. Left empty, it is the sum of the segments. A new total that does not fit "
+    "them erases them.",
     **dict.fromkeys(SEGMENTS, "0 to 3."),
 }
 
@@ -93,6 +94,8 @@ class ProcedureForm(forms.Form):
     def values_of(self, names: list[str]) -> dict[str, Any]:
         """This creates a new site or physician, so call it in the transaction that saves."""
         values = {name: self.cleaned_data[name] for name in names}
+        if "bbps" in values and values["bbps"] is None:  # It then follows from the segments.
+            values |= {name: self.cleaned_data[name] for name in SEGMENTS}
         if "site" in values:
             values["site"] = site_named(values["site"], user=self._user)
         if "physician" in values:
