@@ -4,13 +4,13 @@ import threading
 import time
 from dataclasses import dataclass, field
 
+import numpy as np
 from django.db import Error as DatabaseError
 from django.db import connection
 from django.db.models import F, Q
 
 from colonoq_web.analysis.models import ConceptShares
 from colonoq_web.analysis.models.sampling import SHARE_FIELDS
-from colonoq_web.audit.grouping import distinct
 from colonoq_web.audit.mirror import change_log
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.procedures.models import Procedure
@@ -61,7 +61,7 @@ class Mirror:
         """Those that have such a procedure, of any date. Answers are kept, so ask few questions."""
         if condition not in self._sites:
             found = self.procedures["site"][self.procedures.matching(condition)]
-            self._sites[condition] = set(distinct(found)[0])
+            self._sites[condition] = set(np.flatnonzero(np.bincount(found.astype(int))).tolist())
         return self._sites[condition]
 
 
