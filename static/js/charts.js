@@ -89,8 +89,8 @@ function funnel({ points, curve, label }) {
     guide("", x, column(3), { dash: "dot" }, { legendgroup: "inner", showlegend: false }),
     guide("99.8% limits", x, column(1), { dash: "dash" }, { legendgroup: "outer" }),
     guide("", x, column(4), { dash: "dash" }, { legendgroup: "outer", showlegend: false }),
-    group("Physician", points.filter((point) => !point.flagged && !point.undecided), { color: BLUE }),
-    group("Too much is unknown", points.filter((point) => point.undecided), { color: GREY, symbol: "circle-open" }),
+    group("Physician", points.filter((point) => !point.flagged && !point.hollow), { color: BLUE }),
+    group("Much is unknown", points.filter((point) => point.hollow), { color: GREY, symbol: "circle-open" }),
     group("Needs attention", points.filter((point) => point.flagged), { color: VERMILION, symbol: "triangle-down", size: 13 }),
   ];
   // The limits flare without bound for tiny numbers, and would flatten everything else.

@@ -278,7 +278,11 @@ def test_a_colleagues_empty_counts_flag_nobody_and_are_no_peers_figure(api, page
     for funnel in found["funnels"].values():
         assert funnel["ratio"] < funnel["limits_998"][0]
         assert (funnel["flagged"], funnel["undecided"]) == (False, True)
-    assert "For Dr A, too much is unknown to tell" in pages.get("/funnels/").text
+    response = pages.get("/funnels/")
+    assert "For Dr A, too much is unknown to tell" in response.text
+    assert [each["hollow"] for each in response.context["sections"][0]["chart"]["points"]] == [
+        True
+    ] * 6
     peers = pages.get(f"/physicians/{found['id']}/").context["card"].peers
     assert not peers.keys() & {"adr", "ppc", "pdr"}
 
