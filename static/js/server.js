@@ -35,7 +35,8 @@ export function swapLive(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
   for (const element of document.querySelectorAll("[data-live]")) {
     const replacement = fresh.getElementById(element.id);
-    if (replacement && replacement.outerHTML !== element.outerHTML) element.replaceWith(replacement);
+    // A copy, since callers go on to look through the fresh page.
+    if (replacement && replacement.outerHTML !== element.outerHTML) element.replaceWith(document.importNode(replacement, true));
   }
   return fresh;
 }

@@ -146,8 +146,13 @@ def test_a_procedure_plays_and_can_be_marked(page, demo):
     expect(page.locator(".stretches img")).to_have_count(6)
     page.wait_for_function("() => document.querySelector('video').readyState >= 2")
     page.locator("#position").fill("100")
+    # As when a worker takes up a job: that part is replaced, and the page must stay.
+    page.evaluate("document.getElementById('progress').dataset.stale = window.stayed = true")
     page.get_by_role("button", name="Withdrawal starts here").click()
     expect(page.locator("#score")).to_contain_text(re.compile("1:40 to .*marked by a reviewer"))
+    expect(page.locator("#marking-message")).to_contain_text("now starts at 1:40")
+    page.wait_for_load_state("networkidle")
+    assert page.evaluate("window.stayed")
     procedure = page.url
     follow(page, page.get_by_role("link", name="Edit", exact=True))
     page.goto(procedure)
