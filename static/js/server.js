@@ -41,11 +41,14 @@ export function swapLive(html) {
   return fresh;
 }
 
-let newest = 0;
+let asked = 0;
+let shown = 0;
+// When this ends, the page is at least as new as when it was called.
 export async function refreshLive() {
-  const turn = ++newest;
+  const turn = ++asked;
   // The header keeps polling from counting as someone's activity.
   const html = await (await fetch(location.href, { headers: { "ColonoQ-Poll": "1" } })).text();
-  if (turn !== newest) return; // A slow answer must not put an older score back.
+  if (turn < shown) return; // A slow answer must not put an older score back.
+  shown = turn;
   document.dispatchEvent(new CustomEvent("refreshed", { detail: swapLive(html) }));
 }

@@ -10,6 +10,17 @@ from tests.shared_data import shared
 from tests.system.browsing import assert_accessible, sign_in
 from tests.system.installation import PASSWORD, Api, Installation, eventually
 
+# The page's polling then starts a refresh while that of a mark is on its way.
+SLOW_AND_BUSY = """() => {
+  const fetchNow = window.fetch;
+  window.fetch = async (url, options) => {
+    const answer = await fetchNow(url, options);
+    if (options.method === "POST") document.getElementById("progress").dataset.busy = "";
+    else await new Promise((resolve) => setTimeout(resolve, 2500));
+    return answer;
+  };
+}"""
+
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
@@ -198,6 +209,7 @@ def test_a_days_videos_are_matched_by_name_or_wait(running, api, page, tmp_path)
     page.wait_for_function("() => document.querySelector('video').readyState >= 2")
     assert_accessible(page)
     shown_s = video_time(page)
+    page.evaluate(SLOW_AND_BUSY)
     page.keyboard.press("c")
     expect(page.get_by_role("heading", level=1)).to_have_text("D-78")
     score = api.get(matched).json()["score"]
