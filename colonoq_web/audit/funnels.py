@@ -13,7 +13,7 @@ from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.case_mix import CaseMix, Expectation, Stratum
 from colonoq_web.audit.statistics.intervals import Kind
 from colonoq_web.audit.statistics.limits import ratio_limits, total_is_beyond_chance
-from colonoq_web.audit.tallies import Tally, as_tallies
+from colonoq_web.audit.tallies import MOST_UNKNOWN_SHARE, Tally, as_tallies
 from colonoq_web.procedures.models import Physician
 
 FUNNEL_INDICATORS = ("ppc", "adr")
@@ -38,6 +38,13 @@ class FunnelPoint:
     # Eligible procedures that are not in n. None in a frozen audit that did not count them.
     unknown: int | None = None
     undecided: bool = False  # whether a flag hangs on outcomes that are unknown
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether unknown outcomes could move it far. A flag holds however they fall."""
+        unknown = self.unknown or 0
+        much = unknown > MOST_UNKNOWN_SHARE * (self.n + unknown)
+        return not self.flagged and (self.undecided or much)
 
 
 @dataclass(frozen=True)

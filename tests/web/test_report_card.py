@@ -4,10 +4,13 @@ from urllib.parse import unquote
 
 import pytest
 from pypdf import PdfReader
+from reportlab.graphics.shapes import Circle
+from reportlab.lib.colors import white
 
 from colonoq_web.accounts.models import Site
 from colonoq_web.audit.models import Profile
 from colonoq_web.dashboards.audit_pages.figure_tables import DISPLAY_ORDER
+from colonoq_web.dashboards.report_card.charts import funnel_chart
 from colonoq_web.dashboards.report_card.plot import round_ticks
 from colonoq_web.procedures.staff import link_physician
 from tests.web import factories
@@ -180,3 +183,19 @@ def test_an_axis_spans_its_values_and_stays_above_zero(values):
     ticks = round_ticks(values)
     assert 0 <= ticks[0] <= min(values) + 1e-9
     assert ticks[0] < ticks[-1] >= max(values) - 1e-9
+
+
+@pytest.mark.parametrize(("gaps", "hollow"), [(10, 0), (11, 1)])
+def test_a_sites_funnel_draws_a_point_hollow_where_over_a_tenth_is_unknown(pages, gaps, hollow):
+    for name in PEERS:
+        factories.procedures(45, by=name, polyps=2, adenomas=1)
+        factories.procedures(45, by=name, polyps=0)
+    factories.procedures(gaps, by=PEERS[0], polyps=None)
+    site = f"/sites/{Site.objects.get().pk}/"
+    funnels = pages.get(site).context["card"].funnels
+    assert len(funnels) == 2
+    for funnel in funnels:
+        shapes = funnel_chart(funnel, {}, 250, 160).contents
+        fills = [each.fillColor for each in shapes if isinstance(each, Circle)]
+        assert (len(fills), fills.count(white)) == (6, hollow)
+    assert words_in(pages.get(f"{site}report.pdf")).count("A hollow point") == hollow

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from colonoq_web.audit.comparison import Comparison, Fifth, Point
-from colonoq_web.audit.funnels import Funnel, FunnelPoint
+from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.tallies import MOST_UNKNOWN_SHARE
 from colonoq_web.audit.trends import Month, Trend
 from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.links import link, procedures_link
@@ -78,11 +77,6 @@ def fifths_chart(selection: Selection, fifths: list[Fifth]) -> Chart:
     return {"type": "fifths", "y": _axis(selection.indicators["ppc"]), "bars": bars}
 
 
-def _much_is_unknown(point: FunnelPoint) -> bool:
-    unknown = point.unknown or 0
-    return unknown > MOST_UNKNOWN_SHARE * (point.n + unknown)
-
-
 def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Chart:
     points = [
         {
@@ -90,7 +84,7 @@ def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Chart:
             "x": point.weight,
             "y": point.ratio,
             "flagged": point.flagged,
-            "hollow": not point.flagged and (point.undecided or _much_is_unknown(point)),
+            "hollow": point.in_doubt,
             "outside": not point.limits_998[0] <= point.ratio <= point.limits_998[1],
             "lines": [
                 point.name,

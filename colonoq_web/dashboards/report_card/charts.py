@@ -113,7 +113,7 @@ def funnel_chart(funnel: Funnel, numbers: dict[int, int], width: float, height: 
             plot.line(inside, INK, dashes=dashes)
     for point in funnel.points:
         x, y = plot.at(point.weight, point.ratio)
-        plot.drawing.add(marker(x, y, alarming=point.flagged))
+        plot.drawing.add(marker(x, y, alarming=point.flagged, hollow=point.in_doubt))
         if point.flagged:
             plot.drawing.add(label(x + 5, y - 2.5, str(numbers[point.id]), "start", ALERT, 7.5))
     return plot.drawing

@@ -26,11 +26,13 @@ def label(
     return String(x, y, words, fontName=REGULAR, fontSize=size, fillColor=colour, textAnchor=anchor)
 
 
-def marker(x: float, y: float, *, alarming: bool) -> Circle | Polygon:
+def marker(x: float, y: float, *, alarming: bool, hollow: bool = False) -> Circle | Polygon:
     """An alarm differs in shape too, for those who cannot tell the colours apart."""
     if alarming:
         corners = [x - 3.6, y, x, y + 3.6, x + 3.6, y, x, y - 3.6]
         return Polygon(corners, fillColor=ALERT, strokeColor=white, strokeWidth=0.4)
+    if hollow:
+        return Circle(x, y, 2.1, fillColor=white, strokeColor=MUTED, strokeWidth=0.7)
     return Circle(x, y, 2.3, fillColor=BLUE, strokeColor=white, strokeWidth=0.4)
 
 

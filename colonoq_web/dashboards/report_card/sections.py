@@ -139,6 +139,8 @@ def funnels(card: Card) -> Flowable:
             "expected to find in patients of the same age, sex and indication: 1 is as expected. "
             "Dashed lines are the 95% limits, and solid ones the 99.8% limits."
         )
+        if any(point.in_doubt for each in drawn for point in each.points):
+            key += " A hollow point is in doubt, as many outcomes are unknown."
         if names:
             key += f" Flagged: {'; '.join(f'({numbers[who]}) {names[who]}' for who in names)}."
         plots = [charts.funnel_chart(funnel, numbers, _HALF_WIDTH, 160) for funnel in drawn]
