@@ -8,7 +8,7 @@ from rest_framework import serializers
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.names import name_key
 from colonoq_web.api.paging import ByCursor
-from colonoq_web.procedures.models import Physician, Procedure, Removal, Status
+from colonoq_web.procedures.models import FormerSiteName, Physician, Procedure, Removal, Status
 from colonoq_web.procedures.models.procedure import ProcedureQuerySet
 from colonoq_web.procedures.models.removal import RemovalQuerySet
 
@@ -54,13 +54,17 @@ class Filters(serializers.Serializer[None]):
     def removals(self, user: User) -> RemovalQuerySet:
         """Of procedures that the reader had at this site or physician, and has there no longer."""
         still_there = Procedure.objects.visible_to(user).filter(self._place())
-        left = Removal.objects.visible_to(user).filter(self._place(or_deleted=True))
+        left = Removal.objects.visible_to(user)
+        if place := self._place(or_deleted=True):
+            left = left.filter(place | Q(under_any_name=True))
         return left.exclude(Exists(still_there.filter(pk=OuterRef("procedure_id"))))
 
     def _place(self, *, or_deleted: bool = False) -> Q:
         wanted, conditions = self.validated_data, {}
         if "site" in wanted:
-            conditions["site"] = Q(site__key=name_key(wanted["site"]))
+            former = FormerSiteName.objects.named(wanted["site"])
+            key = former.site.key if former else name_key(wanted["site"])
+            conditions["site"] = Q(site__key=key)
         if "physician" in wanted:
             physician = Physician.objects.named(wanted["physician"])
             conditions["physician"] = Q(physician=physician) if physician else Q(pk=None)

@@ -10,14 +10,23 @@ from django.dispatch import receiver
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.procedures.changes import stamp
-from colonoq_web.procedures.models import Physician, Procedure, Removal, RemovalReason
+from colonoq_web.procedures.models import (
+    FormerSiteName,
+    Physician,
+    PhysicianAlias,
+    Procedure,
+    Removal,
+    RemovalReason,
+)
+
+_Place = tuple[int | None, int | None]  # the ids of a site and a physician
 
 
 def record_removals(
-    places: Iterable[tuple[int, int, int]], reason: RemovalReason, reader: User | None = None
+    places: Iterable[tuple[int, int, int]], reason: RemovalReason, **told: Any
 ) -> None:
     """Each place is the ids of a procedure, and of the site and physician that it had."""
-    shared = {"reason": reason, "reader": reader, "updated_at": stamp()}
+    shared = {"reason": reason, "updated_at": stamp(), **told}
     Removal.objects.bulk_create(
         Removal(procedure_id=pk, site_id=site, physician_id=physician, **shared)
         for pk, site, physician in places
@@ -46,15 +55,44 @@ def _perhaps_renamed(instance: Site | Physician, raw: bool, **_: Any) -> None:
         instance.procedures.touch()
 
 
+@receiver(pre_save, sender=Site)
+def _keep_former_name(instance: Site, raw: bool, **_: Any) -> None:
+    stored = Site.objects.filter(pk=instance.pk).first()
+    if raw or (stored and stored.key == instance.key):
+        return
+    if taken := FormerSiteName.objects.named(instance.name):
+        if taken.site != stored:
+            _lost_a_name(site=taken.site_id)
+        taken.delete()
+    if stored:
+        stored.former_names.create(name=stored.name)
+
+
+@receiver(post_delete, sender=PhysicianAlias)
+def _spelling_forgotten(instance: PhysicianAlias, **_: Any) -> None:
+    _lost_a_name(physician=instance.physician_id)
+
+
+def _lost_a_name(**place: int) -> None:
+    """Whoever filtered by it is to drop the procedures that are there, and those that just left."""
+    there = Procedure.objects.filter(**place).values_list("pk", "site", "physician")
+    record_removals(there, RemovalReason.MOVED, under_any_name=True)
+    Removal.objects.filter(**place).update(under_any_name=True)
+
+
 @contextmanager
 def changing_sight_of(user: User) -> Iterator[None]:
-    """A transaction that may change a user's role, sites or physician."""
+    """A transaction that may change a user's role, sites or physician.
+
+    A user without a token may be a follower all the same: one between two tokens.
+    """
     with transaction.atomic():
-        # Only the holder of a token can be following changes.
-        followed = User.objects.filter(pk=user.pk, auth_token_set__isnull=False).exists()
-        before = _places_seen_by(user) if followed else set()
+        if user.pk is None:
+            yield
+            return
+        before, told_before = _places_seen_by(user)
         yield
-        after = _places_seen_by(user) if followed else set()
+        after, told_after = _places_seen_by(user)
         for site, physician in before ^ after:
             there = Procedure.objects.filter(site=site, physician=physician)
             if (site, physician) in after:
@@ -62,8 +100,20 @@ def changing_sight_of(user: User) -> Iterator[None]:
             else:
                 lost = there.values_list("pk", "site", "physician")
                 record_removals(lost, RemovalReason.MOVED, reader=user)
+        # They may not yet have pulled what left those places earlier.
+        for site, physician in told_before - told_after:
+            earlier = list(Removal.objects.filter(site=site, physician=physician, reader=None))
+            for each in earlier:
+                each.pk, each.reader = None, user
+            Removal.objects.bulk_create(earlier)
 
 
-def _places_seen_by(user: User) -> set[tuple[int, int]]:
-    visible = Procedure.objects.visible_to(User.objects.get(pk=user.pk))
-    return set(visible.values_list("site", "physician").distinct())
+def _places_seen_by(user: User) -> tuple[set[_Place], set[_Place]]:
+    """Those of their procedures, and those of the removals that they are told of."""
+    stored = User.objects.get(pk=user.pk)
+    procedures = Procedure.objects.visible_to(stored)
+    removals = Removal.objects.visible_to(stored).filter(reader=None)
+    return (
+        set(procedures.values_list("site", "physician").distinct()),
+        set(removals.values_list("site", "physician").distinct()),
+    )

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 from django.db import connection, transaction
+from knox.models import AuthToken
 
 from colonoq_web.analysis import catalog, edits, marks, parts, worker
 from colonoq_web.analysis.imports import write_import
@@ -113,6 +114,53 @@ def test_no_kind_of_change_is_missed(admin):
         for follower in followers:
             follower.assert_up_to_date()
         assert [each.copy for each in followers] != before, number
+
+
+def test_a_change_of_sites_between_two_tokens_is_not_missed(admin):
+    _, deleted = factories.procedures(2)
+    gained = factories.procedure(at="South")
+    reader = factories.user("integration", "North")
+    follower = Follower(reader)
+    AuthToken.objects.all().delete()
+    edits.delete_procedure(user=admin, procedure=deleted)
+    form = {"username": "r", "role": "integration", "is_active": "on", "sites": gained.site_id}
+    factories.signed_in(admin).post(f"/admin/users/{reader.pk}/", form)
+    follower.api = factories.with_token(reader)
+    follower.assert_up_to_date()
+    assert list(follower.copy) == [gained.pk]
+
+
+def rename(subject, name):
+    subject.name = name
+    subject.save()
+
+
+def test_a_sites_former_name_leads_to_it_until_another_site_takes_it(admin):
+    _, deleted = factories.procedures(2)
+    southern = factories.procedure(at="South")
+    north = factories.site()
+    follower, other = Follower(admin, site="north"), Follower(admin, site="South")
+    for name in ("Northgate", "North", "Northgate", "Gate"):
+        rename(north, name)
+        follower.assert_up_to_date()
+        assert [each["site"] for each in follower.copy.values()] == [name] * 2
+    assert other.pull() == []
+    edits.delete_procedure(user=admin, procedure=deleted)
+    rename(southern.site, "North")
+    for each in (follower, other):
+        each.assert_up_to_date()
+        assert list(each.copy) == [southern.pk]
+
+
+def test_a_forgotten_spelling_empties_the_copy_that_was_filtered_by_it(admin):
+    physician = factories.procedure().physician
+    by_former = Follower(admin, physician="Dr A")
+    rename(physician, "Dr Z")
+    by_new = Follower(admin, physician="Dr Z")
+    physician.aliases.get().delete()
+    for each in (by_former, by_new):
+        each.assert_up_to_date()
+    assert (len(by_former.copy), len(by_new.copy)) == (0, 1)
 
 
 def test_only_what_changed_comes_and_nothing_of_another_site(admin, manager):

@@ -1,8 +1,11 @@
+"""What a system that follows changes cannot learn from the procedures as they are now."""
+
 from typing import Self
 
 from django.db import models
 
 from colonoq_web.accounts.models import Site, User
+from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Role
 from colonoq_web.procedures.models.physician import Physician
 
@@ -31,6 +34,8 @@ class Removal(models.Model):
     site = models.ForeignKey(Site, models.SET_NULL, null=True, related_name="+")
     physician = models.ForeignKey(Physician, models.SET_NULL, null=True, related_name="removals")
     reader = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    # A name has stopped leading to this site or physician, so no filter by name would find this.
+    under_any_name = models.BooleanField(default=False)
     updated_at = models.DateTimeField()
 
     objects = RemovalQuerySet.as_manager()
@@ -40,3 +45,21 @@ class Removal(models.Model):
 
     def __str__(self) -> str:
         return f"removal of procedure {self.procedure_id}"
+
+
+class FormerSiteNameQuerySet(models.QuerySet["FormerSiteName"]):
+    def named(self, name: str) -> "FormerSiteName | None":
+        key = name_key(name)
+        return next((each for each in self if name_key(each.name) == key), None)
+
+
+class FormerSiteName(models.Model):
+    """Other systems go on filtering by it. It is dropped once any site is given this name."""
+
+    site = models.ForeignKey(Site, models.CASCADE, related_name="former_names")
+    name = models.CharField(max_length=100)
+
+    objects = FormerSiteNameQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.name
