@@ -66,7 +66,7 @@ def error_response(error: Exception, context: dict[str, Any]) -> Response | None
     response = exception_handler(error, context)
     if response is not None and isinstance(error, exceptions.ValidationError):
         by_field = error.detail if isinstance(error.detail, dict) else {"__all__": error.detail}
-        errors = {field: _sentences(found) for field, found in by_field.items()}
+        errors = {_as_text(field): _sentences(found) for field, found in by_field.items()}
         general = [text for field in _ABOUT_NO_FIELD for text in errors.pop(field, [])]
         named = [f"{field}: {' '.join(texts)}" for field, texts in errors.items()]
         response.data = {"detail": " ".join([*general, *named]), "errors": errors}
@@ -114,4 +114,9 @@ def _sentences(detail: Any) -> list[str]:
         detail = list(detail.values())
     if isinstance(detail, list):
         return [text for each in detail for text in _sentences(each)]
-    return [str(detail)]
+    return [_as_text(detail)]
+
+
+def _as_text(quoted: object) -> str:
+    """JSON can spell half of a character, which no answer could be encoded with."""
+    return str(quoted).encode(errors="backslashreplace").decode()
