@@ -38,7 +38,7 @@ def update_procedure(*, user: User, procedure: Procedure, fields: dict[str, Any]
             setattr(procedure, name, value)
         _save(procedure)
         procedure.videos.update(site=procedure.site)
-        if fields.keys() & {"reference", "site"}:
+        if fields.keys() & {"reference", "site", "performed_on"}:
             parts.match_waiting_videos(procedure.site)
     access_log.note(", ".join(fields))
 

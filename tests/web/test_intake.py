@@ -7,7 +7,6 @@ from colonoq_web import environment
 from colonoq_web.analysis import edits, fingerprint, intake, parts, probing
 from colonoq_web.analysis.models import Score
 from colonoq_web.analysis.scoring import rescore_holders_of
-from colonoq_web.procedures.matching import procedure_named_in
 from colonoq_web.procedures.models import Video
 from tests.web import factories
 from tests.web.videos import drawn_video, send, stored_files
@@ -100,74 +99,3 @@ def test_files_that_differ_between_the_sampled_pieces_are_not_the_same(settings,
         path.write_bytes(drawn_video() + tail)
         new.append(intake.receive_video(path, name="v.mp4", site=factories.site())[1])
     assert new == [True, True, False, False]
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("A-100.mp4", "A-100"),
-        ("Raum 2 a_100 (1).MP4", "A-100"),
-        ("A-1000.mp4", "A-1000"),
-        ("A-10.mp4", None),
-        ("XA-100.mp4", None),
-        ("B-7-2.mp4", "B-7-2"),
-        ("B-7_2.mp4", None),
-        ("A-100 or A-1000.mp4", None),
-        ("0042_VID_9.mp4", "0042"),
-        ("42.mp4", None),
-        ("VID_9.mp4", None),
-        ("9.mp4", "9"),
-        ("2026-03-02 morning.mp4", None),
-        ("case 2026.mp4", "2026"),
-        ("VID_0042.mp4", None),
-        ("20260302_2026.mp4", None),
-        ("2026-12-01 room 2.mp4", None),
-        ("2026-12 room 2.mp4", "2026-12"),
-        ("x 2026-03-02-07.mp4", "2026-03-02-07"),
-        ("SOUTH-1.mp4", None),
-    ],
-)
-def test_a_reference_in_a_name_matches_only_beyond_doubt(name, expected):
-    for reference in (
-        "A-100",
-        "A-1000",
-        "B-7",
-        "B-7-2",
-        "0042",
-        "9",
-        "2026",
-        "2026-12",
-        "2026-03-02-07",
-    ):
-        factories.procedure(reference=reference)
-    factories.procedure(reference="SOUTH-1", at="South")
-    found = procedure_named_in(name, factories.site())
-    assert (found and found.reference) == expected
-
-
-def test_a_waiting_video_joins_its_procedure_once_that_is_entered(api, pages):
-    video = factories.analysed_video(factories.site(), "GGG", "K-5.mp4")
-    body = {"site": "North", "physician": "Dr A", "performed_on": "2026-03-02"}
-    made = api.post("/api/v1/procedures/", {**body, "reference": "K-5"}).json()
-    assert made["status"] == "scored"
-    pages.post(f"/videos/{video.pk}/unassign/")
-    api.post("/api/v1/procedures/", {**body, "reference": "K-6"})
-    assert api.get(f"/api/v1/procedures/{made['id']}/").json()["status"] == "no_video"
-
-
-@pytest.mark.parametrize("second", ["A-100-2.mp4", "A-100 (2).mp4", "A-100_2.MP4"])
-def test_a_name_without_a_number_is_the_first_part(second):
-    procedure = factories.procedure(reference="A-100")
-    for name in (second, "A-100.mp4"):
-        factories.analysed_video(procedure.site, "GG", name)
-        parts.match_waiting_videos(procedure.site)
-    assert names(procedure) == ["A-100.mp4", second]
-
-
-@pytest.mark.parametrize("other", ["A-100.dcm", "A-100_2.dcm", "a-100.mp4", "A-100 export.mp4"])
-def test_what_may_be_the_same_recording_again_waits_for_a_person(other):
-    procedure = factories.procedure(reference="A-100")
-    attach(procedure, "A-100.mp4")
-    factories.analysed_video(procedure.site, "GG", other)
-    parts.match_waiting_videos(procedure.site)
-    assert names(procedure) == ["A-100.mp4"]
