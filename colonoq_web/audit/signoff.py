@@ -1,12 +1,14 @@
 """Freezing a period's figures, and following up its flags."""
 
 from dataclasses import asdict, dataclass
+from datetime import date, timedelta
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.forms.models import model_to_dict
 from django.template.defaultfilters import pluralize
+from django.utils import timezone
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
@@ -41,10 +43,19 @@ class FrozenContent:
     summary: str
 
 
+def last_ended_day() -> date:
+    return timezone.localdate() - timedelta(days=1)
+
+
 def freeze(selection: Selection, *, title: str) -> FrozenAudit:
     selection.user.require(Right.MANAGE)
     if not (selection.first_day and selection.last_day):
         raise ValidationError("An audit needs a first and a last day.")
+    if selection.last_day > last_ended_day():
+        raise ValidationError(
+            "This period has not ended, so procedures can still join it. "
+            f"The last day that can be signed off is {last_ended_day()}."
+        )
     outermost = not connection.in_atomic_block
     with transaction.atomic():
         if outermost and connection.vendor == "postgresql":

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.filters import SelectionForm
 from colonoq_web.audit.models import FrozenAudit
-from colonoq_web.audit.signoff import content_of, freeze, record_follow_up
+from colonoq_web.audit.signoff import content_of, freeze, last_ended_day, record_follow_up
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.audit_pages import figure_tables
 from colonoq_web.dashboards.audit_pages.assessments import assessments_section, states_table
@@ -28,6 +28,7 @@ def audits(request: SignedInRequest) -> HttpResponse:
     form = SelectionForm(request.user, request.POST if signing else None, request.GET.dict())
     form.fields["title"] = forms.CharField(max_length=200, help_text="Such as: First half of 2026.")
     form.fields["from"].required = form.fields["to"].required = True
+    form.fields["to"].help_text = f"The period must have ended: {last_ended_day()} at the latest."
     if form.is_valid():
         try:
             frozen = freeze(form.selection(), title=form.cleaned_data["title"])

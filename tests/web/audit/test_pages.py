@@ -1,8 +1,10 @@
 import csv
 import io
+from datetime import UTC, datetime
 from datetime import date
 
 import pytest
+from django.utils import timezone
 
 from colonoq_web.audit.models import FrozenAudit, Profile, Target
 from colonoq_web.procedures.models import Procedure
@@ -80,6 +82,19 @@ def test_a_frozen_audit_outlives_edits_and_takes_follow_ups(pages):
     rows = list(csv.reader(io.StringIO(pages.get(f"{url}?table=flags&format=csv").text)))
     assert [(row[0], row[2]) for row in rows[1:3]] == [("Dr A", "Mentoring agreed."), ("Dr A", "")]
     assert "target of 35%" in rows[1][1]
+
+
+@pytest.mark.parametrize(("zone", "ended"), [("UTC", False), ("Asia/Tokyo", True)])
+def test_a_period_is_frozen_only_once_its_last_day_is_over(
+    pages, settings, monkeypatch, zone, ended
+):
+    factories.procedure()
+    settings.TIME_ZONE = zone
+    monkeypatch.setattr(timezone, "now", lambda: datetime(2026, 3, 31, 23, tzinfo=UTC))
+    form = {"title": "March", "from": "2026-03-01", "to": "2026-03-31"}
+    assert "has not ended" in pages.post("/audits/", {**form, "to": "2026-04-01"}).text
+    assert ("has not ended" in pages.post("/audits/", form).text) != ended
+    assert FrozenAudit.objects.count() == ended
 
 
 def test_an_audit_of_two_sites_is_hidden_from_the_manager_of_one(pages, admin):
