@@ -117,6 +117,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "colonoq_web.dashboards.access_logging.AccessLogMiddleware",
+    "colonoq_web.dashboards.repeated_forms.RepeatedFormMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "colonoq_web.urls"

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django.contrib import messages
+from django.contrib.messages.storage.base import Message
 from django.db import Error as DatabaseError
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import Resolver404, resolve
@@ -46,6 +47,7 @@ class AccessLogMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         with access_log.taking_notes() as notes:
+            vars(request)["_logged_notes"] = notes
             response = self._get_response(request)
         match = request.resolver_match
         if match and match.view_name not in UNLOGGED:
@@ -133,8 +135,19 @@ def _action(
 
 def _said_error(request: HttpRequest) -> bool:
     """A button's refusal is a redirect like its success, apart from the message that it leaves."""
+    return any(message.level == messages.ERROR for message in messages_left(request))
+
+
+def messages_left(request: HttpRequest) -> list[Message]:
+    """Those that this request leaves for the next page."""
     storage: Any = messages.get_messages(request)
-    return any(message.level == messages.ERROR for message in storage._queued_messages)
+    return list(storage._queued_messages)
+
+
+def has_written(request: HttpRequest, response: HttpResponseBase) -> bool:
+    """Whether its entry will say that it changed something."""
+    action = _action(request, response, vars(request)["_logged_notes"], route="")
+    return action in (Action.CHANGED, Action.DELETED)
 
 
 def _filters(request: HttpRequest, action: Action) -> list[str]:

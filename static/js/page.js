@@ -1,11 +1,6 @@
-// What every page has: confirmations, selectors that apply at once, sortable tables, idle sign-out.
+// What every page has: selectors that apply at once, sortable tables, idle sign-out.
 
 if (document.body.dataset.session) import("./idle.js");
-
-document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-});
 
 document.addEventListener("change", (event) => {
   if (event.target.matches("[data-applies]")) event.target.form.requestSubmit();

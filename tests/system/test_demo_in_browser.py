@@ -164,6 +164,48 @@ def test_admin_pages_and_tools(page, demo):
     visit(page, demo, *ADMIN_PAGES, *TOOLS)
 
 
+def press(page, button):
+    with page.expect_navigation():
+        button.dblclick()
+
+
+def test_a_token_is_made_once_and_seen(page, demo):
+    sign_in(page, demo, "admin")
+    page.goto(f"{demo.url}/admin/tokens/")
+    page.get_by_label("User").select_option(index=1)
+    press(page, page.get_by_role("button", name="Make a token"))
+    secret = page.locator("#secret").inner_text()
+    page.reload()
+    page.goto(f"{demo.url}/admin/tokens/")
+    expect(page.locator("td.font-monospace")).to_have_text([secret[:8]])
+
+
+def test_what_is_typed_outlasts_another_form_and_is_not_left_behind(page, demo):
+    sign_in(page, demo, "manager")
+    page.goto(f"{demo.url}/audits/1/")
+    notes = page.get_by_label("Follow-up for")
+    notes.first.fill("A second opinion")
+    notes.last.fill("Still\nthinking")
+    press(page, page.get_by_role("button", name="Record").first)
+    expect(page.locator(".flag p", has_text="A second opinion")).to_have_count(1)
+    expect(notes.last).to_have_value("Still\nthinking")
+    expect(notes.first).to_have_value("")
+
+    page.goto(f"{demo.url}/concepts/named/concepts-1/")
+    first, second = (page.get_by_label(f"Name of concept {n}", exact=True) for n in (1, 2))
+    into = page.get_by_label("Merge concept 3 into")
+    first.fill("Wall"), second.fill(" "), into.select_option("4")
+    for concept, button in ((1, "Hide"), (2, "Rename"), (1, "Show")):
+        with page.expect_navigation():
+            page.locator(f"#concept-{concept}").get_by_role("button", name=button).click()
+        for field, typed in ((first, "Wall"), (second, " "), (into, "4")):
+            expect(field).to_have_value(typed)
+    assert page.evaluate("sessionStorage.length + localStorage.length") == 0
+    page.route("**/forms.js", lambda route: route.fulfill(body="", content_type="text/javascript"))
+    press(page, page.get_by_role("button", name="Sign out"))
+    assert page.evaluate("sessionStorage.length + localStorage.length") == 0
+
+
 def test_a_physician_sees_their_own_results_and_no_peers_name(page, demo):
     sign_in(page, demo, "physician")
     check(page)

@@ -35,7 +35,7 @@ def tokens(request: SignedInRequest) -> HttpResponse:
         access_log.note(f"made {token_label(token)} for {user}", action=Action.CHANGED)
         context = {
             "title": f"Token for {user.username}",
-            "advice": "Copy it now. Only its hash is stored, so it cannot be shown again.",
+            "advice": "Copy it now. It cannot be shown again once you leave this page.",
             "secret": token,
             "back": "tokens",
         }
