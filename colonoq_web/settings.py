@@ -211,7 +211,10 @@ REST_FRAMEWORK = {
         "colonoq_web.api.access.BearerToken",
         "rest_framework.authentication.SessionAuthentication",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["colonoq_web.api.access.RoleAllows"],
+    "DEFAULT_PERMISSION_CLASSES": [
+        "colonoq_web.api.access.RoleAllows",
+        "colonoq_web.api.known_names.OnlyKnownNames",
+    ],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "DEFAULT_THROTTLE_CLASSES": ["colonoq_web.api.rate_limit.PerUser"],
@@ -223,7 +226,10 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "ColonoQ (simulated data)" if SIMULATED else "ColonoQ",
     "DESCRIPTION": "Colonoscopy quality scores. An audit aid, not a diagnostic device.",
     "VERSION": version("colonoq"),
-    "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
+    "SERVE_PERMISSIONS": [
+        "rest_framework.permissions.IsAuthenticated",
+        "colonoq_web.api.known_names.OnlyKnownNames",
+    ],
     "SERVE_INCLUDE_SCHEMA": False,
     "COMPONENT_SPLIT_REQUEST": True,
     "POSTPROCESSING_HOOKS": [

@@ -1,7 +1,6 @@
 import csv
 import io
-from datetime import UTC, datetime
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pytest
 from django.utils import timezone
