@@ -18,6 +18,8 @@ class StoredConceptSet(models.Model):
     key = models.UUIDField(null=True, unique=True)  # None for the starter, which has no folder here
     cluster_names = models.JSONField()  # clusters of one name are one concept
     hidden_names = models.JSONField(default=list)
+    # Each as it was before its first merge, so that a split can bring it back.
+    merged_concepts = models.JSONField(default=list)
     added_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:

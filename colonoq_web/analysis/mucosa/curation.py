@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, replace
+from itertools import chain
 from itertools import count as counting
 from typing import Any
 
@@ -57,36 +59,56 @@ def rename(*, user: User, named: NamedSet, concept_id: int, name: str) -> None:
     with _editing(user, named, concept_id) as (stored, concept):
         if not (name and name.isprintable() and len(name) <= LONGEST_NAME):
             raise ValidationError(f"A name takes 1 to {LONGEST_NAME} characters.")
-        others = {each.casefold(): each for each in stored.cluster_names if each != concept.name}
-        if concept.hidden and name.casefold() not in others:
-            stored.hidden_names.append(name)
-        for cluster in concept.clusters:
-            stored.cluster_names[cluster] = others.get(name.casefold(), name)
+        others = [each for each in as_named_set(stored).concepts if each != concept]
+        if into := next((each for each in others if each.name.casefold() == name.casefold()), None):
+            _merge(stored, concept, into)
+        else:
+            _name(stored, concept.clusters, name, hidden=concept.hidden)
 
 
 def merge(*, user: User, named: NamedSet, concept_id: int, into_id: int) -> None:
     with _editing(user, named, concept_id) as (stored, concept):
-        into = _concept(stored, into_id)
-        for cluster in concept.clusters:
-            stored.cluster_names[cluster] = into.name
+        if (into := _concept(stored, into_id)) != concept:
+            _merge(stored, concept, into)
+
+
+def _merge(stored: StoredConceptSet, concept: Concept, into: Concept) -> None:
+    for each in (concept, into):
+        if not _merged_into(stored, each):
+            stored.merged_concepts.append(asdict(each))
+    _name(stored, concept.clusters, into.name, hidden=into.hidden)
 
 
 def split(*, user: User, named: NamedSet, concept_id: int) -> None:
-    """Back into its clusters, of which the first keeps the name."""
+    """Back into the concepts that were merged, or else into its clusters."""
     with _editing(user, named, concept_id) as (stored, concept):
-        taken = {each.casefold() for each in stored.cluster_names}
-        numbered = (f"{concept.name[: LONGEST_NAME - 5]} ({number})" for number in counting(2))
-        free = (name for name in numbered if name.casefold() not in taken)
-        for cluster, name in zip(concept.clusters[1:], free, strict=False):
-            stored.cluster_names[cluster] = name
-            if concept.hidden:
-                stored.hidden_names.append(name)
+        merged = _merged_into(stored, concept)
+        stored.merged_concepts = [each for each in stored.merged_concepts if each not in merged]
+        clusters = [replace(concept, clusters=(cluster,)) for cluster in concept.clusters]
+        taken = {name.casefold() for name in stored.cluster_names if name != concept.name}
+        for part in [Concept(**each) for each in merged] or clusters:
+            numbered = (f"{part.name[: LONGEST_NAME - 5]} ({number})" for number in counting(2))
+            name = next(n for n in chain([part.name], numbered) if n.casefold() not in taken)
+            taken.add(name.casefold())
+            _name(stored, part.clusters, name, hidden=part.hidden)
 
 
 def set_hidden(*, user: User, named: NamedSet, concept_id: int, hidden: bool) -> None:
     with _editing(user, named, concept_id) as (stored, concept):
-        others = [name for name in stored.hidden_names if name != concept.name]
-        stored.hidden_names = [*others, concept.name] if hidden else others
+        _name(stored, concept.clusters, concept.name, hidden=hidden)
+        for each in _merged_into(stored, concept):
+            each["hidden"] = hidden
+
+
+def _merged_into(stored: StoredConceptSet, concept: Concept) -> list[dict[str, Any]]:
+    return [each for each in stored.merged_concepts if each["clusters"][0] in concept.clusters]
+
+
+def _name(stored: StoredConceptSet, clusters: tuple[int, ...], name: str, *, hidden: bool) -> None:
+    for cluster in clusters:
+        stored.cluster_names[cluster] = name
+    others = [each for each in stored.hidden_names if each != name]
+    stored.hidden_names = [*others, name] if hidden else others
 
 
 @contextmanager
