@@ -1,12 +1,16 @@
 """What an admin may do to a job."""
 
+from datetime import timedelta
+from typing import Any
+
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import timezone
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import jobs
-from colonoq_web.analysis.adoption.requests import after_cancelling
+from colonoq_web.analysis.adoption.requests import ENCODER_STOPPED, after_cancelling
 from colonoq_web.analysis.models import Job, JobKind, JobState
 from colonoq_web.analysis.models.job import UNDER_WAY
 from colonoq_web.analysis.requests import hold
@@ -14,11 +18,16 @@ from colonoq_web.analysis.scoring import rescore
 
 _CANCELLED = "An admin cancelled it."
 _NEED_THE_ORIGINAL = (JobKind.ANALYSE, JobKind.EMBED, JobKind.FULL_RATE)
+_SWITCHED_UNDER: dict[str, str] = {
+    JobKind.ACTIVATE: "Models",
+    JobKind.ACTIVATE_CONCEPTS: "Concepts",
+}
+_SWITCH_WANTED_FOR = timedelta(days=1)
 
 
 @transaction.atomic
 def cancel_job(*, user: User, job: Job) -> None:
-    """It fails, so that it stays in sight and can be tried again. Its worker soon drops it."""
+    """It fails, so that it stays in sight. Its worker soon drops it."""
     user.require(Right.ADMINISTER)
     if job.video:
         hold(job.video)
@@ -37,9 +46,10 @@ def retry_job(*, user: User, job: Job) -> None:
         hold(job.video)
     if not Job.objects.filter(pk=job.pk, state=JobState.FAILED).exists():
         raise ValidationError("This job has not failed.")
+    job.refresh_from_db()
     if job.video is None:
         try:
-            jobs.enqueue_task(job.kind, job.options)
+            jobs.enqueue_task(job.kind, _options_for_retry(job))
         except jobs.TaskUnderWayError as error:
             raise ValidationError(str(error)) from error
     elif job.kind in _NEED_THE_ORIGINAL and not job.video.original.exists():
@@ -47,6 +57,24 @@ def retry_job(*, user: User, job: Job) -> None:
     else:
         jobs.enqueue(job.video, job.kind)
         _show_on_procedure(job)
+
+
+def _options_for_retry(task: Job) -> dict[str, Any]:
+    """Trying again mends a fault. It must not revive a switch that was given up since."""
+    if task.kind == JobKind.ADOPT:
+        return {**task.options, "activate": False}
+    if task.kind not in _SWITCHED_UNDER:
+        return dict(task.options)
+    if task.error in (_CANCELLED, ENCODER_STOPPED):
+        cause = "was cancelled"
+    elif task.queued_at < timezone.now() - _SWITCH_WANTED_FOR:
+        cause = "was asked for more than a day ago"
+    else:
+        return dict(task.options)
+    raise ValidationError(
+        f"This activation {cause}, so nothing was changed. "
+        f"If it is still wanted, ask for it anew under {_SWITCHED_UNDER[task.kind]}."
+    )
 
 
 def retry_failed_videos(*, user: User) -> int:

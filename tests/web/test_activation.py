@@ -1,15 +1,17 @@
 """Importing, activating and rolling back models."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
+from django.utils import timezone
 
 from colonoq_web.analysis import activation, catalog, edits, jobs, worker
 from colonoq_web.analysis.active_model import active_model
 from colonoq_web.analysis.marks import add_mark
-from colonoq_web.analysis.models import JobKind, JobState, Score, StoredModel
+from colonoq_web.analysis.models import Job, JobKind, JobState, Score, StoredModel
 from colonoq_web.audit.indicators import indicators_for
 from colonoq_web.audit.models import Profile
 from inference.quality.model import DetectionCurve, load_model
@@ -110,6 +112,24 @@ def test_a_switch_that_fails_changes_nothing(admins, unit, monkeypatch):
     assert activate(admins, "opposite").state == JobState.FAILED
     assert (scores(), active_model().name) == (before, "starter-1")
     assert "failed, and nothing has changed" in admins.get(reverse("models")).text
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (JobKind.ACTIVATE, {"model": "opposite"}),
+        (JobKind.ACTIVATE_CONCEPTS, {"name": "concepts-1", "user": None}),
+    ],
+)
+def test_a_cancelled_or_old_activation_is_not_tried_again(admins, unit, kind, options):
+    task = jobs.enqueue_task(kind, options)
+    admins.post(reverse("cancel-job", args=[task.pk]))
+    refused = admins.post(reverse("retry-job", args=[task.pk]), follow=True).text
+    assert "was cancelled, so nothing was changed" in refused
+    assert f"{task.get_kind_display()} {next(iter(options.values()))}" in refused
+    Job.objects.update(error="The worker stopped.", queued_at=timezone.now() - timedelta(days=2))
+    assert "a day ago" in admins.post(reverse("retry-job", args=[task.pk]), follow=True).text
+    assert jobs.task_of(kind).state == JobState.FAILED
 
 
 def test_a_score_that_cannot_be_redone_is_kept_but_not_pooled(admins, api, unit):

@@ -134,6 +134,21 @@ def test_an_adoption_embeds_fits_and_only_then_switches(admin, admins, api, enco
     assert "since videos could not be embedded: 1." in admins.get(reverse("models")).text
 
 
+def test_an_adoption_overrides_no_later_decision(admin, admins, encoder):
+    filmed_unit(admin)
+    start_adoption(encoder, activate=True)
+    admins.post(reverse("activate-model", args=["starter-1"]))
+    work_off(JobKind.ACTIVATE)
+    work_everything_off()
+    assert "activated meanwhile" in jobs.task_of(JobKind.ADOPT).result["not_activated"]
+
+    task = start_adoption(encoder, activate=True)
+    job_control.cancel_job(user=admin, job=task)
+    job_control.retry_job(user=admin, job=task)
+    work_everything_off()
+    assert (jobs.task_of(JobKind.ADOPT).state, active_model().name) == (JobState.DONE, "starter-1")
+
+
 def test_too_few_marks_with_a_video_are_refused_before_any_work(admin, encoder):
     without_video(filmed_unit(admin)[0])
     with pytest.raises(ValidationError, match=r"3 more polyps.*whose video is gone do not"):

@@ -14,6 +14,8 @@ from colonoq_web.analysis.models import Job, JobKind, JobState, StoredEncoder
 from colonoq_web.analysis.models.job import UNDER_WAY
 from inference.encoder_id import EncoderId
 
+ENCODER_STOPPED = "An admin stopped its encoder."
+
 
 def obstacle_to(encoder: EncoderId, coverage: Coverage, *, fit: bool) -> str | None:
     """What would make an adoption fail, found before hours have gone into embedding."""
@@ -56,7 +58,7 @@ def stop_encoder(*, user: User, encoder: StoredEncoder) -> None:
     """It embeds no further video. What it has embedded is kept."""
     user.require(Right.ADMINISTER)
     tasks = Job.objects.filter(video=None, state__in=UNDER_WAY, options__encoder=encoder.pk)
-    tasks.update(state=JobState.FAILED, error="An admin stopped its encoder.", progress=None)
+    tasks.update(state=JobState.FAILED, error=ENCODER_STOPPED, progress=None)
     if serves_q(encoder):
         raise ValidationError("The active model reads this encoder. Activate another model first.")
     StoredEncoder.objects.filter(pk=encoder.pk).update(stopped=True)

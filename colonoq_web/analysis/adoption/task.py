@@ -7,7 +7,7 @@ from colonoq_web.analysis.adoption import backlog
 from colonoq_web.analysis.adoption.coverage import coverage_of
 from colonoq_web.analysis.fit_task import fit_on
 from colonoq_web.analysis.lease import Lease
-from colonoq_web.analysis.models import Job, JobKind, StoredEncoder
+from colonoq_web.analysis.models import Activation, Job, JobKind, StoredEncoder
 
 
 def adopt(job: Job, lease: Lease) -> Callable[[], None]:
@@ -21,14 +21,16 @@ def adopt(job: Job, lease: Lease) -> Callable[[], None]:
     def record() -> None:
         record_fit()
         assert job.result is not None
-        if job.options["activate"] and (cause := _activate(job.result["model"], encoder)):
+        if job.options["activate"] and (cause := _activate(job, job.result["model"], encoder)):
             job.result["not_activated"] = cause
 
     return record
 
 
-def _activate(model: str, encoder: StoredEncoder) -> str | None:
+def _activate(task: Job, model: str, encoder: StoredEncoder) -> str | None:
     """Whoever asked for it was told only of the procedures whose video is gone."""
+    if Activation.objects.filter(made_at__gt=task.queued_at).exists():
+        return "It was not activated, since another model has been activated meanwhile."
     if failed := len(coverage_of(encoder.identity).failed):
         return (
             f"It was not activated, since videos could not be embedded: {failed:,}. "
