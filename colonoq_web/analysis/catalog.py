@@ -1,9 +1,10 @@
 """The installation's models, and what users may do with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
@@ -17,11 +18,11 @@ from colonoq_web.analysis.fit_material import still_needed
 from colonoq_web.analysis.models import Activation, JobKind, StoredEncoder, StoredModel
 from inference.errors import ModelError
 from inference.quality.cues import CUE_NAMES
-from inference.quality.model import QualityModel, save_model
+from inference.quality.model import SIMULATED_NOTE, QualityModel, save_model
 from inference.quality.model_archive import pack_model, unpack_model
 from inference.quality.model_checks import LONGEST_CLUSTER_NAME, fault_in
 
-__all__ = ["LONGEST_CLUSTER_NAME"]
+__all__ = ["LONGEST_CLUSTER_NAME", "SIMULATED_NOTE"]
 
 PICTURES_OF_A_CLUSTER = 5
 
@@ -45,6 +46,10 @@ class Entry:
     @property
     def provisional(self) -> bool:
         return bool(self.model and self.model.fitted_on.get("provisional"))
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.model and self.model.simulated)
 
     def fitted_on(self, what: str) -> int | None:
         """A count of procedures or polyps. An imported model may give anything here."""
@@ -79,6 +84,11 @@ def _entry(stored: StoredModel | None, active: str) -> Entry:
         return Entry(name, stored, model_of(stored), name == active)
     except ModelError:
         return Entry(name, stored, None, name == active)
+
+
+def simulated_label() -> dict[str, bool]:
+    """For the `fitted_on` of whatever is fitted in a demo, or leaves one."""
+    return {"simulated": True} if settings.SIMULATED else {}
 
 
 def store(model: QualityModel) -> StoredModel:
@@ -130,7 +140,8 @@ def name_cluster(*, user: User, stored: StoredModel, cluster: int, name: str) ->
 
 def export_model(*, user: User, entry: Entry) -> bytes:
     user.require(Right.ADMINISTER)
-    return pack_model(_readable(entry))
+    model = _readable(entry)
+    return pack_model(replace(model, fitted_on=model.fitted_on | simulated_label()))
 
 
 def import_model(*, user: User, archive: bytes) -> StoredModel:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from colonoq_web.analysis.active_model import active_model
 from colonoq_web.analysis.adoption.coverage import own_encoder_of
-from colonoq_web.analysis.catalog import PICTURES_OF_A_CLUSTER, store
+from colonoq_web.analysis.catalog import PICTURES_OF_A_CLUSTER, simulated_label, store
 from colonoq_web.analysis.fit_material import marked_procedures
 from colonoq_web.analysis.lease import Lease
 from colonoq_web.analysis.models import (
@@ -42,6 +42,10 @@ def fit_on(encoder: StoredEncoder | None, job: Job, lease: Lease) -> Callable[[]
         seed=job.options.get("seed", 0),
         on_progress=lease.report,
     )
+    if label := simulated_label():
+        # In its name too, which goes wherever its scores go.
+        name, fitted_on = f"{fitted.model.name}-simulated", fitted.model.fitted_on | label
+        fitted = replace(fitted, model=replace(fitted.model, name=name, fitted_on=fitted_on))
     pictures = list(_pictures(fitted))
     job.result = {"model": fitted.model.name}
     return lambda: _record(fitted, pictures)

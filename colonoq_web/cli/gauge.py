@@ -12,19 +12,24 @@ from rich.text import Text
 from inference.clock import format_clock
 from inference.features import Validity
 from inference.live.scorer import Reading
-from inference.quality.model import QualityModel
+from inference.quality.model import SIMULATED_NOTE, QualityModel
 
-STARTER_NOTE = (
+_STARTER_NOTE = (
     "The starter model rates how clear the view is. It is not fitted to polyp detection, "
     "so it gives no chance of detection."
 )
 _CAUTION = "Not validated, and not for use in patient care. Ctrl-C ends."
 
 
+def notes_on(model: QualityModel) -> list[str]:
+    notes = [_STARTER_NOTE] if model.kind == "starter" else []
+    return [*notes, f"{model.name}: {SIMULATED_NOTE}"] if model.simulated else notes
+
+
 def show_gauge(readings: Iterable[Reading], model: QualityModel) -> None:
     """Redrawn in place in a terminal; elsewhere, a line for each sample."""
     console = Console()
-    notes = [STARTER_NOTE, _CAUTION] if model.kind == "starter" else [_CAUTION]
+    notes = [*notes_on(model), _CAUTION]
     if not console.is_terminal:
         print(*notes, sep="\n", flush=True)
         for reading in readings:

@@ -49,7 +49,7 @@ def live(
     if not (math.isfinite(speed) and (speed == 0 or 0.01 <= speed <= 1000)):
         refuse("--speed: give a number from 0.01 to 1000, or 0 for every sample without waiting.")
     try:
-        from colonoq_web.cli.gauge import STARTER_NOTE, show_gauge
+        from colonoq_web.cli.gauge import notes_on, show_gauge
         from inference.quality.model import STARTER_MODEL, load_model
 
         scorer = load_model(model or STARTER_MODEL)
@@ -57,8 +57,8 @@ def live(
         with ExitStack() as stack:
             box = FieldOfView(*crop) if crop else None
             readings = _start(stack, source, scorer, own, speed, frame_rate, box)
-            if as_json and scorer.kind == "starter":
-                print(STARTER_NOTE, file=sys.stderr)
+            if as_json and (notes := notes_on(scorer)):
+                print(*notes, sep="\n", file=sys.stderr)
             (_print_lines if as_json else show_gauge)(readings, scorer)
     except InferenceError as error:
         refuse(error)

@@ -84,6 +84,8 @@ def segment(
     polyps = sum(image["polyp"] for image in done.values())
     print(f"Images segmented: {len(done)}. With a polyp outlined: {polyps}.")
     print(f"Masks and overlays are in {out}; {_SUMMARY} there names the concepts.")
+    if known and known.fitted_on.get("simulated"):
+        print("The concepts come from a demo, whose data is simulated.", file=sys.stderr)
     if faults:
         raise SystemExit(1)
 

@@ -18,6 +18,7 @@ from inference.quality.model_checks import fault_in
 
 STARTER_MODEL = Path(__file__).parent.parent / "shipped" / "starter-1"
 MODEL_FILES = ("model.json", "model.safetensors")
+SIMULATED_NOTE = "It comes from a demo, whose data is simulated: judge nobody by it."
 
 _FORMAT_VERSION = 1
 _ARRAYS = ("cue_mean", "cue_scale", "centres", "weights")
@@ -58,6 +59,11 @@ class QualityModel:
     detection: DetectionCurve | None = None
     # A recording whose median `distances` is greater is unlike those the model was fitted to.
     familiar_within: float | None = None
+
+    @property
+    def simulated(self) -> bool:
+        """Whether it comes from a demo."""
+        return bool(self.fitted_on.get("simulated"))
 
     @property
     def embedding_width(self) -> int:

@@ -26,7 +26,8 @@ def describe_concepts(concepts: ConceptSet) -> dict[str, Any]:
         for index, name in enumerate(dict.fromkeys(concepts.names))
     ]
     labelled_by = concepts.fitted_on.get("names", "not stated")
-    return {"concept_set": concepts.name, "names": labelled_by, "concepts": legend}
+    label = {"simulated": True} if concepts.fitted_on.get("simulated") else {}
+    return {"concept_set": concepts.name, **label, "names": labelled_by, "concepts": legend}
 
 
 def write_outputs(

@@ -15,12 +15,14 @@ from scipy import stats
 from colonoq_web.analysis import jobs, worker
 from colonoq_web.analysis.marks import add_mark
 from colonoq_web.analysis.models import ConceptShares, Frame, JobKind, Sampling, StoredConceptSet
+from colonoq_web.analysis.models.concept_set import concept_folder
 from colonoq_web.analysis.mucosa import concept_tasks, sampling
-from colonoq_web.analysis.mucosa.concept_sets import STARTER_NAME, active_set
+from colonoq_web.analysis.mucosa.concept_sets import STARTER_NAME, active_set, set_named
 from colonoq_web.analysis.mucosa.shares import shares_of
 from colonoq_web.audit.mucosa import MucosaSums
 from colonoq_web.audit.selection import Selection
 from inference.segmentation.concepts import load_concepts
+from inference.segmentation.output_files import describe_concepts
 from tests.web import factories
 from tests.web.segmented import GREY, segment
 from tests.web.videos import work_off
@@ -127,7 +129,34 @@ def test_names_merges_and_hiding_reach_every_share_and_can_be_undone(api, pages)
     edit(pages, 1, "rename", name=" c ")
     assert shares(api, procedure) == {"C": 0.75, "Glare": 0.25}
     edit(pages, 1, "split")
-    assert shares(api, procedure) == dict.fromkeys(["C", "C (2)", "C (3)", "Glare"], 0.25)
+    assert shares(api, procedure) == dict.fromkeys(["<b>Vessels</b>", "B", "C", "Glare"], 0.25)
+
+
+@pytest.mark.parametrize(("merged", "into"), [(1, 2), (2, 1), (2, 4), (4, 3), (3, 4), (4, 4)])
+def test_a_split_undoes_a_merge(pages, merged, into):
+    """The starter's concepts 2 and 4 have several clusters each."""
+    StoredConceptSet.objects.all().delete()
+    edit(pages, 3, "hide")
+    before = active_set()
+    edit(pages, merged, "merge", into=into)
+    if merged != into:
+        edit(pages, min(merged, into), "rename", name="Both")
+        edit(pages, min(merged, into), "split")
+    assert active_set() == before
+
+
+def test_a_split_keeps_later_choices_and_merges_nothing(pages):
+    edit(pages, 1, "merge", into=2)
+    edit(pages, 3, "rename", name="a")
+    edit(pages, 1, "hide")
+    edit(pages, 1, "split")
+    named = active_set()
+    assert (named.cluster_names[:3], named.hidden_names) == (("A (2)", "B", "a"), {"A (2)", "B"})
+
+    StoredConceptSet.objects.all().delete()
+    edit(pages, 4, "split")
+    names = active_set().cluster_names
+    assert (names[3], names[4], names[6]) == ("Folds", "Folds (2)", "Folds (3)")
 
 
 def test_an_edit_that_makes_no_sense_changes_nothing(pages):
@@ -181,6 +210,16 @@ def test_a_discovered_set_is_activated_without_video_and_rolled_back(api, pages,
     factories.signed_in(admin).post(reverse("activate-concepts", args=[STARTER_NAME]))
     work_off(JobKind.ACTIVATE_CONCEPTS)
     assert means(summed(api)["Dr A"]) == {"A": 1 / 3, "F": 1 / 6, "J": 1 / 2}
+
+
+@pytest.mark.parametrize("simulated", [True, False])
+def test_a_set_from_a_demo_says_so_in_its_folder(pages, settings, simulated):
+    settings.SIMULATED = simulated
+    seen([0, 1], "GGGGGG")
+    discover(pages, 2)
+    legend = describe_concepts(load_concepts(concept_folder(set_named("own-1").key)))
+    assert ("simulated" in legend) == simulated
+    assert ("1 simulated procedure" in pages.get("/concepts/").text) == simulated
 
 
 def test_an_activation_gives_way_to_scores_and_misses_nothing(api, pages, monkeypatch):

@@ -2,21 +2,30 @@
 
 import csv
 import io
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
 import pytest
 from django.template.loader import render_to_string
+from django.urls import reverse
 from openpyxl import load_workbook
 from pypdf import PdfReader
 
+from colonoq_web.analysis import catalog
 from colonoq_web.analysis.active_model import active_model
+from colonoq_web.analysis.models import JobKind, StoredModel
+from colonoq_web.cli.gauge import show_gauge
 from colonoq_web.cli.simulation.footage import OUTSIDE_S, FootageLibrary
 from colonoq_web.cli.simulation.populate import populate, simulate_cases
 from colonoq_web.dashboards.simulated import NOTICE
 from inference.features import load_features
+from inference.quality.model import SIMULATED_NOTE, load_model
+from inference.quality.model_archive import unpack_model
 from inference.quality.timeline import build_timeline
 from tests.web import factories
+from tests.web.marked_unit import marked_unit
+from tests.web.videos import work_off
 
 
 @pytest.mark.parametrize("simulated", [True, False])
@@ -43,6 +52,34 @@ def test_whatever_leaves_a_demo_is_labelled_and_nothing_else_is(
         assert ((header[-1], row[-1]) == ("Data", "Simulated")) == simulated
     sheets = PdfReader(io.BytesIO(card.content)).pages
     assert {NOTICE in sheet.extract_text() for sheet in sheets} == {simulated}
+
+
+@pytest.mark.usefixtures("quick_fits")
+def test_a_demos_model_says_so_wherever_it_goes(settings, admin, capsys):
+    settings.SIMULATED, admins = True, factories.signed_in(admin)
+    [procedure, *_] = marked_unit(admin)
+    admins.post("/models/fit/")
+    work_off(JobKind.FIT)
+    stored = StoredModel.objects.get()
+    assert stored.name.endswith("-simulated")
+    show_gauge([], load_model(stored.folder))
+    assert SIMULATED_NOTE in capsys.readouterr().out
+    # As an earlier release fitted it.
+    catalog.store(replace(load_model(stored.folder), name="earlier", fitted_on={}))
+    exported = admins.get(reverse("export-model", args=["earlier"]))
+    assert "simulated" in exported["Content-Disposition"]
+
+    settings.SIMULATED = False
+    StoredModel.objects.all().delete()
+    catalog.import_model(user=admin, archive=exported.content)
+    assert SIMULATED_NOTE in admins.get("/models/").context["rows"][0]["question"]
+    admins.post(reverse("activate-model", args=["earlier"]))
+    work_off(JobKind.ACTIVATE)
+    for url in ("/", reverse("model", args=["earlier"]), procedure.get_absolute_url()):
+        assert SIMULATED_NOTE in admins.get(url).text
+    card = PdfReader(io.BytesIO(admins.get(f"/sites/{procedure.site_id}/report.pdf").content))
+    assert "simulated" in " ".join(sheet.extract_text() for sheet in card.pages)
+    assert unpack_model(admins.get(reverse("export-model", args=["earlier"])).content).simulated
 
 
 def test_a_real_installation_is_never_populated():

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from colonoq_web.accounts.models import User
 from colonoq_web.analysis import jobs
+from colonoq_web.analysis.catalog import simulated_label
 from colonoq_web.analysis.lease import Lease
 from colonoq_web.analysis.models import ConceptActivation, Job, StoredConceptSet
 from colonoq_web.analysis.models.concept_set import concept_folder
@@ -33,6 +34,7 @@ def discover(job: Job, lease: Lease) -> Callable[[], None]:
     found = [(procedure_id, each) for procedure_id, each in found if each.encoder == encoder]
     concepts = discover_concepts([each for _, each in found], count=job.options["count"])
     fitted_on = {"frames": len(found), "procedures": len({each for each, _ in found})}
+    fitted_on |= simulated_label()
 
     def record() -> None:
         name, key = f"own-{StoredConceptSet.objects.exclude(key=None).count() + 1}", uuid.uuid4()

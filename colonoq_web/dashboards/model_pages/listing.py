@@ -12,6 +12,7 @@ from colonoq_web.analysis.models import Activation, JobKind, StoredEncoder
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.model_pages import encoder_sentences, sentences
 from colonoq_web.dashboards.model_pages.encoders import state_of
+from colonoq_web.dashboards.simulated import download_name
 
 # Far more than a fit needs. Counting all of a large unit's would make the page slow.
 _MOST_COUNTED = 2000
@@ -99,7 +100,7 @@ def export(request: SignedInRequest, name: str) -> HttpResponse:
         archive = catalog.export_model(user=request.user, entry=entry)
     except ValidationError as error:
         raise Http404(error.message) from error
-    saved_as = {"Content-Disposition": f'attachment; filename="{entry.name}.zip"'}
+    saved_as = {"Content-Disposition": f'attachment; filename="{download_name(entry.name)}.zip"'}
     return HttpResponse(archive, "application/zip", headers=saved_as)
 
 

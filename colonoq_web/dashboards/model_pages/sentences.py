@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from colonoq_web.analysis.catalog import Entry
+from colonoq_web.analysis.catalog import SIMULATED_NOTE, Entry
 
 Report = dict[str, Any]
 
@@ -18,6 +18,10 @@ def interval(figure: dict[str, float] | None, form: str = ".2f") -> str:
 
 
 def origin(entry: Entry) -> str:
+    return f"{_fitting(entry)} {SIMULATED_NOTE}" if entry.simulated else _fitting(entry)
+
+
+def _fitting(entry: Entry) -> str:
     if entry.model is None:
         return "Its files cannot be read. Restore them from a backup."
     if entry.model.kind == "starter":
@@ -38,6 +42,8 @@ def beats_chance(auc: dict[str, float] | None) -> bool:
 
 def caveat(entry: Entry) -> str:
     """For wherever the model's scores are shown."""
+    if entry.simulated:
+        return SIMULATED_NOTE
     if entry.report is None:
         return "It was fitted elsewhere and has not been checked here."
     if not beats_chance(entry.report["skill"]["auc"]):
