@@ -182,4 +182,6 @@ def _features(recording: Recording, table: _Table, findings: Findings, moves: bo
         extras=extras,
         warnings=(*index.warnings, *faults, *remarks),
         doubtful=doubt is not None,
+        pauses=index.pauses,
+        recorder_times=index.recorder_times,
     )

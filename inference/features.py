@@ -14,8 +14,9 @@ from inference.atomic import written_by_rename
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError
 from inference.field_of_view import FieldOfView
+from inference.pauses import Pause, RecorderTimes, pauses_in_warnings
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _CUE, _EXTRA = "cue.", "extra."
 
 
@@ -45,6 +46,8 @@ class Features:
     warnings: tuple[str, ...] = ()  # sentences; times in them are on this file's own clock
     # True where the footage may not be a colonoscopy: its score is shown but never compared.
     doubtful: bool = False
+    pauses: tuple[Pause, ...] = ()
+    recorder_times: RecorderTimes = field(default_factory=RecorderTimes)
 
 
 def save_features(features: Features, path: Path) -> None:
@@ -63,6 +66,8 @@ def save_features(features: Features, path: Path) -> None:
         "duration_s": features.duration_s,
         "warnings": features.warnings,
         "doubtful": features.doubtful,
+        "pauses": [asdict(pause) for pause in features.pauses],
+        "recorder_times": asdict(features.recorder_times),
     }
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     with written_by_rename(path) as scratch:
@@ -87,6 +92,10 @@ def load_features(path: Path) -> Features:
         raise ModelError("The stored features cannot be read. Analyse the video again.") from error
     if header["format_version"] > _FORMAT_VERSION:
         raise ModelError("The stored features come from a newer ColonoQ. Upgrade to read them.")
+    if header["format_version"] == 1:
+        pauses = pauses_in_warnings(header["warnings"], header["duration_s"])
+    else:
+        pauses = tuple(Pause(**pause) for pause in header["pauses"])
 
     def columns(prefix: str) -> dict[str, NDArray[np.float32]]:
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
@@ -103,4 +112,6 @@ def load_features(path: Path) -> Features:
         extras=columns(_EXTRA),
         warnings=tuple(header["warnings"]),
         doubtful=header["doubtful"],
+        pauses=pauses,
+        recorder_times=RecorderTimes(**header.get("recorder_times", {})),
     )

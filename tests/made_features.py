@@ -1,6 +1,9 @@
 """Simulated features whose Q is known, for tests that are not about pixels."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from inference.features import Features, Validity
 from inference.field_of_view import FieldOfView
@@ -27,3 +30,14 @@ def features_of(script, model=None, duration_s=None, **changes):
         in_body=~np.isin(letters, ["O", "M"]),
         **changes,
     )
+
+
+def moving(seconds, seed=0, *, start_s=0.0, noise=0.0, **changes):
+    """Good views that change as real ones do. The same seed is the same footage."""
+    still = features_of("G" * seconds, **changes)
+    random = np.random.default_rng(seed)
+    scenes = gaussian_filter1d(random.normal(size=(1200, still.embedding.shape[1])), 2, axis=0)
+    rows = still.embedding + 0.06 * scenes[np.round(4 * (start_s + still.t_s)).astype(int)]
+    rows += noise * np.random.default_rng([seed, 1]).normal(size=rows.shape)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    return replace(still, embedding=rows.astype(np.float16))

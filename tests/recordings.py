@@ -74,6 +74,7 @@ def write_video(
     restamp=None,
     sound=False,
     title=None,
+    created=None,
     **tags,
 ):
     """Encode `scene(t_s)`. `restamp` maps true to written time; `tags` go on the encoder."""
@@ -85,6 +86,8 @@ def write_video(
     with av.open(str(path), "w", container, container_options=container_options or {}) as out:
         if title:
             out.metadata["title"] = title
+        if created:
+            out.metadata["creation_time"] = created
         stream = out.add_stream(codec, rate, defaults.get(codec, {}) | (options or {}))
         stream.width, stream.height = scene(0).size
         stream.pix_fmt = pix_fmt

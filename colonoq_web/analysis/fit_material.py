@@ -19,7 +19,7 @@ from inference.quality.marked import MarkedProcedure, Span, shortfall
 
 def _complete(encoder: StoredEncoder | None = None) -> QuerySet[Score]:
     """A score has an inspection Q_offline exactly when its marks are complete and fit its parts."""
-    own = Video.objects.filter(procedure=OuterRef("procedure"))
+    own = Video.objects.filter(procedure=OuterRef("procedure"), copy=None)
     earlier_copies = Video.objects.filter(
         procedure__isnull=False, fingerprint=OuterRef("fingerprint"), pk__lt=OuterRef("pk")
     )
@@ -69,7 +69,7 @@ def marked_procedures(
     scores = list(_complete(encoder).select_related("procedure"))
     parts: dict[int | None, list[Video]] = defaultdict(list)
     changed = set()
-    videos = Video.objects.filter(procedure__in=_complete().values("pk"))
+    videos = Video.objects.filter(procedure__in=_complete().values("pk"), copy=None)
     stamps = {score.pk: score.procedure.updated_at for score in scores}
     for video in videos.select_related("extraction", "procedure"):
         assert video.procedure is not None

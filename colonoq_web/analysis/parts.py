@@ -12,7 +12,7 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.models import Dismissal, Mark
 from colonoq_web.analysis.scoring import changing, lock, rescore, rescore_holders_of
 from colonoq_web.procedures.file_names import natural_key, numbered_alike
-from colonoq_web.procedures.matching import procedure_for
+from colonoq_web.procedures.matching import matches
 from colonoq_web.procedures.models import Procedure, Video
 
 
@@ -42,9 +42,8 @@ def assign_video(*, user: User, video: Video, procedure: Procedure) -> None:
 
 def match_waiting_videos(site: Site) -> None:
     waiting = site.videos.filter(procedure=None, placed_by_hand=False)
-    for video in sorted(waiting, key=lambda video: natural_key(video.name)):
-        procedure = procedure_for(video.name, site)
-        if procedure and not procedure.videos.filter(fingerprint=video.fingerprint).exists():
+    for video, procedure in matches(sorted(waiting, key=lambda video: natural_key(video.name))):
+        if not procedure.videos.filter(fingerprint=video.fingerprint).exists():
             attach(video, procedure)
 
 

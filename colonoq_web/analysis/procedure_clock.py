@@ -18,7 +18,9 @@ class TimedMark:
 class ProcedureClock:
     def __init__(self, procedure: Procedure) -> None:
         self.procedure = procedure
-        self.parts = list(Video.objects.filter(procedure=procedure).select_related("extraction"))
+        videos = Video.objects.filter(procedure=procedure).select_related("extraction", "copy")
+        self.parts = [video for video in videos if not hasattr(video, "copy")]
+        self.copies = [video for video in videos if hasattr(video, "copy")]
         starts = accumulate((part.duration_s or 0.0 for part in self.parts), initial=0.0)
         self.start_of = {part.pk: start for part, start in zip(self.parts, starts, strict=False)}
 

@@ -2,19 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import Http404
 
+from colonoq_web.accounts.models import User
+from colonoq_web.accounts.roles import Right
+from colonoq_web.analysis import copies
 from colonoq_web.analysis.active_model import activated_models
 from colonoq_web.analysis.estimates import estimated_withdrawal, poor_preparation
-from colonoq_web.analysis.models import Job, JobKind, JobState, MarkKind, OwedScore, Score
+from colonoq_web.analysis.models import (
+    Job,
+    JobKind,
+    JobState,
+    LengthDecision,
+    MarkKind,
+    OwedScore,
+    Score,
+    WithdrawalLength,
+)
 from colonoq_web.analysis.mucosa.following import follow_score
 from colonoq_web.analysis.own_features import NotEmbeddedError, features_for
 from colonoq_web.analysis.procedure_clock import ProcedureClock, TimedMark
 from colonoq_web.procedures.models import Procedure, Status, Video
 from inference.errors import InferenceError
 from inference.features import Features, load_features
+from inference.quality.length_doubts import LengthDoubt
 from inference.quality.model import QualityModel
 from inference.quality.score import score_procedure
 from inference.quality.timeline import build_timeline
@@ -22,6 +37,11 @@ from inference.quality.withdrawal import END_TOLERANCE_S, Withdrawal, choose_wit
 
 _OWED_AT_A_TIME = 100
 _OVERLOOKED_S = 10
+_LENGTHS = {
+    None: WithdrawalLength.IN_DOUBT,
+    True: WithdrawalLength.RIGHT,
+    False: WithdrawalLength.WRONG,
+}
 
 
 def lock(procedure_id: int | None) -> bool:
@@ -50,11 +70,13 @@ def rescore(procedure_id: int | None) -> None:
     if procedure_id is None or not lock(procedure_id):
         return
     procedure = Procedure.objects.get(pk=procedure_id)
+    copies.forget_outdated(procedure)
     clock = ProcedureClock(procedure)
-    status, error = _status_of_jobs(clock.parts)
+    status, error = _status_of_jobs([*clock.parts, *clock.copies])
     score = None
     if status == Status.SCORED:
         try:
+            clock = copies.set_aside(clock)
             score = _score_with_latest(procedure, clock)
             score.save()
         except InferenceError as refusal:
@@ -70,6 +92,21 @@ def rescore_owed() -> None:
     """A few at a time, so that the sweep's other chores are not kept waiting."""
     for procedure_id in list(OwedScore.objects.values_list("pk", flat=True)[:_OWED_AT_A_TIME]):
         rescore(procedure_id)
+
+
+def decide_length(*, user: User, procedure: Procedure, length: str) -> None:
+    """Answer the score's doubts about the withdrawal's length. IN_DOUBT takes it back."""
+    user.require(Right.RECORD)
+    with changing(procedure):
+        score = Score.objects.filter(procedure=procedure).first()
+        if not (score and score.length_doubts):
+            raise ValidationError("Nothing puts this withdrawal's length in doubt.")
+        LengthDecision.objects.filter(procedure=procedure).delete()
+        if length in (WithdrawalLength.RIGHT, WithdrawalLength.WRONG):
+            is_right = length == WithdrawalLength.RIGHT
+            LengthDecision.objects.create(
+                procedure=procedure, doubts=score.length_doubts, is_right=is_right, made_by=user
+            )
 
 
 def _status_of_jobs(parts: list[Video]) -> tuple[Status, str]:
@@ -101,6 +138,7 @@ def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock)
     """An unsaved score. Raises InferenceError where there can be none."""
     parts = features_of(clock)
     timeline = build_timeline(features_for(model, clock, parts), model)
+    timeline = replace(timeline, parts=tuple(parts))  # So that every model has the same doubts.
     marks = clock.marks()
     marked = [(mark.start_s, mark.end_s) for mark in marks if mark.kind == MarkKind.WITHDRAWAL]
     withdrawal = choose_withdrawal(
@@ -118,7 +156,13 @@ def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock)
         complete = False
         warnings.append("A polyp or treatment mark does not fit the parts as they are. Redo it.")
     spans = [(mark.start_s, mark.end_s) for mark in findings] if complete else None
-    result = score_procedure(timeline, withdrawal, polyps_and_treatments=spans)
+    result = score_procedure(
+        timeline,
+        withdrawal,
+        polyps_and_treatments=spans,
+        length_is_right=lambda doubts: _answer(procedure, _located(doubts, clock)),
+    )
+    length_doubts = _located(result.length_doubts, clock)
     doubts = list(_doubts(procedure, clock, withdrawal, timeline.exit_s))
     return Score(
         procedure=procedure,
@@ -132,10 +176,27 @@ def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock)
         withdrawal_end_s=withdrawal.end_s,
         withdrawal_s=withdrawal.duration_s,
         withdrawal_source=withdrawal.source,
+        withdrawal_length=_LENGTHS[_answer(procedure, length_doubts)] if length_doubts else "",
+        length_doubts=length_doubts,
         poor_preparation_share=poor_preparation(parts, withdrawal),
         comparable=result.comparable and not doubts,
-        warnings=[*result.warnings, *warnings, *doubts],
+        warnings=[*result.warnings, *warnings, *doubts, *copies.notices(clock)],
     )
+
+
+def _located(doubts: tuple[LengthDoubt, ...], clock: ProcedureClock) -> list[list[int]]:
+    """By video, so that an answer outlasts a change to the other parts."""
+    places = [(*clock.locate(doubt.t_s + 1e-3), doubt.seconds) for doubt in doubts]
+    return [[video.pk, int(offset_s), round(seconds)] for video, offset_s, seconds in places]
+
+
+def _answer(procedure: Procedure, doubts: list[list[int]]) -> bool | None:
+    decision = LengthDecision.objects.filter(procedure=procedure).first()
+    if decision is None:
+        return None
+    if decision.is_right:
+        return all(doubt in decision.doubts for doubt in doubts) or None
+    return False if all(doubt in doubts for doubt in decision.doubts) else None
 
 
 def _doubts(

@@ -3,7 +3,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from colonoq_web.analysis.models import MarkKind, Score
+from colonoq_web.analysis.models import MarkKind, Score, WithdrawalLength
 from colonoq_web.analysis.procedure_clock import TimedMark
 from colonoq_web.procedures.models import Indication, Procedure, Removal, Sex, Video
 from colonoq_web.procedures.models.procedure import validate_finite
@@ -32,6 +32,7 @@ class _UtcTime(serializers.DateTimeField):
 
 class ScoreSerializer(serializers.ModelSerializer[Score]):
     warnings = serializers.ListField(child=serializers.CharField())
+    withdrawal_length = _OptionalChoice(WithdrawalLength.choices)
 
     class Meta:
         model = Score
@@ -43,6 +44,7 @@ class ScoreSerializer(serializers.ModelSerializer[Score]):
             "withdrawal_start_s",
             "withdrawal_end_s",
             "withdrawal_source",
+            "withdrawal_length",
             "poor_preparation_share",
             "comparable",
             "model",
@@ -108,13 +110,25 @@ class ProcedurePageSerializer(serializers.Serializer[Any]):
 
 
 class VideoSerializer(serializers.ModelSerializer[Video]):
+    copy_of = serializers.ListField(
+        source="copy.originals",
+        child=serializers.IntegerField(),
+        read_only=True,
+        allow_null=True,
+        help_text="The videos that show the same footage, and are counted in its place.",
+    )
+
     class Meta:
         model = Video
-        fields = ["id", "procedure", "position", "size", "duration_s"]
+        fields = ["id", "procedure", "position", "size", "duration_s", "copy_of"]
 
 
 class VideoFileSerializer(serializers.Serializer[None]):
     file = serializers.FileField(allow_empty_file=True)
+
+
+class LengthDecisionSerializer(serializers.Serializer[None]):
+    withdrawal_length = serializers.ChoiceField(WithdrawalLength.choices)
 
 
 class MarkSerializer(serializers.Serializer[TimedMark]):

@@ -20,6 +20,7 @@ class Gap:
 
 _NO_VERDICT_UNLESS = "A rate gets a verdict only if that would hold whatever they turn out to be."
 _UNKNOWN_WITHDRAWAL = Q(score__withdrawal_source="whole_recording")
+LENGTH_IN_DOUBT = Q(score__withdrawal_length="in_doubt")
 _FIXED = {
     "failed": Gap(
         "Failed videos",
@@ -42,11 +43,18 @@ _FIXED = {
         Q(score__withdrawal_source="estimated"),
         in_the_form=False,
     ),
+    "length": Gap(
+        "Withdrawals whose length is in doubt",
+        "A pause or an overlap keeps them out of comparisons until a reviewer decides.",
+        "Decide",
+        LENGTH_IN_DOUBT,
+        in_the_form=False,
+    ),
     "not_comparable": Gap(
         "Scores with a serious warning",
         "They are left out of comparisons.",
         "See the warning",
-        Q(score__comparable=False) & ~_UNKNOWN_WITHDRAWAL,
+        Q(score__comparable=False) & ~_UNKNOWN_WITHDRAWAL & ~LENGTH_IN_DOUBT,
         in_the_form=False,
     ),
     "marks": Gap(

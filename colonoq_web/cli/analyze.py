@@ -57,8 +57,8 @@ def analyze(
     try:
         scorer = load_model(model or STARTER_MODEL)
         own = own_encoder_folder(scorer, model, encoder)
-        parts = _extract(videos, own, frame_rate, FieldOfView(*crop) if crop else None)
-        result = _result(parts, scorer, span)
+        parts, notices = _extract(videos, own, frame_rate, FieldOfView(*crop) if crop else None)
+        result = _result(parts, scorer, span, notices)
     except InferenceError as error:
         refuse(error)
     print(json.dumps(result, allow_nan=False) if as_json else _summary(result))
@@ -66,7 +66,8 @@ def analyze(
 
 def _extract(
     videos: list[Path], own_encoder: Path | None, frame_rate: float | None, crop: FieldOfView | None
-) -> list["Features"]:
+) -> tuple[list["Features"], list[str]]:
+    """The parts that count, and a sentence for each video that is a copy of them."""
     import filecmp
     from itertools import combinations
 
@@ -77,6 +78,7 @@ def _extract(
     from inference.embed_again import embed_again
     from inference.encoders import load_encoder
     from inference.extract import extract_features
+    from inference.quality.repeats import find_copies
     from inference.video import probe
 
     def refusal(number: int, error: RefusedInputError) -> RefusedInputError:
@@ -95,7 +97,7 @@ def _extract(
     encoder = load_encoder(weights_dir=environment.WEIGHTS_DIR)
     for_q = load_encoder(own_encoder) if own_encoder else None
     console = Console(stderr=True)
-    parts = []
+    by_default, parts = [], []
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Analysing")
 
@@ -115,6 +117,7 @@ def _extract(
                     spot_polyps=False,
                     on_progress=show,
                 )
+                by_default.append(features)
                 if for_q:
                     progress.reset(task, description=f"{label}, with the model's encoder")
                     features = embed_again(
@@ -128,12 +131,22 @@ def _extract(
             except RefusedInputError as error:
                 raise refusal(number, error) from error
             parts.append(features)
-    return parts
+    copies = find_copies(by_default)
+    notices = [
+        f"Video {index + 1} is not counted: it shows the same footage as "
+        f"{' and '.join(f'video {each + 1}' for each in sorted(set(copy.originals)))}."
+        for index, copy in copies.items()
+    ]
+    return [part for index, part in enumerate(parts) if index not in copies], notices
 
 
 def _result(
-    parts: list["Features"], model: "QualityModel", span: tuple[float, float] | None
+    parts: list["Features"],
+    model: "QualityModel",
+    span: tuple[float, float] | None,
+    notices: list[str],
 ) -> dict[str, Any]:
+    from inference.quality.model import SIMULATED_NOTE
     from inference.quality.score import score_procedure
     from inference.quality.timeline import build_timeline
     from inference.quality.withdrawal import WithdrawalSource, withdrawal_between
@@ -141,6 +154,7 @@ def _result(
     timeline = build_timeline(parts, model)
     typed = withdrawal_between(timeline, *span, WithdrawalSource.TYPED) if span else None
     score = score_procedure(timeline, typed)
+    simulated = [f"{model.name}: {SIMULATED_NOTE}"] if model.simulated else []
     return {
         "model": model.name,
         "model_kind": model.kind,
@@ -154,7 +168,7 @@ def _result(
         "q_offline": score.q_offline,
         "mean_q": score.mean_q,
         "comparable": score.comparable,
-        "warnings": score.warnings,
+        "warnings": [*score.warnings, *notices, *simulated],
         "timeline": timeline.as_json(),
     }
 

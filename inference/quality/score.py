@@ -1,10 +1,11 @@
 """Q_offline and its companions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from inference.clock import format_clock
 from inference.features import Validity
+from inference.quality.length_doubts import LengthDoubt, length_doubts
 from inference.quality.timeline import Timeline
 from inference.quality.withdrawal import Withdrawal, WithdrawalSource, choose_withdrawal
 
@@ -13,6 +14,14 @@ _MOST_MISSING_TO_COMPARE = 0.1
 # Looser, because physicians do freeze the picture to take a still.
 _MOST_UNCOUNTED_TO_COMPARE = 0.25
 _EARLY_END_S = 60.0
+# By whether a reviewer found the withdrawal's length right.
+_VERDICTS = {
+    None: "The withdrawal's length is in doubt, so the score is left out of comparisons "
+    "until a reviewer decides.",
+    True: "A reviewer found that the withdrawal's length is right.",
+    False: "A reviewer found that the withdrawal's length is wrong, "
+    "so the score is left out of comparisons.",
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,7 @@ class ProcedureScore:
     withdrawal: Withdrawal
     comparable: bool  # whether it may be used to compare physicians
     warnings: tuple[str, ...]
+    length_doubts: tuple[LengthDoubt, ...]
 
 
 def q_minutes(timeline: Timeline, start_s: float, end_s: float) -> float:
@@ -35,8 +45,12 @@ def score_procedure(
     withdrawal: Withdrawal | None = None,
     *,
     polyps_and_treatments: Iterable[tuple[float, float]] | None = None,
+    length_is_right: Callable[[tuple[LengthDoubt, ...]], bool | None] = lambda _: None,
 ) -> ProcedureScore:
-    """Give `polyps_and_treatments` (start and end of each) only when all of them are known."""
+    """Give `polyps_and_treatments` (start and end of each) only when all of them are known.
+
+    `length_is_right` gives a reviewer's answer to any doubts, or None while there is none.
+    """
     withdrawal = withdrawal or choose_withdrawal(timeline)
     q_offline = q_minutes(timeline, withdrawal.start_s, withdrawal.end_s)
     inspection = None
@@ -54,6 +68,10 @@ def score_procedure(
     elif timed and uncounted > _MOST_UNCOUNTED_TO_COMPARE:
         faults.append(f"{uncounted:.0%} of the withdrawal is frozen, missing or outside the body")
     warnings = [f"{fault}, so the score is left out of comparisons." for fault in faults]
+    doubts = length_doubts(timeline, withdrawal) if timed else ()
+    length_holds = not doubts or length_is_right(doubts)
+    if doubts:
+        warnings.append(" ".join([*(doubt.cause for doubt in doubts), _VERDICTS[length_holds]]))
     if (unscored_s := timeline.exit_s - withdrawal.end_s) > _EARLY_END_S:
         warnings.append(
             f"The withdrawal ends {format_clock(unscored_s)} before the last picture "
@@ -64,8 +82,9 @@ def score_procedure(
         inspection_q_offline=inspection,
         mean_q=q_offline / (withdrawal.duration_s / 60),
         withdrawal=withdrawal,
-        comparable=timed and not faults and not timeline.doubtful,
+        comparable=timed and bool(length_holds) and not faults and not timeline.doubtful,
         warnings=(*timeline.warnings, *withdrawal.warnings, *warnings),
+        length_doubts=doubts,
     )
 
 

@@ -32,6 +32,7 @@ class Timeline:
     in_body: NDArray[np.bool_]
     validity: NDArray[np.uint8]
     counted: NDArray[np.bool_]  # valid and inside the body
+    parts: tuple[Features, ...]
     warnings: tuple[str, ...] = ()
     doubtful: bool = False
     detection_chance: NDArray[np.float64] | None = None  # None if the model cannot say
@@ -110,6 +111,7 @@ def build_timeline(parts: Sequence[Features], model: QualityModel) -> Timeline:
         in_body=in_body,
         validity=validity,
         counted=counted,
+        parts=tuple(parts),
         warnings=(*_warnings(parts, starts), *([UNFAMILIAR] if unfamiliar else [])),
         doubtful=any(part.doubtful and part.in_body.any() for part in parts),
         detection_chance=model.detection_chance(q),

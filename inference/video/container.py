@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -169,7 +170,16 @@ def _header(container: InputContainer, stream: av.VideoStream, size: int) -> Hea
         promises_duration=kind in _STATE_A_DURATION and of_the_video,
         split_fields=_may_split_fields(stream),
         cut_short=kind == "mpegts" and all(size % unit for unit in _TRANSPORT_PACKET_BYTES),
+        time_of_day_s=_time_of_day_s(container),
     )
+
+
+def _time_of_day_s(container: InputContainer) -> float | None:
+    try:
+        made = datetime.fromisoformat(container.metadata.get("creation_time", ""))
+    except ValueError:
+        return None
+    return made.hour * 3600 + made.minute * 60 + made.second
 
 
 def _bare_header(stream: av.VideoStream, given_rate: float | None) -> Header:

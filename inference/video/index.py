@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from inference.clock import format_clock
 from inference.errors import RefusedInputError
+from inference.pauses import Pause, RecorderTimes
 from inference.video.limits import Limits
 from inference.video.source import Header, Source, Stamp, Tick
 from inference.video.timestamps import repair_clock
@@ -37,6 +38,8 @@ class Index:
     duration_s: float
     step_s: float
     warnings: tuple[str, ...]
+    pauses: tuple[Pause, ...]
+    recorder_times: RecorderTimes
 
     @property
     def sample_count(self) -> int:
@@ -67,6 +70,7 @@ def build_index(source: Source, limits: Limits, tick: Tick) -> Index:
     t_s[visible] = clock.t_s
     # A header's duration means nothing where the clock had to be repaired.
     cut_short = () if clock.warnings else _cut_short(source.header, stamps_s, clock.duration_s)
+    known_s = stamps_s[np.isfinite(stamps_s)]
     return Index(
         t_s=t_s,
         key=stamps["key"].copy(),
@@ -77,6 +81,12 @@ def build_index(source: Source, limits: Limits, tick: Tick) -> Index:
         duration_s=clock.duration_s,
         step_s=clock.step_s,
         warnings=source.header.warnings + clock.warnings + cut_short,
+        pauses=clock.pauses,
+        recorder_times=RecorderTimes(
+            first_stamp_s=float(known_s[0]) if len(known_s) else None,
+            time_of_day_s=source.header.time_of_day_s,
+            span_s=clock.duration_s + sum(pause.length_s for pause in clock.pauses),
+        ),
     )
 
 

@@ -44,6 +44,7 @@ class Header:
     # Interlaced H.264 may hold each half of a picture in a packet of its own.
     split_fields: bool = False
     cut_short: bool = False  # the file's size shows it
+    time_of_day_s: float | None = None  # at which its tags say that it was recorded
     warnings: tuple[str, ...] = ()
 
 

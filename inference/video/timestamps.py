@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import minimum_filter1d
 
 from inference.clock import format_clock
+from inference.pauses import LONGEST_KEPT_GAP_S, LONGEST_PAUSE_S, Pause
 
 Times = NDArray[np.float64]
 
@@ -16,8 +17,6 @@ _SAME_INSTANT_S = 0.0015
 # Compression stores pictures out of order, but never further apart than this.
 _REORDER_PICTURES = 33
 _STEP_BACK_S = 0.25
-# A shorter gap is taken as time that passed unrecorded; a longer one as a clock being set.
-_LONGEST_PAUSE_S = 60.0
 _SHORTEST_GAP_S = 0.5
 _USUAL_RATE = 25.0
 
@@ -28,6 +27,7 @@ class RepairedClock:
     duration_s: float
     step_s: float  # the usual time from one picture to the next
     warnings: tuple[str, ...]
+    pauses: tuple[Pause, ...]
 
 
 def repair_clock(
@@ -45,8 +45,8 @@ def repair_clock(
     step_s = _usual_step(steps, stated_step_s)
     repeats = _spread_repeats(steps, step_s)
     back = np.flatnonzero(steps < 0)
-    forward = _false_gaps(steps, step_s, position[order])
-    skipped_s = float(steps[forward].sum())
+    forward, stays = _gaps_to_close(steps, step_s, position[order])
+    skipped_s = steps[forward] - step_s
     steps[back] = steps[forward] = step_s
 
     shown_s = np.concatenate([[0.0], np.cumsum(steps)])
@@ -55,7 +55,7 @@ def repair_clock(
     faults = (
         (repeats, "repeat"),
         (back, "go back"),
-        (forward, f"jump forward by {format_clock(skipped_s)}"),
+        (forward, f"jump forward by {format_clock(skipped_s.sum())}"),
     )
     warnings = tuple(
         f"The timestamps {fault} {_where(shown_s[places])}. They were repaired so that the "
@@ -63,7 +63,12 @@ def repair_clock(
         for places, fault in faults
         if len(places)
     )
-    return RepairedClock(t_s, round(float(shown_s[-1]) + step_s, 6), step_s, warnings)
+    pauses = tuple(
+        Pause(float(at_s), float(length_s))
+        for at_s, length_s in zip(shown_s[forward + 1][stays], skipped_s[stays], strict=True)
+        if length_s < LONGEST_PAUSE_S
+    )
+    return RepairedClock(t_s, round(float(shown_s[-1]) + step_s, 6), step_s, warnings, pauses)
 
 
 def _where(times_s: Times) -> str:
@@ -126,8 +131,10 @@ def _spread_repeats(steps: Times, step_s: float) -> NDArray[np.intp]:
     return firsts
 
 
-def _false_gaps(steps: Times, step_s: float, position: Times) -> NDArray[np.intp]:
-    """The forward jumps in which no time passed."""
+def _gaps_to_close(
+    steps: Times, step_s: float, position: Times
+) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """The forward jumps that are not kept as missing time, and whether the clock stays ahead."""
     jumps = np.flatnonzero((steps < 0) | (steps > step_s + _SHORTEST_GAP_S))
     excess_s = steps[jumps] - step_s
     # A clock that strays and then returns makes two neighbouring jumps that cancel.
@@ -141,6 +148,6 @@ def _false_gaps(steps: Times, step_s: float, position: Times) -> NDArray[np.intp
     known = strides[np.isfinite(strides)]
     bytes_a_second = float(np.median(known)) / step_s if len(known) else np.inf
     lost_data = strides[jumps] > 0.5 * bytes_a_second * np.abs(excess_s)
-    too_long = (excess_s > max(_LONGEST_PAUSE_S, 10 * step_s)) & ~lost_data
-    false_gaps: NDArray[np.intp] = jumps[(excess_s > 0) & (strayed | too_long)]
-    return false_gaps
+    too_long = (excess_s > max(LONGEST_KEPT_GAP_S, 10 * step_s)) & ~lost_data
+    closed = (excess_s > 0) & (strayed | too_long)
+    return jumps[closed], ~strayed[closed]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from django.db import models
 
-from colonoq_web.procedures.models import Video
+from colonoq_web.procedures.models import Procedure, Video
 from inference.encoder_id import EncoderId
 from inference.features import is_whole
 
@@ -42,3 +42,14 @@ class Extraction(models.Model):
     @property
     def layout_picture(self) -> Path:
         return self.folder / "layout.jpg"
+
+
+class Copy(models.Model):
+    """A video whose features show nothing that its procedure's other videos lack. It is no part."""
+
+    video = models.OneToOneField(Video, models.CASCADE, primary_key=True, related_name="copy")
+    procedure = models.ForeignKey(Procedure, models.CASCADE, related_name="copies")
+    originals = models.JSONField()  # the ids of the videos that are counted in its place
+
+    def __str__(self) -> str:
+        return f"video {self.video_id} as a copy"

@@ -1,5 +1,6 @@
 from django.db import models
 
+from colonoq_web.accounts.models import User
 from colonoq_web.procedures.models import Procedure
 
 WITHDRAWAL_SOURCES = {
@@ -9,6 +10,14 @@ WITHDRAWAL_SOURCES = {
     "estimated": "estimated automatically, and not yet confirmed",
     "whole_recording": "the whole recording, as the withdrawal is not known",
 }
+
+
+class WithdrawalLength(models.TextChoices):
+    """Where a pause or an overlap may have changed it. The last two are a reviewer's answers."""
+
+    IN_DOUBT = "in_doubt"
+    RIGHT = "right"
+    WRONG = "wrong"
 
 
 class Score(models.Model):
@@ -27,6 +36,8 @@ class Score(models.Model):
     withdrawal_end_s = models.FloatField()
     withdrawal_s = models.FloatField()
     withdrawal_source = models.CharField(max_length=20, choices=WITHDRAWAL_SOURCES)
+    withdrawal_length = models.CharField(max_length=10, choices=WithdrawalLength, default="")
+    length_doubts = models.JSONField(default=list)  # as LengthDecision.doubts
     poor_preparation_share = models.FloatField(null=True)  # of the withdrawal; an estimate
     comparable = models.BooleanField()
     warnings = models.JSONField()
@@ -34,3 +45,16 @@ class Score(models.Model):
 
     def __str__(self) -> str:
         return f"score of procedure {self.procedure_id}"
+
+
+class LengthDecision(models.Model):
+    """Whether a withdrawal's length is right. It answers the doubts that it lists, and no other."""
+
+    procedure = models.OneToOneField(Procedure, models.CASCADE, primary_key=True, related_name="+")
+    doubts = models.JSONField()  # for each: its video's id, its second there, and its seconds
+    is_right = models.BooleanField()
+    made_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    made_at = models.DateTimeField(auto_now=True)
+
+    def __str__(self) -> str:
+        return f"decision on the withdrawal of procedure {self.procedure_id}"

@@ -41,6 +41,7 @@ _OF_PROCEDURES = (
     "score__mean_q",
     "score__withdrawal_s",
     "score__withdrawal_source",
+    "score__withdrawal_length",
     "score__comparable",
 )
 _OF_SHARES = ("procedure", "concept_set", *SHARE_FIELDS)

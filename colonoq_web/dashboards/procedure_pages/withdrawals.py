@@ -1,4 +1,4 @@
-"""The queue of procedures whose withdrawal nobody has confirmed, and marks from a table."""
+"""The queue of procedures whose withdrawal waits for a reviewer, and marks from a table."""
 
 from django import forms
 from django.contrib import messages
@@ -8,10 +8,11 @@ from django.shortcuts import redirect, render
 
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import jobs, timing
+from colonoq_web.analysis import jobs, scoring, timing
 from colonoq_web.analysis.mark_import import plan_marks, write_marks
 from colonoq_web.analysis.models import JobKind, Timing
 from colonoq_web.analysis.review import cecum_probe_accuracy
+from colonoq_web.audit.gaps import LENGTH_IN_DOUBT
 from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.paging import page_of_procedures
@@ -19,7 +20,7 @@ from colonoq_web.dashboards.procedure_pages.finding import procedure_or_404
 from colonoq_web.procedures.importing.csv_file import ENCODINGS
 from colonoq_web.procedures.models import Procedure
 
-_UNCONFIRMED = Q(score__withdrawal_source__in=timing.UNCONFIRMED)
+_UNCONFIRMED = Q(score__withdrawal_source__in=timing.UNCONFIRMED) | LENGTH_IN_DOUBT
 _PROBLEMS_SHOWN = 100
 
 
@@ -42,6 +43,18 @@ def next_unconfirmed(request: SignedInRequest, procedure_id: int) -> HttpRespons
     visible = Procedure.objects.visible_to(request.user)
     following = visible.filter(_UNCONFIRMED, pk__gt=current.pk).order_by("pk").first()
     return redirect(f"{following.get_absolute_url()}?queue" if following else "withdrawals")
+
+
+@page(Right.RECORD, "POST")
+def decide_length(request: SignedInRequest, procedure_id: int) -> HttpResponseBase:
+    doubted = procedure_or_404(request, procedure_id)
+    length = request.POST.get("length", "")
+    return attempt(
+        request,
+        lambda: scoring.decide_length(user=request.user, procedure=doubted, length=length),
+        done="Saved.",
+        then=doubted.get_absolute_url() + ("?queue" if "queue" in request.GET else ""),
+    )
 
 
 @page(Right.ADMINISTER, "POST")

@@ -3,6 +3,7 @@
 import csv
 from functools import cache
 
+import av
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
@@ -13,7 +14,9 @@ from inference.extract import extract_features
 from inference.quality.cues import measure_cues
 from inference.quality.in_body import load_in_body_head
 from inference.quality.model import load_model
+from inference.quality.repeats import find_copies
 from tests.inference.real_encoder import real_encoder
+from tests.recordings import write_video
 from tests.shared_data import shared
 
 
@@ -77,6 +80,18 @@ def test_q_frame_falls_with_blur_but_not_with_resolution_or_an_inset():
 def test_a_colon_is_inside_the_body_throughout(clip):
     assert _features(clip).in_body.all()
     assert not _features(clip).doubtful
+
+
+def test_a_smaller_excerpt_in_another_codec_is_a_copy_and_the_next_clip_is_not(tmp_path):
+    with av.open(str(shared("clips/inspection-b.mp4"))) as clip:
+        frames = [frame.to_image(width=280, height=192) for frame in clip.decode(video=0)]
+    path = tmp_path / "excerpt.avi"
+    write_video(path, lambda t_s: frames[round(25 * (t_s + 3.48))], 16, rate=5, codec="mpeg4")
+    excerpt = extract_features(path, real_encoder(), spot_polyps=False)
+
+    copies = find_copies([excerpt, _features("inspection-a.mp4"), _features("inspection-b.mp4")])
+
+    assert {index: copy.locate(5) for index, copy in copies.items()} == {0: (2, 8.5)}
 
 
 def test_open_surgery_does_not_pass_for_a_colonoscopy():

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inference.pauses import Pause
 from inference.video.timestamps import repair_clock
 
 STEP = 0.04
@@ -30,13 +31,19 @@ def test_a_clock_that_is_set_part_way(shift_s, word):
     clock = repaired(TRUE_S + shift_s * (TRUE_S >= 8))
     assert clock.t_s == pytest.approx(TRUE_S)
     assert [word in warning and "at 0:08" in warning for warning in clock.warnings] == [True]
+    assert clock.pauses == ((Pause(pytest.approx(8), pytest.approx(600)),) if shift_s > 0 else ())
 
 
-@pytest.mark.parametrize("shift_s", [-7, 7, 9000])
+def test_summer_time_is_no_pause():
+    assert repaired(TRUE_S + 3600 * (TRUE_S >= 8)).pauses == ()
+
+
+@pytest.mark.parametrize("shift_s", [-90, -7, 7, 90, 9000])
 def test_a_clock_that_strays_and_returns(shift_s):
     clock = repaired(TRUE_S + shift_s * ((TRUE_S >= 8) & (TRUE_S < 10)))
     assert clock.t_s == pytest.approx(TRUE_S)
     assert clock.warnings
+    assert not clock.pauses
 
 
 @pytest.mark.parametrize(

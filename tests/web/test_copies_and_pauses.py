@@ -1,0 +1,80 @@
+from importlib import import_module
+
+from django.apps import apps
+
+from colonoq_web.analysis import parts
+from colonoq_web.analysis.fit_material import marked_procedures
+from colonoq_web.analysis.marks import add_mark
+from colonoq_web.analysis.models import Copy, OwedScore, Score
+from colonoq_web.analysis.scoring import rescore_owed
+from inference.features import save_features
+from inference.pauses import Pause
+from tests.made_features import moving
+from tests.web import factories
+
+
+def add(procedure, features, name="video.mp4"):
+    video = factories.analysed_video(procedure.site, "G" * len(features.t_s), name)
+    save_features(features, video.extraction.features)
+    parts.attach(video, procedure)
+    return video
+
+
+def score_of(api, procedure):
+    return api.get(f"/api/v1/procedures/{procedure.pk}/").json()["score"]
+
+
+def marks_of(api, procedure):
+    marks = api.get(f"/api/v1/procedures/{procedure.pk}/marks/").json()["results"]
+    return [(mark["start_s"], mark["end_s"]) for mark in marks]
+
+
+def test_a_copy_is_kept_and_not_counted_until_its_original_goes(api, pages, manager):
+    procedure = factories.procedure(withdrawal_start_s=5, polyps=0)
+    original = add(procedure, moving(40))
+    alone = score_of(api, procedure)
+
+    copy = add(procedure, moving(40, noise=0.02), "again.avi")
+
+    notice = "A video of 0:40 is not counted: it shows the same footage as part 1."
+    assert score_of(api, procedure) == alone | {"warnings": [notice]}
+    listed = api.get(f"/api/v1/procedures/{procedure.pk}/videos/").json()["results"]
+    assert [video["copy_of"] for video in listed] == [None, [original.pk]]
+    page = pages.get(procedure.get_absolute_url()).text
+    assert 'again.avi<span class="detail">The same footage as part 1<' in page
+    assert len(marked_procedures()[0].load()) == 1
+
+    parts.unassign_video(user=manager, video=original)
+    assert not Copy.objects.exists()
+    assert (copy.original.exists(), score_of(api, procedure)["withdrawal_s"]) == (True, 35)
+
+
+def test_marks_move_from_an_excerpt_to_the_whole_recording(api, manager):
+    procedure = factories.procedure()
+    excerpt = add(procedure, moving(30, start_s=20))
+    add_mark(user=manager, procedure=procedure, kind="withdrawal", start_s=4, end_s=30)
+    add(procedure, moving(60))
+    parts.delete_video(user=manager, video=excerpt)
+    assert marks_of(api, procedure) == [(24, 50)]
+
+
+def test_an_upgrade_mends_a_doubled_score_and_holds_back_a_paused_one(api, manager, monkeypatch):
+    doubled, paused, sound = (factories.procedure(withdrawal_start_s=5) for _ in range(3))
+    warning = "The timestamps jump forward by 1:30 at 0:20."
+    with monkeypatch.context() as released:
+        released.setattr("colonoq_web.analysis.copies.set_aside", lambda clock: clock)
+        released.setattr("inference.quality.score.length_doubts", lambda *_: ())
+        add(doubled, moving(40))
+        add(doubled, moving(40, noise=0.02))
+        add_mark(user=manager, procedure=doubled, kind="withdrawal", start_s=5, end_s=80)
+        add(paused, moving(40, pauses=(Pause(20, 90),), warnings=(warning,)))
+        add(sound, moving(40))
+
+    migration = "colonoq_web.analysis.migrations.0010_owe_scores_with_copies_or_pauses"
+    import_module(migration).owe_scores(apps, None)
+    assert set(OwedScore.objects.values_list("pk", flat=True)) == {doubled.pk, paused.pk}
+    rescore_owed()
+
+    scores = Score.objects.order_by("pk").values_list("withdrawal_s", "comparable")
+    assert list(scores) == [(35, True), (35, False), (35, True)]
+    assert marks_of(api, doubled) == [(5, 40)]
