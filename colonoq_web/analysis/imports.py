@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
+from typing import TypeVar
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
@@ -16,15 +17,16 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import bulk_rows, parts
 from colonoq_web.analysis.models import OwedScore
 from colonoq_web.analysis.scoring import rescore
-from colonoq_web.procedures.by_name import physician_named, site_named
 from colonoq_web.procedures.following import record_removals
-from colonoq_web.procedures.importing.choices import Choices, remember
+from colonoq_web.procedures.importing.choices import Choices, Memory
 from colonoq_web.procedures.importing.columns import OWN_HEADINGS
 from colonoq_web.procedures.importing.names import Name
 from colonoq_web.procedures.importing.plan import Change, Plan
 from colonoq_web.procedures.importing.stored import stored_among
 from colonoq_web.procedures.merging import may_respell
 from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, Video
+
+_Subject = TypeVar("_Subject", Site, Physician)
 
 _OVERTAKEN = "Someone changed these procedures meanwhile, so nothing was imported. Try again."
 _IDS_PER_QUERY = 900
@@ -36,8 +38,7 @@ def write_import(*, user: User, plan: Plan) -> None:
     user.require(Right.MANAGE)
     if plan.problems:
         raise ValidationError(str(plan.problems[0]))
-    places = {(values["site"], values["physician"]) for _, values in plan.new}
-    places |= {(c.site, c.values["physician"]) for c in plan.changes if "physician" in c.values}
+    places = plan.places()
     batches = [
         bulk_rows.inserts(values for _, values in plan.new),
         *bulk_rows.updates((change.stored.id, change.values) for change in plan.changes),
@@ -47,15 +48,15 @@ def write_import(*, user: User, plan: Plan) -> None:
     try:
         with transaction.atomic():
             _hold_unchanged(plan.changes)
-            sites = {name: site_named(name.name, user=user) for name in {s for s, _ in places}}
-            named = {who for _, who in places} | set(plan.respellings().values())
-            physicians = {name: physician_named(name.name, user=user) for name in named}
+            sites = {name: _held(Site, name) for name in {site for site, _ in places}}
+            physicians = {name: _held(Physician, name) for name in {who for _, who in places}}
             for batch in batches:
                 batch.run({"site": _ids(sites), "physician": _ids(physicians)})
             record_removals(left, RemovalReason.MOVED)
             for site, physician in places:
                 physicians[physician].sites.add(sites[site])
-            remember(user, _lasting_choices(user, plan, physicians))
+            site_ids = [sites[each].pk if each in sites else each.id for each in plan.sites()]
+            Memory(user).keep(_lasting_choices(user, plan), filter(None, site_ids))
             unscored = _rescore_for_a_while(plan.changes)
             owed = [OwedScore(procedure_id=each) for each in unscored]
             OwedScore.objects.bulk_create(owed, ignore_conflicts=True)
@@ -64,7 +65,8 @@ def write_import(*, user: User, plan: Plan) -> None:
     access_log.note_or_record("import", f"procedures: {plan.counts}")
     for procedure_id in unscored:
         rescore(procedure_id)
-    for each in sites.values():
+    redated = [change.site.id for change in plan.changes if "performed_on" in change.values]
+    for each in Site.objects.filter(pk__in={*redated, *_ids(sites).values()}):
         with suppress(ValidationError, Http404):  # Someone else has just assigned or deleted it.
             parts.match_waiting_videos(each)
 
@@ -78,18 +80,26 @@ def _hold_unchanged(changes: list[Change]) -> None:
             raise ValidationError(_OVERTAKEN)
 
 
+def _held(model: type[_Subject], name: Name) -> _Subject:
+    """The plan has checked the user's rights. One that someone has just made fails as a double."""
+    if name.id is None:
+        return model.objects.create(name=name.name)
+    if found := model.objects.filter(pk=name.id, name=name.name).first():
+        return found
+    raise ValidationError(_OVERTAKEN)  # renamed or merged since the plan
+
+
 def _ids(found: Mapping[Name, Site | Physician]) -> dict[Name, int]:
-    if any(name.id not in (None, subject.pk) for name, subject in found.items()):
-        raise ValidationError(_OVERTAKEN)  # renamed or merged since the plan
     return {name: subject.pk for name, subject in found.items()}
 
 
-def _lasting_choices(user: User, plan: Plan, physicians: dict[Name, Physician]) -> Choices:
+def _lasting_choices(user: User, plan: Plan) -> Choices:
     """A physician's other spelling becomes an alias, for everyone, if this user may decide that."""
     choices = deepcopy(plan.choices)
     for spelling, name in plan.respellings().items():
-        if may_respell(user, physicians[name]) and not Physician.objects.named(spelling):
-            physicians[name].aliases.create(name=spelling)
+        physician = Physician.objects.named(name.name)
+        if physician and may_respell(user, physician) and not Physician.objects.named(spelling):
+            physician.aliases.create(name=spelling)
             choices.values["physician"].pop(name_key(spelling), None)
     # Leaving out "adenomas" once must not drop it from every later file.
     choices.columns = {

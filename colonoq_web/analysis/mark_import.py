@@ -1,5 +1,6 @@
 """Marks from a table of reference, kind, start and end."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,12 +8,14 @@ from dataclasses import dataclass, field
 from django.core.exceptions import ValidationError
 
 from colonoq_web.accounts import access_log
-from colonoq_web.accounts.models import User
+from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import marks
 from colonoq_web.analysis.models import MarkKind
 from colonoq_web.analysis.procedure_clock import ProcedureClock
+from colonoq_web.procedures.by_name import find_site
+from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.importing.choices import Choices
 from colonoq_web.procedures.importing.columns import heading_key
 from colonoq_web.procedures.importing.files import read_sheet
@@ -37,6 +40,8 @@ _HEADINGS = {
 }
 # A spreadsheet stores a time as a fraction of a day, and no mark ends this early.
 _EARLIEST_END_S = 0.2
+_USUAL_LONGEST_S = 3600
+_LIKE_A_CLOCK = re.compile(r"\d+[.,][0-5]\d")
 
 _Span = tuple[str, float, float]
 
@@ -78,8 +83,9 @@ def plan_marks(
     clocks: dict[tuple[str, str], ProcedureClock] = {}
     for number, record in records:
         try:
-            key = (record["reference"], name_key(record.get("site") or site))
+            key = (record["reference"], record.get("site") or site)
             clock = clocks[key] = clocks.get(key) or ProcedureClock(_procedure(user, *key))
+            _refuse_if_it_may_be_minutes(record, headings, clock)
             span, known = _span(record, clock), plan.marks[clock.procedure]
             withdrawals = {each for each in (*known, span) if each[0] == MarkKind.WITHDRAWAL}
             if len(withdrawals) > 1:
@@ -111,12 +117,15 @@ def _records(rows: list[Row]) -> tuple[dict[str, str], Iterator[tuple[int, dict[
     return dict(zip(names, header, strict=True)), records
 
 
-def _procedure(user: User, reference: str, site_key: str) -> Procedure:
+def _procedure(user: User, reference: str, site_name: str) -> Procedure:
     try:
-        found = Procedure.objects.visible_to(user).filter(reference=parse_reference(reference))
+        found = Procedure.objects.visible_to(user).with_reference(parse_reference(reference))
     except ValueError as error:
         raise _CellError("reference", str(error)) from error
-    match list(found.filter(site__key=site_key) if site_key else found):
+    if site_name:
+        site = find_site(site_name, Site.objects.visible_to(user))
+        found = found.filter(site=site) if site else found.none()
+    match list(found):
         case [procedure]:
             return procedure
         case []:
@@ -125,13 +134,33 @@ def _procedure(user: User, reference: str, site_key: str) -> Procedure:
             raise _CellError("reference", "Several sites have this reference. Give the site.")
 
 
+def _refuse_if_it_may_be_minutes(
+    record: dict[str, str], headings: dict[str, str], clock: ProcedureClock
+) -> None:
+    """A plain number is seconds, but people write 6.30 for 6:30, and a workbook keeps 6.3."""
+    plain = {name: _seconds(record, name) for name in ("start", "end") if ":" not in record[name]}
+    if plain.get("end", _EARLIEST_END_S) < _EARLIEST_END_S:
+        raise _CellError("end", "This looks like a part of a day. Format the column as mm:ss.")
+    if not any(plain.values()) or {"s", "seconds"} & set(words(headings["start"])):
+        return
+    longest = max(plain.values())
+    fits_as_minutes = int(longest) * 60 <= (clock.duration_s or _USUAL_LONGEST_S)
+    is_withdrawal = name_key(record["kind"]) == MarkKind.WITHDRAWAL
+    for name, number in plain.items():
+        like_a_clock = _LIKE_A_CLOCK.fullmatch(record[name]) and longest < 60
+        if number and (like_a_clock or (fits_as_minutes and (number % 1 or is_withdrawal))):
+            message = (
+                f"{quoted(record[name])} may be minutes or seconds. Write times like 6:30, or "
+                "if they are seconds, head the columns start_s and end_s."
+            )
+            raise _CellError(name, message)
+
+
 def _span(record: dict[str, str], clock: ProcedureClock) -> _Span:
     if (kind := name_key(record["kind"])) not in MarkKind.values:
         kinds = ", ".join(MarkKind.values)
         raise _CellError("kind", f"{quoted(record['kind'])} is not one of {kinds}.")
     start_s, end_s = _seconds(record, "start"), _seconds(record, "end")
-    if end_s < _EARLIEST_END_S:
-        raise _CellError("end", "This looks like a part of a day. Format the column as mm:ss.")
     try:
         return kind, start_s, marks.checked_end(clock, kind, start_s, end_s)
     except ValidationError as error:

@@ -5,10 +5,10 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q
 from rest_framework import serializers
 
-from colonoq_web.accounts.models import User
-from colonoq_web.accounts.names import name_key
+from colonoq_web.accounts.models import Site, User
 from colonoq_web.api.paging import ByCursor
-from colonoq_web.procedures.models import FormerSiteName, Physician, Procedure, Removal, Status
+from colonoq_web.procedures.by_name import find_site
+from colonoq_web.procedures.models import Physician, Procedure, Removal, Status
 from colonoq_web.procedures.models.procedure import ProcedureQuerySet
 from colonoq_web.procedures.models.removal import RemovalQuerySet
 
@@ -62,9 +62,8 @@ class Filters(serializers.Serializer[None]):
     def _place(self, *, or_deleted: bool = False) -> Q:
         wanted, conditions = self.validated_data, {}
         if "site" in wanted:
-            former = FormerSiteName.objects.named(wanted["site"])
-            key = former.site.key if former else name_key(wanted["site"])
-            conditions["site"] = Q(site__key=key)
+            site = find_site(wanted["site"], Site.objects.all())
+            conditions["site"] = Q(site=site) if site else Q(pk=None)
         if "physician" in wanted:
             physician = Physician.objects.named(wanted["physician"])
             conditions["physician"] = Q(physician=physician) if physician else Q(pk=None)

@@ -21,7 +21,7 @@ from colonoq_web.api.serializers import (
     ProcedureSerializer,
     ProcedureTimelineSerializer,
 )
-from colonoq_web.procedures.by_name import physician_named, site_named
+from colonoq_web.procedures.by_name import with_names_looked_up
 from colonoq_web.procedures.models import Procedure
 from colonoq_web.procedures.models.procedure import ProcedureQuerySet
 
@@ -35,14 +35,11 @@ def procedure_or_404(request: Request, procedure_id: int) -> Procedure:
     return get_object_or_404(_visible(request), pk=procedure_id)
 
 
-def _fields(request: Request, *, partial: bool) -> dict[str, Any]:
-    serializer = ProcedureSerializer(data=request.data, partial=partial)
+def _fields(request: Request, procedure: Procedure | None = None) -> dict[str, Any]:
+    serializer = ProcedureSerializer(data=request.data, partial=procedure is not None)
     serializer.is_valid(raise_exception=True)
-    fields = dict(serializer.validated_data)
-    for name, find in (("site", site_named), ("physician", physician_named)):
-        if name in fields:
-            fields[name] = find(fields[name], user=user_of(request))
-    return fields
+    given = serializer.validated_data
+    return with_names_looked_up(given, user=user_of(request), procedure=procedure)
 
 
 class ProcedureList(APIView):
@@ -74,7 +71,7 @@ class ProcedureList(APIView):
         """Enter a procedure. A first use of a name creates the physician or, for an admin, site."""
         request.data  # noqa: B018 - A slow sender must not hold the transaction open.
         with transaction.atomic():
-            fields = _fields(request, partial=False)
+            fields = _fields(request)
             procedure = edits.create_procedure(user=user_of(request), fields=fields)
         return Response(ProcedureSerializer(procedure).data, status.HTTP_201_CREATED)
 
@@ -90,7 +87,7 @@ class ProcedureDetail(APIView):
         procedure = procedure_or_404(request, procedure_id)
         request.data  # noqa: B018 - A slow sender must not hold the transaction open.
         with transaction.atomic():
-            fields = _fields(request, partial=True)
+            fields = _fields(request, procedure)
             edits.update_procedure(user=user_of(request), procedure=procedure, fields=fields)
         return Response(ProcedureSerializer(procedure).data)
 

@@ -7,7 +7,7 @@ from colonoq_web.cli.startup import refuse, start_django
 
 
 def import_marks(
-    file: Annotated[Path, typer.Argument(help="CSV or XLSX with reference, kind, start and end.")],
+    file: Annotated[Path, typer.Argument(help="A table with reference, kind, start and end.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, but write nothing.")] = False,
     site: Annotated[str, typer.Option(help="Where several sites use the same references.")] = "",
     encoding: Annotated[str, typer.Option(help="Of a CSV file that is not UTF-8.")] = "",

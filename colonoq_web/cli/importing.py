@@ -1,5 +1,6 @@
 import io
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -20,11 +21,15 @@ _OPTION_FOR_REMEDY = {
     "VALUE": "--value 'FIELD:TEXT=MEANING'",
     "SITE": "--column 'HEADING=site' or --site NAME",
     "EMPTY_COUNTS": "--empty-means none or --empty-means unknown",
+    "UNIT": "--withdrawal-unit minutes, seconds, mm.ss or hours",
+    "NEW_SITE": "--value 'site:TEXT=NAME', with the same name twice for a new site",
+    "NAMESAKE": "--namesake 'NAME=same' or --namesake 'NAME=another'",
+    "PHYSICIAN_AND_DATE": "--physician-and-date keep or --physician-and-date replace",
 }
 
 
 def import_table(
-    file: Annotated[Path, typer.Argument(help="A CSV or XLSX file, one procedure a row.")],
+    file: Annotated[Path, typer.Argument(help="A CSV file or a workbook, one procedure a row.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show, but write nothing.")] = False,
     date_order: Annotated[str, typer.Option(help="dmy, mdy or ymd, for ambiguous dates.")] = "",
     encoding: Annotated[str, typer.Option(help="Of a CSV file that is not UTF-8.")] = "",
@@ -36,7 +41,7 @@ def import_table(
     ] = None,
     value: Annotated[
         list[str] | None,
-        typer.Option(help="FIELD:TEXT=MEANING, or FIELD:TEXT= for unknown. Remembered."),
+        typer.Option(help="FIELD:TEXT=MEANING, or FIELD:TEXT= for unknown. Remembered by site."),
     ] = None,
     empty_erases: Annotated[
         bool, typer.Option("--empty-erases", help="Let an empty cell erase a stored value.")
@@ -44,6 +49,16 @@ def import_table(
     empty_means: Annotated[
         list[str] | None,
         typer.Option(help="none or unknown, for empty counts. FIELD=none is for one column."),
+    ] = None,
+    withdrawal_unit: Annotated[
+        str, typer.Option(help="minutes, seconds, mm.ss or hours, for plain numbers.")
+    ] = "",
+    physician_and_date: Annotated[
+        str, typer.Option(help="keep or replace the stored ones, where the file has others.")
+    ] = "",
+    namesake: Annotated[
+        list[str] | None,
+        typer.Option(help="same or another, for a physician at a further site. Or NAME=same."),
     ] = None,
 ) -> None:
     """Import a table of procedures, all or nothing. Rows that exist already are updated."""
@@ -56,22 +71,25 @@ def import_table(
     from colonoq_web.accounts.models import User
     from colonoq_web.accounts.roles import Role
     from colonoq_web.analysis.imports import write_import
-    from colonoq_web.procedures.importing.choices import remembered_choices
+    from colonoq_web.procedures.importing.choices import CONFLICT_ANSWERS, Memory
     from colonoq_web.procedures.importing.dates import ORDERS
     from colonoq_web.procedures.importing.files import read_sheet
     from colonoq_web.procedures.importing.limits import MOST_BYTES
     from colonoq_web.procedures.importing.planning import plan_import
     from colonoq_web.procedures.importing.problems import UnreadableError
+    from colonoq_web.procedures.importing.withdrawal_times import UNITS
 
-    if date_order.lower() not in ("", *ORDERS):
-        refuse(f"{date_order!r} is not a date order. Choose from {', '.join(ORDERS)}.")
     operator = User(role=Role.ADMIN)  # Whoever can run this can open the database anyway.
-    choices = remembered_choices(operator)
-    choices.date_order, choices.encoding, choices.sheet = date_order.lower(), encoding, sheet
+    choices = Memory(operator).choices()
+    choices.date_order = _one_of(ORDERS, date_order, "a date order")
+    choices.withdrawal_unit = _one_of(UNITS, withdrawal_unit, "a unit")
+    choices.physician_and_date = _one_of(CONFLICT_ANSWERS, physician_and_date, "an answer")
+    choices.encoding, choices.sheet = encoding, sheet
     choices.site, choices.empty_erases = site, empty_erases
     named = _add_columns(choices, column or [])
     _add_values(choices, value or [])
     _add_empty_meanings(choices, empty_means or [])
+    _add_namesakes(choices, namesake or [])
     try:
         with file.open("rb") as opened:
             rows = read_sheet(opened.read(MOST_BYTES + 1), choices)
@@ -98,6 +116,12 @@ def import_table(
     except OperationalError as error:
         refuse(f"The database refused a write ({error}). It is safe to import the file again.")
     print(f"Imported: {plan.counts}.")
+
+
+def _one_of(known: Collection[str], given: str, what: str) -> str:
+    if given and given.lower() not in known:
+        refuse(f"{given!r} is not {what}. Choose from {', '.join(known)}.")
+    return given.lower()
 
 
 def _add_columns(choices: "Choices", options: list[str]) -> dict[str, str]:
@@ -128,16 +152,26 @@ def _add_values(choices: "Choices", options: list[str]) -> None:
 
 
 def _add_empty_meanings(choices: "Choices", options: list[str]) -> None:
-    from colonoq_web.procedures.importing.empty_counts import COUNTS, EVERY_COUNT, MEANINGS
+    from colonoq_web.procedures.importing.choices import EVERY
+    from colonoq_web.procedures.importing.empty_counts import COUNTS, MEANINGS
 
     for option in options:
         field, _, meaning = option.lower().rpartition("=")
-        if meaning not in MEANINGS or field not in (EVERY_COUNT, *COUNTS):
+        if meaning not in MEANINGS or field not in (EVERY, *COUNTS):
             refuse(
                 f"Write --empty-means {option!r} as none, unknown or FIELD=none, "
                 f"with one of {', '.join(COUNTS)}."
             )
         choices.empty_means[field] = meaning
+
+
+def _add_namesakes(choices: "Choices", options: list[str]) -> None:
+    from colonoq_web.accounts.names import loose_key
+    from colonoq_web.procedures.importing.choices import NAMESAKE_ANSWERS
+
+    for option in options:
+        name, _, answer = option.rpartition("=")
+        choices.namesakes[loose_key(name)] = _one_of(NAMESAKE_ANSWERS, answer, "an answer")
 
 
 def _describe(plan: "Plan") -> None:
@@ -155,10 +189,10 @@ def _describe(plan: "Plan") -> None:
         if names := plan.new_names(kind):
             print(f"New {kind}s: {', '.join(map(quoted, names))}")
     for each in spellings:
-        if each.key in plan.choices.values.get(each.kind, {}) and not each.is_unread:
+        if each.key in summary.meanings(plan, each.kind) and not each.is_unread:
             meaning = summary.shown(each.kind, each.outcome)
             print(f"The {each.kind} {quoted(each.text)} is read as {quoted(meaning)}.")
-        elif each.resembles:
+        elif each.resembles and each.kind == "physician":
             print(
                 f"The new {each.kind} {quoted(each.text)} looks like {quoted(each.resembles[0])}. "
                 f"If they are the same, use --value '{each.kind}:TEXT=MEANING'."

@@ -4,8 +4,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from colonoq_web.accounts.models import Site, User
-from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Role
+from colonoq_web.procedures.by_name import find_site
 from colonoq_web.procedures.models import Physician
 
 
@@ -21,7 +21,7 @@ def add_user(
     user.full_clean()
     user.save()
     for site_name in site_names:
-        site = Site.objects.filter(key=name_key(site_name)).first() or Site(name=site_name.strip())
+        site = find_site(site_name, Site.objects.all()) or Site(name=site_name.strip())
         site.full_clean()
         site.save()
         user.sites.add(site)

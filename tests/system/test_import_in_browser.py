@@ -11,7 +11,7 @@ UNTIDY = (
     "Endoscopy unit, spring\n\n"
     "Nr;Patient;Hospital;Endoscopist;Date;Polyps;Indication;Withdrawal\n"
     "0001;SECRET;North;Dr A;2025-03-14;3;;\n"
-    "0002;SECRET;North;Dr. A;01.02.2025;0;Vorsorge;8:30\n"
+    "0002;SECRET;North;Prof A;01.02.2025;0;Vorsorge;8:30\n"
     "0003;SECRET;North;Dr <b>Ä</b>;03.04.2025;1;Surveillance;7,5\n"
 )
 
@@ -36,7 +36,7 @@ def test_a_manager_imports_an_untidy_table_and_merges_a_spelling(running, page):
     api = running.add_user("manager", "manager", "North")
     sign_in(page, running, "manager")
     page.get_by_role("link", name="Import", exact=True).click()
-    page.get_by_label("CSV or XLSX file").set_input_files(
+    page.get_by_label("CSV, XLSX, XLS or ODS file").set_input_files(
         {"name": "spring.csv", "mimeType": "text/csv", "buffer": UNTIDY.encode("cp1252")}
     )
     assert_accessible(page)
@@ -53,7 +53,7 @@ def test_a_manager_imports_an_untidy_table_and_merges_a_spelling(running, page):
     page.get_by_label("Nr", exact=True).select_option("Reference")
     page.get_by_label("Date order").select_option("dmy")
     page.get_by_label("Vorsorge").select_option("Screening")
-    page.get_by_label("Dr. A").select_option("Same as Dr A")
+    page.get_by_label("Prof A").select_option("Same as Dr A")
     press(page, "Update the preview")
 
     expect(page.get_by_text("Ready to import: 2 new, 1 changed, 0 unchanged")).to_be_visible()

@@ -59,7 +59,10 @@ def edit(admin, procedure, **fields):
 
 def import_table(admin, text):
     sheet = read_sheet(text.encode(), Choices())
-    write_import(user=admin, plan=plan_import(user=admin, sheet=sheet, choices=Choices()))
+    write_import(
+        user=admin,
+        plan=plan_import(user=admin, sheet=sheet, choices=Choices(physician_and_date="replace")),
+    )
 
 
 def activate():

@@ -79,6 +79,9 @@ def test_it_replaces_marks_of_its_own_kinds_only(pages, manager, procedure):
         ("007,polyp,9,2", "must end after it starts"),
         ("007,polyp,01:10:00,01:20:00", "The recording ends at 200.0 s"),
         ("007,polyp,0.0007,0.0009", "a part of a day"),
+        ("007,withdrawal,6.30,15.10", '"6.30" may be minutes'),
+        ("007,polyp,1.3,2.1", "may be minutes"),
+        ("007,withdrawal,1,3", "may be minutes"),
         ("007,withdrawal,40,200", "another withdrawal"),
     ],
 )
@@ -95,3 +98,9 @@ def test_a_reference_of_two_sites_needs_its_site(admin, procedure):
     assert "Give the site" in send(admins, CLEAN).text
     send(admins, CLEAN, site=procedure.site_id)
     assert set(Mark.objects.values_list("procedure", flat=True)) == {procedure.pk}
+
+
+def test_a_heading_can_say_seconds_and_a_reference_has_no_letter_case(pages):
+    procedure = factories.procedure("G" * 200, reference="R1")
+    send(pages, "reference,site,kind,start_s,end_s\nr1,NORTH,polyp,6.30,15.10")
+    assert list(procedure.marks.values_list("start_offset_s", "end_offset_s")) == [(6.3, 15.1)]

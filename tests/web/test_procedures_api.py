@@ -36,6 +36,8 @@ def test_who_may_create_a_site_or_a_physician(api, admin):
     assert list(post(uploader).json()["errors"]) == ["physician"]
     assert list(post(api, site="South").json()["errors"]) == ["site"]
     assert post(factories.with_token(admin), site="South").status_code == 201
+    assert post(api, reference="8").status_code == 400, "It may be another Dr A."
+    Physician.objects.get().sites.add(factories.site("North"))
     assert post(uploader).status_code == 201
 
 

@@ -44,6 +44,8 @@ def _act(request: SignedInRequest, staged: StagedTable) -> HttpResponse:
         return redirect("import")
     choosing.apply_answers(choices, request.POST)
     staged.save_choices(choices)
+    if request.POST.get("action") == "correct":
+        return redirect("import")
     if request.POST.get("action") == "import":
         try:
             plan = plan_import(user=request.user, sheet=staged.sheet(choices), choices=choices)
@@ -55,7 +57,7 @@ def _act(request: SignedInRequest, staged: StagedTable) -> HttpResponse:
         except UnreadableError:
             pass  # The preview says why.
         except ValidationError as error:
-            messages.warning(request, " ".join(error.messages))
+            messages.error(request, " ".join(error.messages))
         else:
             staged.discard()
             messages.success(request, f"Imported: {plan.counts}. The file has been deleted.")
@@ -91,6 +93,7 @@ def _show(request: SignedInRequest, staged: StagedTable) -> HttpResponse:
         "columns": choosing.column_selectors(plan),
         "words": choosing.word_selectors(plan),
         "names": names,
+        "namesakes": choosing.namesake_selectors(plan),
         "doubtful_names": sum(bool(each.warning) for each in names),
         "left_out": [column.heading for column in plan.table.columns if not column.field],
         "new_sites": plan.new_names("site"),

@@ -8,7 +8,7 @@ from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.review import format_clock, parse_clock
 from colonoq_web.audit.filters import iso_date_field
-from colonoq_web.procedures.by_name import physician_named, site_named
+from colonoq_web.procedures.by_name import with_names_looked_up
 from colonoq_web.procedures.models import Physician, Procedure
 from colonoq_web.procedures.preparation import SEGMENTS
 
@@ -54,7 +54,7 @@ class ProcedureForm(forms.Form):
 
     def __init__(self, user: User, data: Any, procedure: Procedure | None = None) -> None:
         super().__init__(data)
-        self._user = user
+        self._user, self._procedure = user, procedure
         self.site_names = [site.name for site in Site.objects.visible_to(user)]
         self.physician_names = [each.name for each in Physician.objects.visible_to(user)]
         self.fields = forms.fields_for_model(Procedure, _FIRST + _MORE, help_texts=_HELP)
@@ -96,8 +96,4 @@ class ProcedureForm(forms.Form):
         values = {name: self.cleaned_data[name] for name in names}
         if "bbps" in values and values["bbps"] is None:  # It then follows from the segments.
             values |= {name: self.cleaned_data[name] for name in SEGMENTS}
-        if "site" in values:
-            values["site"] = site_named(values["site"], user=self._user)
-        if "physician" in values:
-            values["physician"] = physician_named(values["physician"], user=self._user)
-        return values
+        return with_names_looked_up(values, user=self._user, procedure=self._procedure)

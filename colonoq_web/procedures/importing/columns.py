@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.importing.choices import Choices
 
+EXAMINATION = "examination"
 LABELS = {
     "reference": "Reference",
     "site": "Site",
@@ -22,8 +23,10 @@ LABELS = {
     "bbps_right": "BBPS, right colon",
     "bbps_transverse": "BBPS, transverse colon",
     "bbps_left": "BBPS, left colon",
+    EXAMINATION: "Kind of examination",
 }
 REQUIRED = ("reference", "site", "physician", "performed_on")
+FIELDS = [name for name in LABELS if name != EXAMINATION]  # those that a procedure stores
 MAPPABLE = [name for name in LABELS if name not in ("reference", "performed_on")]
 
 # No bare "ID", "number" or "name": those are as often the patient's.
@@ -52,7 +55,11 @@ _OTHER_HEADINGS = {
     },
     "withdrawal_min": "withdrawal, withdrawal minutes, withdrawal mins, withdrawal mm ss, "
     "withdrawal time, withdrawal time min, withdrawal time mins, withdrawal time minutes, "
-    "withdrawal time mm ss, reported withdrawal minutes",
+    "withdrawal time mm ss, reported withdrawal minutes, withdrawal s, withdrawal sec, "
+    "withdrawal secs, withdrawal seconds, withdrawal time s, withdrawal time sec, "
+    "withdrawal time secs, withdrawal time seconds",
+    EXAMINATION: "procedure type, type of procedure, exam type, examination type, "
+    "type of examination, kind of examination, endoscopy type, procedure name, procedure performed",
 }
 
 
@@ -61,7 +68,7 @@ def heading_key(heading: str) -> str:
     return "".join(words(heading.replace("%", "percent")))
 
 
-OWN_HEADINGS = {heading_key(field): field for field in LABELS}
+OWN_HEADINGS = {heading_key(field): field for field in FIELDS}
 _KNOWN_HEADINGS = OWN_HEADINGS | {
     heading_key(heading): field
     for field, headings in _OTHER_HEADINGS.items()
@@ -77,6 +84,7 @@ class Column:
     recognised: str  # the field that it is unless the user says otherwise; "" for none
     field: str
     example: str = ""
+    in_doubt: bool = False  # whether the import waits to be told what it is
 
 
 def count_fields(cells: list[str], choices: Choices) -> int:

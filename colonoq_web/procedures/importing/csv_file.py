@@ -9,7 +9,7 @@ from colonoq_web.procedures.importing import limits
 from colonoq_web.procedures.importing.choices import Choices
 from colonoq_web.procedures.importing.columns import count_fields
 from colonoq_web.procedures.importing.problems import Problem, Remedy, UnreadableError, quoted
-from colonoq_web.procedures.importing.sheet import Sheet, rows_within_limits
+from colonoq_web.procedures.importing.sheet import Sheet, rows_within_limits, too_many
 
 ENCODINGS = {
     "": "UTF-8",
@@ -29,6 +29,7 @@ ENCODINGS = {
 }
 _DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS = 100_000
+_LINE = re.compile(r"(?!\Z)[^\r\n]*+\r?\n?")
 # Two ways to keep a spreadsheet from interpreting text: '=text, as our exports do, and ="0042".
 _GUARDED = re.compile(r"'(\s*[=+\-@].*)|=\"([^\"]*)\"", re.DOTALL)
 
@@ -61,24 +62,33 @@ def _decoded(content: bytes, encoding: str) -> str:
 
 
 def _fit(sample: str, delimiter: str, choices: Choices) -> tuple[int, int]:
-    """The right delimiter uncovers the most headings, or failing that, the most cells."""
+    """The right delimiter uncovers the most headings, or failing that, the most separators."""
     rows: list[list[str]] = []
     with suppress(csv.Error):
         reader = csv.reader(io.StringIO(sample, newline=None), delimiter=delimiter)
         rows.extend(islice(filter(any, reader), limits.ROWS_SEARCHED_FOR_HEADER))
     fields = max((count_fields(row, choices) for row in rows), default=0)
-    return fields, sum(map(len, rows))
+    return fields, sum(len(row) - 1 for row in rows)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
-    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text, newline=None))
+    separators = 0  # in the row that is being read, which may span lines
+
+    def lines() -> Iterator[str]:
+        nonlocal separators
+        for line in _LINE.finditer(text):
+            separators += text.count(delimiter, *line.span())
+            if separators > limits.SPREADSHEET_COLUMNS:
+                raise too_many(limits.MOST_COLUMNS, "columns")
+            yield line[0].rstrip(" \r\n") + "\n"
+
     # Strict, or an unclosed quotation mark would swallow the rows after it.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 1
     try:
         for cells in reader:
             yield [_unguarded(cell.strip()) for cell in cells]
-            number += 1
+            number, separators = number + 1, 0
     except csv.Error as error:
         message = f"A quotation mark is unclosed or misplaced, or a cell is too long ({error})."
         raise UnreadableError(Problem(message, number)) from error

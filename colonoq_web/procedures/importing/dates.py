@@ -2,11 +2,13 @@
 
 import calendar
 import re
-import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, timedelta
 
+from django.utils import timezone
+
+from colonoq_web.accounts.names import name_key, without_invisibles
 from colonoq_web.procedures.importing.problems import quoted
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -17,6 +19,7 @@ _TIME = re.compile(
     r"(?:[+-]\d\d(?::?\d\d)?)?$"
 )
 _NUMERIC = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d\d?) ?[-/. 月] ?(\d{1,4})[.日]?", re.ASCII)
+_DASHED = re.compile(r"\D*\d+-\d+-")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)", re.ASCII)
 _SERIAL = re.compile(r"([345]\d{4})(?:[.,]\d+)?", re.ASCII)
 _SERIAL_ZERO = date(1899, 12, 30)
@@ -38,12 +41,17 @@ def parse_date(text: str, order: str) -> date:
 
 def settle_order(texts: Iterable[str]) -> str:
     """The one order that fits all these dates; "" if none of them depends on an order."""
-    open_dates = {text: each for text in texts if (each := _readings(text)) and "" not in each}
+    every = {text: each for text in texts if (each := _readings(text))}
+    open_dates = {text: each for text, each in every.items() if "" not in each}
     if not open_dates:
         return ""
-    # A short year between slashes or points comes last by every common custom.
-    year_first = all("-" in text for text in open_dates)
-    fitting = [order for order in ORDERS if order != "ymd" or year_first]
+    if _look_half_converted(list(every.values())):
+        message = (
+            "Only the dates after the 12th are written as text, so a spreadsheet may have swapped "
+            "day and month in the others. Check them, and then choose the date order."
+        )
+        raise AmbiguousDatesError(message, next(iter(open_dates)))
+    fitting = [order for order in ORDERS if order != "ymd" or _may_start_with_years(open_dates)]
     for text, readings in open_dates.items():
         if not (left := [order for order in fitting if order in readings]):
             message = f"{quoted(text)} is not {ORDERS[fitting[0]]}, unlike the dates before it."
@@ -62,9 +70,25 @@ def depends_on_order(text: str) -> bool:
     return bool(_readings(text).keys() - {""})
 
 
-def look_half_converted(texts: Iterable[str]) -> bool:
+def example_of(order: str, texts: Iterable[str]) -> str:
+    """A date that shows how this order reads; "" if none depends on it."""
+    return next((text for text in texts if order and order in _readings(text)), "")
+
+
+def _may_start_with_years(open_dates: dict[str, dict[str, date]]) -> bool:
+    """By custom a short year comes last, but not in 25-03-14, nor if that makes the dates older."""
+    if all(_DASHED.match(text) for text in open_dates):
+        return True
+    readings, today = open_dates.values(), timezone.localdate()
+    if not all("ymd" in each and each["ymd"] <= today for each in readings):
+        return False
+    oldest = (min(each.get(order, date.min) for each in readings) for order in ORDERS)
+    day_first, month_first, year_first = oldest
+    return year_first > max(day_first, month_first)
+
+
+def _look_half_converted(found: list[dict[str, date]]) -> bool:
     """A spreadsheet set to the other order swaps the dates it can, and leaves the rest as text."""
-    found = [each for text in texts if (each := _readings(text))]
     converted = [each[""] for each in found if "" in each]
     left = [each for each in found if "" not in each]
     swappable = bool(converted) and all(day.day <= 12 for day in converted)
@@ -77,7 +101,7 @@ def spelled(day: date) -> str:
 
 def _readings(text: str) -> dict[str, date]:
     """The date under each order that gives one, or under "" if it is the same under all."""
-    text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
+    text = name_key(without_invisibles(text))
     text = _TIME.sub("", _WEEKDAY.sub("", text))
     if serial := _SERIAL.fullmatch(text):
         return {"": _SERIAL_ZERO + timedelta(days=int(serial[1]))}
@@ -99,8 +123,12 @@ def _with_month_name(text: str) -> dict[str, date]:
         return {}
     day, year = numbers[::-1] if len(numbers[0]) == 4 else numbers
     for month, name in enumerate(calendar.month_name):
-        if name.lower().startswith(names[0]):
-            return _valid({"": (year, str(month), day)})
+        if not name.lower().startswith(names[0]):
+            continue
+        year_last = (year, str(month), day)
+        if len(year) == 4 or plain.strip().startswith(names[0]):
+            return _valid({"": year_last})
+        return _valid({"dmy": year_last, "mdy": year_last, "ymd": year_last[::-1]})
     return {}
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from colonoq_web.accounts.names import name_key
-from colonoq_web.procedures.importing.choices import Choices
+from colonoq_web.procedures.importing.choices import EVERY, Choices
 from colonoq_web.procedures.importing.columns import Column
 from colonoq_web.procedures.importing.problems import Problem, Remedy, quoted
 from colonoq_web.procedures.importing.records import Reading
@@ -12,7 +12,6 @@ from colonoq_web.procedures.importing.table import Table
 
 COUNTS = ("polyps", "adenomas", "serrated_lesions")
 NONE, UNKNOWN = MEANINGS = ("none", "unknown")
-EVERY_COUNT = ""
 
 # A shorter column may lack a 0 by chance.
 _FEWEST_ROWS_TO_ASK = 10
@@ -35,14 +34,15 @@ def read_empty_counts(
     found = []
     for name in (each for each in COUNTS if each in readings):
         column, outcomes = table.by_field[name], readings[name].outcomes
-        mapped = choices.values.get(name, {})
-        empty = {t for t in outcomes if not t.strip(_DASHES) and name_key(t) not in mapped}
+        mapped = readings[name].remembered | choices.values.get(name, {})
+        blank = (text for text in outcomes if outcomes[text] is None and not text.strip(_DASHES))
+        empty = {text for text in blank if name_key(text) not in mapped}
         cells = _cells_that_tell(table, readings, column) if empty else []
         if not (gaps := sum(cell in empty for cell in cells)):
             continue
         counts = [outcomes[cell] for cell in cells if isinstance(outcomes[cell], int)]
         # A column with no count at all may be one that the unit does not keep.
-        for_all = choices.empty_means.get(EVERY_COUNT)
+        for_all = choices.empty_means.get(EVERY)
         meaning = choices.empty_means.get(name, for_all if counts else None)
         suspect = bool(counts) and 0 not in counts
         in_doubt = suspect and not meaning and len(cells) >= _FEWEST_ROWS_TO_ASK

@@ -1,16 +1,16 @@
 """The sites and physicians that a file names."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from django.core.exceptions import ValidationError
 
 from colonoq_web.accounts.models import Site, User
-from colonoq_web.accounts.names import name_key
+from colonoq_web.accounts.names import Spellings, loose_key, name_key, names_nothing
 from colonoq_web.accounts.roles import Right
+from colonoq_web.procedures.by_name import site_spellings
 from colonoq_web.procedures.importing.problems import quoted
 from colonoq_web.procedures.importing.values import parse_name
-from colonoq_web.procedures.models import Physician, PhysicianAlias
+from colonoq_web.procedures.models import Physician
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,52 +28,57 @@ class Name:
 class Directory:
     """Resolves each spelling of a name to one Name."""
 
-    known: dict[str, Name]  # by the key of each spelling
+    known: Spellings[Name]
     visible: list[str]  # The names that this user may be shown.
     may_create: bool
     mapped: dict[str, str]
-    new: dict[str, Name] = field(default_factory=dict)
+    new: Spellings[Name] = field(default_factory=Spellings)
+    # New names that wait for a choice, with those that they resemble.
+    doubtful: dict[Name, list[str]] = field(default_factory=dict)
 
-    def find(self, text: str) -> Name:
+    def find(self, text: str) -> Name | None:
         """A mapping never overrides a known name: that is what merging is for."""
-        name = parse_name(text)
-        followed = set()
-        while (key := name_key(name)) not in self.known and self.mapped.get(key):
-            if key == name_key(self.mapped[key]):
+        name, followed = text, set()
+        while (key := name_key(name)) in self.mapped and not self.stored(name):
+            if loose_key(name) == loose_key(self.mapped[key]):
                 break
             if key in followed:
                 raise ValueError(f"{quoted(text)} is mapped in a circle. Keep one spelling.")
             followed.add(key)
-            name = parse_name(self.mapped[key])
-        if found := self.known.get(key):
-            return found
-        # A full stop at the end makes no other name; a second site would duplicate procedures.
-        twin = key.removesuffix(".") if key.endswith(".") else f"{key}."
-        if found := self.known.get(twin) or self.new.get(twin):
-            return found
+            name = self.mapped[key]
+        return None if names_nothing(name) else self.stored(name) or self.added(parse_name(name))
+
+    def stored(self, name: str) -> Name | None:
+        fitting = set() if names_nothing(name) else self.known.fitting(name)
+        if len(fitting) > 1:
+            raise ValueError(f"{quoted(name)} fits several names. Merge them, or write it exactly.")
+        return next(iter(fitting), None)
+
+    def added(self, name: str) -> Name:
         if not self.may_create:
             raise ValueError(f"None of your sites is called {quoted(name)}. Choose one of them.")
-        try:
-            Site._meta.get_field("name").clean(name, None)
-        except ValidationError as error:
-            raise ValueError(" ".join(error.messages)) from error
-        return self.new.setdefault(key, Name(name))
+        if not self.new.fitting(name):
+            try:
+                Site._meta.get_field("name").clean(name, None)
+            except ValidationError as error:
+                raise ValueError(" ".join(error.messages)) from error
+            self.new.add(name, Name(name))
+        return next(iter(self.new.fitting(name)))
+
+    def is_confirmed(self, new: Name) -> bool:
+        """A name that is mapped to itself is one that the user has said to be new."""
+        return loose_key(self.mapped.get(name_key(new.name), "")) == loose_key(new.name)
 
 
 def site_directory(user: User, mapped: dict[str, str]) -> Directory:
-    known = _by_key(Site.objects.visible_to(user))
-    visible = [site.name for site in known.values()]
-    return Directory(known, visible, Right.ADMINISTER in user.rights, mapped)
+    sites = Site.objects.visible_to(user)
+    known = Spellings((text, Name(each.name, each.pk)) for text, each in site_spellings(sites))
+    return Directory(known, [site.name for site in sites], Right.ADMINISTER in user.rights, mapped)
 
 
 def physician_directory(user: User, mapped: dict[str, str]) -> Directory:
-    """Any physician can be named, as in the form: they may have begun at another site."""
-    known = _by_key(Physician.objects.all())
-    for alias in PhysicianAlias.objects.select_related("physician"):
-        known[alias.key] = Name(alias.physician.name, alias.physician_id)
+    """Any physician can be named: they may have begun at another site."""
+    spelled = Physician.objects.spellings()
+    known = Spellings((text, Name(each.name, each.pk)) for text, each in spelled)
     visible = [physician.name for physician in Physician.objects.visible_to(user)]
     return Directory(known, visible, True, mapped)
-
-
-def _by_key(subjects: Iterable[Site | Physician]) -> dict[str, Name]:
-    return {subject.key: Name(subject.name, subject.pk) for subject in subjects}

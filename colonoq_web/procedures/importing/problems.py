@@ -12,6 +12,10 @@ class Remedy(Enum):
     VALUE = auto()
     SITE = auto()
     EMPTY_COUNTS = auto()
+    UNIT = auto()
+    NEW_SITE = auto()
+    NAMESAKE = auto()
+    PHYSICIAN_AND_DATE = auto()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """A table's rows as values of a procedure's fields. Each distinct text is read once."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,24 +9,25 @@ from typing import Any, cast
 from django.core.exceptions import ValidationError
 from django.db.models import Field
 
-from colonoq_web.accounts.names import name_key
-from colonoq_web.procedures.importing import dates
-from colonoq_web.procedures.importing.choices import Choices
-from colonoq_web.procedures.importing.columns import REQUIRED, Column
-from colonoq_web.procedures.importing.names import Directory
+from colonoq_web.accounts.names import means_unknown, name_key, names_nothing, without_invisibles
+from colonoq_web.procedures.importing import dates, withdrawal_times
+from colonoq_web.procedures.importing.choices import Choices, Memory
+from colonoq_web.procedures.importing.columns import EXAMINATION, REQUIRED, Column
+from colonoq_web.procedures.importing.examinations import OTHER
+from colonoq_web.procedures.importing.names import Directory, Name
 from colonoq_web.procedures.importing.problems import Problem, Remedy, quoted
+from colonoq_web.procedures.importing.sheet import Row
 from colonoq_web.procedures.importing.table import Table
-from colonoq_web.procedures.importing.values import OPTIONS, PARSERS, Segments, means_unknown
+from colonoq_web.procedures.importing.values import OPTIONS, PARSERS, Segments
 from colonoq_web.procedures.models import Procedure
 
 Record = tuple[int, dict[str, Any]]  # a row's number, and its values; None is unknown
-
-_UNDER_A_MINUTE = re.compile(r"0?0:(?!00)\d\d")
+_Parser = Callable[[str], Any]
 
 
 @dataclass(frozen=True, slots=True)
 class Unread:
-    message: str
+    message: str  # empty where one problem speaks for the whole column
     remedy: Remedy | None = None
 
 
@@ -37,29 +37,120 @@ class Reading:
 
     counts: Counter[str]
     outcomes: dict[str, Any] = field(default_factory=dict)
+    remembered: dict[str, str] = field(default_factory=dict)  # meanings, by a text's key
 
 
-def read_columns(
-    table: Table, choices: Choices, directories: dict[str, Directory]
-) -> dict[str, Reading]:
+class ColumnReader:
     """Adds what it finds wrong with a whole column to the table's problems."""
-    readings = {}
-    for name, column in table.by_field.items():
-        reading = readings[name] = Reading(Counter(cells[column.index] for _, cells in table.rows))
-        if name in directories:
-            parse: Callable[[str], Any] = directories[name].find
-        else:
-            parser = PARSERS.get(name) or _date_parser(table, column, reading, choices)
-            parse = partial(_checked, name, parser, choices.values.get(name, {}))
+
+    def __init__(
+        self, table: Table, choices: Choices, directories: dict[str, Directory], memory: Memory
+    ) -> None:
+        self._table, self._choices = table, choices
+        self._directories, self._memory = directories, memory
+        self.readings: dict[str, Reading] = {}
+        self.other_examinations: list[Row] = []
+
+    def read(self) -> None:
+        """Other examinations leave first, so that nothing in their rows is asked about."""
+        table = self._table
+        self._read("site")
+        if kind := table.by_field.get(EXAMINATION):
+            outcomes, rows = self._read(EXAMINATION).outcomes, table.rows
+            self.other_examinations = [row for row in rows if outcomes[row[1][kind.index]] == OTHER]
+            table.rows = [row for row in rows if outcomes[row[1][kind.index]] != OTHER]
+        for name in table.by_field:
+            if name not in self.readings:
+                self._read(name)
+
+    def _read(self, name: str) -> Reading:
+        rows, column = self._table.rows, self._table.by_field.get(name)
+        texts = (cells[column.index] if column else self._choices.site for _, cells in rows)
+        reading = self.readings[name] = Reading(Counter(texts))
+        parse = (
+            self._cell_parser(column, reading)
+            if column and name not in self._directories
+            else self._directories[name].find
+        )
         for text in reading.counts:
             try:
                 reading.outcomes[text] = parse(text) if text else None
             except ValueError as error:
                 mappable = name in OPTIONS or name == "site"
                 reading.outcomes[text] = Unread(str(error), Remedy.VALUE if mappable else None)
-        if name == "withdrawal_min":
-            _refuse_hours_and_minutes(reading)
-    return readings
+        return reading
+
+    def _cell_parser(self, column: Column, reading: Reading) -> _Parser:
+        name, sites = column.field, self.readings["site"].outcomes.values()
+        site_ids = {each.id for each in sites if isinstance(each, Name)}
+        reading.remembered = self._memory.meanings_at(site_ids, name)
+        mapped = reading.remembered | self._choices.values.get(name, {})
+        elsewhere = self._memory.latest_meanings(name)
+        if name == "performed_on":
+            parse = self._date_parser(column, reading.counts)
+        elif name == "withdrawal_min":
+            unmapped = {t: n for t, n in reading.counts.items() if name_key(t) not in mapped}
+            parse = self._withdrawal_parser(column, Counter(unmapped))
+        else:
+            parse = PARSERS[name]
+
+        def parse_cell(text: str) -> Any:
+            if (key := name_key(text)) in elsewhere and key not in mapped:
+                message = (
+                    f"{quoted(text)} was once read as {quoted(elsewhere[key] or 'unknown')}, but "
+                    "sites may differ in their codes. Choose what it means in this file."
+                )
+                return Unread(message, Remedy.VALUE)
+            return _checked(name, parse, without_invisibles(mapped.get(key, text)))
+
+        return parse_cell
+
+    def _date_parser(self, column: Column, texts: Counter[str]) -> _Parser:
+        table = self._table
+        try:
+            order = self._choices.date_order or dates.settle_order(texts)
+        except dates.AmbiguousDatesError as error:
+            row = next(number for number, cells in table.rows if cells[column.index] == error.text)
+            table.problems.append(Problem(str(error), row, column.heading, Remedy.DATE_ORDER))
+            return lambda text: (
+                Unread("") if dates.depends_on_order(text) else dates.parse_date(text, "")
+            )
+        if example := dates.example_of(order, texts):
+            day = dates.spelled(dates.parse_date(example, order))
+            table.notes.append(f"Dates are read so that {quoted(example)} is {day}.")
+        return partial(dates.parse_date, order=order)
+
+    def _withdrawal_parser(self, column: Column, texts: Counter[str]) -> _Parser:
+        chosen = self._choices.withdrawal_unit
+        unit = chosen or withdrawal_times.unit_in(column.heading)
+        if doubt := "" if chosen else withdrawal_times.doubt_about(texts, unit):
+            message = f"{doubt} Choose the unit of {quoted(column.heading)}."
+            self._table.problems.append(Problem(message, remedy=Remedy.UNIT))
+        elif unit != "minutes":
+            self._table.notes.append(f"Numbers in {quoted(column.heading)} are read as {unit}.")
+        too_short = set(withdrawal_times.hours_and_minutes(texts))
+
+        def parse(text: str) -> Any:
+            if text in too_short:
+                raise ValueError(
+                    f"{quoted(text)} could be minutes or seconds. Write the minutes as a number."
+                )
+            if doubt and withdrawal_times.is_plain_number(text):
+                return Unread("")
+            return withdrawal_times.parse_minutes(text, unit)
+
+        return parse
+
+
+def _checked(name: str, parse: _Parser, text: str) -> Any:
+    if (names_nothing if name in REQUIRED else means_unknown)(text):
+        return None
+    if isinstance(value := parse(text), Unread | Segments) or name == EXAMINATION:
+        return value
+    try:
+        return cast("Field[Any, Any]", Procedure._meta.get_field(name)).clean(value, None)
+    except ValidationError as error:
+        raise ValueError(f"{quoted(text)}: {' '.join(error.messages)}") from error
 
 
 def records_of(table: Table, readings: dict[str, Reading]) -> list[Record]:
@@ -76,6 +167,7 @@ def records_of(table: Table, readings: dict[str, Reading]) -> list[Record]:
                 table.problems.append(Problem(value.message, number, column.heading, value.remedy))
         if len(values) < len(columns):
             continue
+        values.pop(EXAMINATION, None)
         if _spread_segments(values):
             records.append((number, values))
         else:
@@ -92,49 +184,3 @@ def _spread_segments(values: dict[str, Any]) -> bool:
     agree = all(values.get(name) in (None, score) for name, score in segments.items())
     values |= {"bbps": float(sum(written)), **segments}
     return agree
-
-
-def _checked(name: str, parse: Callable[[str], Any], mapped: dict[str, str], text: str) -> Any:
-    if mapped:
-        text = mapped.get(name_key(text), text)
-    if name not in REQUIRED and means_unknown(text):
-        return None
-    if isinstance(value := parse(text), Unread | Segments):
-        return value
-    try:
-        return cast("Field[Any, Any]", Procedure._meta.get_field(name)).clean(value, None)
-    except ValidationError as error:
-        raise ValueError(f"{quoted(text)}: {' '.join(error.messages)}") from error
-
-
-def _date_parser(
-    table: Table, column: Column, reading: Reading, choices: Choices
-) -> Callable[[str], Any]:
-    try:
-        order = choices.date_order or dates.settle_order(reading.counts)
-    except dates.AmbiguousDatesError as error:
-        text = error.text
-        row = next(number for number, cells in table.rows if cells[column.index] == text)
-        table.problems.append(Problem(str(error), row, column.heading, Remedy.DATE_ORDER))
-        # That one problem speaks for all such dates.
-        return lambda text: (
-            Unread("") if dates.depends_on_order(text) else dates.parse_date(text, "")
-        )
-    if example := next(filter(dates.depends_on_order, reading.counts), None):
-        table.notes.append(f"Dates such as {quoted(example)} are read {dates.ORDERS[order]}.")
-    if dates.look_half_converted(reading.counts):
-        table.notes.append(
-            "Check the dates: only those after the 12th are written as text, so a spreadsheet "
-            "may have swapped day and month in the others."
-        )
-    return partial(dates.parse_date, order=order)
-
-
-def _refuse_hours_and_minutes(reading: Reading) -> None:
-    """One withdrawal of 0:45 may be seconds. A column of nothing longer is hours and minutes."""
-    short = [text for text in reading.counts if _UNDER_A_MINUTE.fullmatch(text)]
-    timed = sum(reading.counts[text] for text in reading.counts if ":" in text)
-    if 2 * sum(reading.counts[text] for text in short) > timed:
-        for text in short:
-            message = f"{quoted(text)} could be minutes or seconds. Write the minutes as a number."
-            reading.outcomes[text] = Unread(message)

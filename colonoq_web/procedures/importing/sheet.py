@@ -31,7 +31,8 @@ def rows_within_limits(rows: Iterable[list[str]]) -> list[Row]:
             raise too_many(limits.MOST_CELLS, "cells")
         if any(cells):
             kept.append((number, cells[: limits.MOST_COLUMNS]))
-        if len(kept) > limits.MOST_ROWS + limits.ROWS_SEARCHED_FOR_HEADER:
+        too_long = len(kept) > limits.MOST_ROWS + limits.ROWS_SEARCHED_FOR_HEADER
+        if too_long or number > limits.SPREADSHEET_ROWS:
             raise too_many(limits.MOST_ROWS, "rows")
     return kept
 

@@ -8,7 +8,8 @@ import json
 import os
 import time
 import uuid
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
@@ -16,11 +17,14 @@ from typing import Any, Self
 from django.conf import settings
 
 from colonoq_web.accounts.models import User
-from colonoq_web.procedures.importing.choices import Choices, remembered_choices
+from colonoq_web.procedures.importing.choices import Choices, Memory
 from colonoq_web.procedures.importing.files import read_sheet
+from colonoq_web.procedures.importing.problems import UnreadableError
 from colonoq_web.procedures.importing.sheet import Sheet
+from colonoq_web.procedures.importing.table import find_table
 
 _LIFETIME_S = 3600
+_ROWS_COMPARED = 2000
 
 
 class StagedTable:
@@ -28,17 +32,35 @@ class StagedTable:
 
     def __init__(self, user: User, token: uuid.UUID) -> None:
         self.token = token
+        self.corrects_another = False
         self._file = Path(settings.FILE_UPLOAD_TEMP_DIR, f"import-{user.pk}-{token.hex}.table")
 
     @classmethod
     def create(cls, user: User, content: bytes) -> Self:
-        """Takes the place of any table that this user left behind."""
-        for earlier in Path(settings.FILE_UPLOAD_TEMP_DIR).glob(f"import-{user.pk}-*"):
-            earlier.unlink(missing_ok=True)
-        staged = cls(user, uuid.uuid4())
+        """Replaces any table that this user left behind. A correction takes over its choices."""
+        left = list(Path(settings.FILE_UPLOAD_TEMP_DIR).glob(f"import-{user.pk}-*"))
+        staged, choices = cls(user, uuid.uuid4()), Memory(user).choices()
         staged._file.write_bytes(content)
-        staged.save_choices(remembered_choices(user))
+        for path in (each for each in left if each.suffix == ".table"):
+            with suppress(FileNotFoundError, UnreadableError):
+                earlier = cls(user, uuid.UUID(path.stem.rpartition("-")[2]))
+                if earlier.choices() != choices and (kept := staged._choices_from(earlier)):
+                    choices, staged.corrects_another = kept, True
+        for path in left:
+            path.unlink(missing_ok=True)
+        staged.save_choices(choices)
         return staged
+
+    def _choices_from(self, earlier: Self) -> Choices | None:
+        """Only if most cells are the same: in another file, a date order or a code may not be."""
+        chosen = earlier.choices()
+        before = _cells(earlier.sheet(chosen), chosen)
+        # Saved again, a file may have become UTF-8 or lost its other sheets.
+        for choices in (replace(chosen, encoding=""), replace(chosen, sheet="")):
+            with suppress(UnreadableError):
+                shared = before & _cells(self.sheet(choices), choices)
+                return choices if 2 * len(shared) > len(before) else None
+        return None
 
     def choices(self) -> Choices:
         if time.time() - self._file.stat().st_mtime > _LIFETIME_S:
@@ -71,3 +93,15 @@ class StagedTable:
             scratch.write(json.dumps(content))
         os.utime(scratch.name, (uploaded_at, uploaded_at))  # to be swept together with the table
         Path(scratch.name).replace(self._file.with_suffix(suffix))
+
+
+def _cells(sheet: Sheet, choices: Choices) -> set[int]:
+    """Of the first rows, each cell that is filled, with its heading and its row's reference."""
+    table = find_table(replace(sheet, rows=sheet.rows[:_ROWS_COMPARED]), choices)
+    reference = table.by_field.get("reference")
+    return {
+        hash((cells[reference.index] if reference else number, column.key, cells[column.index]))
+        for number, cells in table.rows
+        for column in table.columns
+        if cells[column.index]
+    }

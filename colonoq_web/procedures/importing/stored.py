@@ -8,11 +8,11 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from colonoq_web.accounts.names import name_key
-from colonoq_web.procedures.importing.columns import LABELS
+from colonoq_web.accounts.names import name_key, without_invisibles
+from colonoq_web.procedures.importing.columns import FIELDS
 from colonoq_web.procedures.models import Procedure
 
-UPDATABLE = [name for name in LABELS if name not in ("reference", "site")]
+UPDATABLE = [name for name in FIELDS if name not in ("reference", "site")]
 
 _LOST_IN_SPREADSHEETS = re.compile(r"^0+(?=\d)|(?<=\d)[.,]0+$")
 
@@ -50,10 +50,12 @@ class StoredProcedures:
         """With this very reference, or failing that, with it in another letter case."""
         similar = self.similar(site_id, reference)
         exact = [each for each in similar if each.reference == reference]
-        return exact or [
-            each for each in similar if name_key(each.reference) == name_key(reference)
-        ]
+        return exact or [each for each in similar if folded(each.reference) == folded(reference)]
+
+
+def folded(reference: str) -> str:
+    return name_key(without_invisibles(reference))
 
 
 def _as_a_number(reference: str) -> str:
-    return _LOST_IN_SPREADSHEETS.sub("", name_key(reference))
+    return _LOST_IN_SPREADSHEETS.sub("", folded(reference))

@@ -6,6 +6,7 @@ from typing import Any
 from colonoq_web.accounts.names import name_key
 from colonoq_web.procedures.importing.columns import LABELS, REQUIRED
 from colonoq_web.procedures.importing.plan import Plan
+from colonoq_web.procedures.importing.problems import Remedy
 from colonoq_web.procedures.importing.records import Unread
 from colonoq_web.procedures.importing.values import OPTIONS, Segments
 from colonoq_web.procedures.lookalikes import lookalikes
@@ -52,6 +53,11 @@ def _spellings(plan: Plan, name: str) -> list[Spelling]:
     return list(found.values())
 
 
+def meanings(plan: Plan, name: str) -> dict[str, str]:
+    """The mappings that a column is read with."""
+    return plan.readings[name].remembered | plan.choices.values.get(name, {})
+
+
 def words_in(plan: Plan) -> list[Spelling]:
     """Every value of a field with few options, and the words among numbers. Unread ones first."""
     found = [
@@ -60,7 +66,8 @@ def words_in(plan: Plan) -> list[Spelling]:
         if name not in REQUIRED
         for each in _spellings(plan, name)
         if name in OPTIONS
-        or each.key in plan.choices.values.get(name, {})
+        or each.key in meanings(plan, name)
+        or getattr(each.outcome, "remedy", None) == Remedy.VALUE
         or not any(map(str.isdigit, each.key))
     ]
     return sorted(found, key=lambda each: not each.is_unread)
@@ -69,16 +76,19 @@ def words_in(plan: Plan) -> list[Spelling]:
 def unknown_names(plan: Plan, kind: str) -> list[Spelling]:
     """The sites or physicians that are not stored, with those in need of a look first."""
     directory = plan.directories[kind]
+    new_names = plan.new_names(kind)
+    new_keys = set(map(name_key, new_names))
     found = [
         each
         for each in _spellings(plan, kind)
-        if each.key not in directory.known
-        if each.is_unread or each.key in directory.new or each.key in directory.mapped
+        if not directory.known.fitting(each.text)
+        if each.is_unread or each.key in new_keys or each.key in directory.mapped
     ]
-    others = [*directory.visible, *plan.new_names(kind)[:_MOST_NAMES_COMPARED]]
+    others = [*directory.visible, *new_names[:_MOST_NAMES_COMPARED]]
     for each in found[:_MOST_NAMES_COMPARED]:
         own = directory.new.get(each.key)
-        each.resembles = lookalikes(own.name if own else each.text, others)
+        alike = directory.doubtful.get(own) if own else None
+        each.resembles = alike or lookalikes(own.name if own else each.text, others)
     return sorted(found, key=lambda each: (not each.is_unread, not each.resembles))
 
 

@@ -6,12 +6,21 @@ from dataclasses import dataclass, field
 
 from colonoq_web.procedures.importing import limits
 from colonoq_web.procedures.importing.choices import Choices
-from colonoq_web.procedures.importing.columns import LABELS, Column, count_fields, map_columns
+from colonoq_web.procedures.importing.columns import (
+    EXAMINATION,
+    LABELS,
+    Column,
+    count_fields,
+    map_columns,
+)
+from colonoq_web.procedures.importing.examinations import COLONOSCOPY, OTHER, kind_named_in
 from colonoq_web.procedures.importing.problems import Problem, Remedy, quoted
 from colonoq_web.procedures.importing.sheet import Row, Sheet, too_many
 
 _WORDY = re.compile(r"[^\W_]")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
+_MAY_HEAD_EXAMINATIONS = {"procedure", "procedures", "exam", "examination", "type", "test", "study"}
+_TEXTS_COMPARED = 50
 
 
 @dataclass
@@ -43,6 +52,8 @@ def find_table(sheet: Sheet, choices: Choices) -> Table:
     if sheet.is_delimited:
         body = _without_shifted(body, headings, table)
     table.rows = [(number, cells + [""] * (len(headings) - len(cells))) for number, cells in body]
+    if EXAMINATION not in table.by_field:
+        _find_examinations(table, choices)
     for column in table.by_field.values():
         column.example = next(filter(None, (cells[column.index] for _, cells in table.rows)), "")
     return table
@@ -70,6 +81,30 @@ def _column_problems(table: Table, choices: Choices) -> list[Problem]:
         message = "No column is known to be the site. Choose it, or one site for all rows."
         problems.append(Problem(message, remedy=Remedy.SITE))
     return problems
+
+
+def _find_examinations(table: Table, choices: Choices) -> None:
+    """By its values, since "Procedure" may head anything. "Next test" may head them too."""
+    mixed = []
+    for column in table.columns:
+        if column.field or column.key in choices.columns:
+            continue
+        texts = Counter(filter(None, (cells[column.index] for _, cells in table.rows)))
+        kinds = Counter[str | None]()
+        for text, count in texts.most_common(_TEXTS_COMPARED):
+            kinds[kind_named_in(text)] += count
+        if column.key in _MAY_HEAD_EXAMINATIONS and kinds.keys() - {None}:
+            column.recognised = column.field = EXAMINATION
+            return
+        if kinds[OTHER] and 2 * (kinds[OTHER] + kinds[COLONOSCOPY]) > texts.total():
+            mixed.append(column)
+    for column in mixed:
+        column.in_doubt = True
+        message = (
+            f"{quoted(column.heading)} names examinations other than colonoscopy. Choose it as "
+            f"the {EXAMINATION} so that their rows do not count, or leave the column out."
+        )
+        table.problems.append(Problem(message, remedy=Remedy.COLUMN))
 
 
 def _without_decoration(body: list[Row], headings: list[str], table: Table) -> list[Row]:

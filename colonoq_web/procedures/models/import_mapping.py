@@ -8,7 +8,8 @@ class ImportMapping(models.Model):
 
     user = models.OneToOneField(User, models.CASCADE, null=True, related_name="+")
     columns = models.JSONField(default=dict)
-    values = models.JSONField(default=dict)
+    values = models.JSONField(default=dict)  # the latest meanings, at whichever site
+    values_by_site = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return f"import mapping {self.pk}"

@@ -4,7 +4,7 @@ from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
 from colonoq_web.accounts.models import Site, User
-from colonoq_web.accounts.names import Named, name_key
+from colonoq_web.accounts.names import Named, name_key, only_fitting
 from colonoq_web.accounts.roles import Role
 
 
@@ -12,7 +12,12 @@ class PhysicianQuerySet(models.QuerySet["Physician"]):
     def named(self, name: str) -> "Physician | None":
         """By their name, or by a former or merged spelling of it."""
         key = name_key(name)
-        return self.filter(key=key).first() or self.filter(aliases__key=key).first()
+        exact = self.filter(key=key).first() or self.filter(aliases__key=key).first()
+        return exact or only_fitting(name, self.spellings())
+
+    def spellings(self) -> list[tuple[str, "Physician"]]:
+        every = self.prefetch_related("aliases")
+        return [(spelled.name, each) for each in every for spelled in (each, *each.aliases.all())]
 
     def visible_to(self, user: User) -> Self:
         if user.role == Role.ADMIN:

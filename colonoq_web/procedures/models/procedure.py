@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from colonoq_web.accounts.models import Site, User
+from colonoq_web.accounts.names import names_nothing
 from colonoq_web.accounts.roles import Role
 from colonoq_web.procedures import preparation
 from colonoq_web.procedures.changes import stamp
@@ -172,6 +173,8 @@ class Procedure(models.Model):
         return [getattr(self, name) for name in preparation.SEGMENTS]
 
     def clean(self) -> None:
+        if self._state.adding and self.reference and names_nothing(self.reference):
+            raise ValidationError({"reference": "This is a placeholder, not a reference."})
         if not preparation.fits(self.bbps, self.bbps_segments):
             raise ValidationError({"bbps": "This is not the sum of its segments."})
         if self.polyps is None:

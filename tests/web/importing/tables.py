@@ -5,14 +5,14 @@ import io
 from openpyxl import Workbook
 
 from colonoq_web.analysis.imports import write_import
-from colonoq_web.procedures.importing.choices import remembered_choices
-from colonoq_web.procedures.importing.columns import LABELS
+from colonoq_web.procedures.importing import columns
+from colonoq_web.procedures.importing.choices import Memory
 from colonoq_web.procedures.importing.files import read_sheet
 from colonoq_web.procedures.importing.planning import plan_import
 from colonoq_web.procedures.models import Procedure
 from colonoq_web.procedures.preparation import SEGMENTS
 
-FIELDS = [name for name in LABELS if name not in SEGMENTS]
+FIELDS = [name for name in columns.FIELDS if name not in SEGMENTS]
 BASIC = "reference,site,physician,performed_on"
 CLEAN = (
     f"{','.join(FIELDS)}\n"
@@ -26,7 +26,7 @@ WITHOUT_ZEROS = f"{BASIC},polyps,adenomas,serrated_lesions\n" + "".join(
 
 
 def planned(user, content, **chosen):
-    choices = remembered_choices(user)
+    choices = Memory(user).choices()
     vars(choices).update(chosen)
     content = content.encode() if isinstance(content, str) else content
     return plan_import(user=user, sheet=read_sheet(content, choices), choices=choices)

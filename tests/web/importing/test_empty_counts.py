@@ -1,6 +1,5 @@
 import pytest
 
-from tests.web import factories
 from tests.web.importing.tables import BASIC, WITHOUT_ZEROS, errors, imported, planned, stored
 
 COUNTS = ("polyps", "adenomas", "serrated_lesions")
@@ -55,9 +54,7 @@ def test_a_column_without_any_count_is_none_only_if_it_is_named(manager):
 
 
 def test_none_replaces_a_stored_count_only_if_empty_cells_erase(manager):
-    factories.procedure(reference="00", polyps=2, adenomas=1)
-    factories.procedure(reference="01", adenomas=1)
-    factories.procedure(reference="02")
+    imported(manager, table("polyps,adenomas", "2,1", ",1", ","))
     content, named = table("polyps,adenomas", "2,", ",", ","), dict.fromkeys(COUNTS, "none")
     imported(manager, content, empty_means=named)
     assert stored("polyps", "adenomas") == [(2, 1), (None, 1), (0, 0)]

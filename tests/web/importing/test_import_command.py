@@ -42,6 +42,9 @@ def test_a_terminal_without_accents_does_not_stop_an_import(run):
         (CLEAN, ["--column", "Nr=reference"], "no column 'Nr'"),
         (CLEAN, ["--empty-means", "age=none"], "none, unknown or FIELD=none"),
         (WITHOUT_ZEROS, [], "--empty-means none or"),
+        (CLEAN, ["--namesake", "Dr B=both"], "same, another"),
+        (CLEAN.replace("8.5", "510"), [], "--withdrawal-unit"),
+        (CLEAN.replace("A-17,North", "A-17,Nroth"), [], "--value 'site:"),
         (CLEAN, ["--value", "sex"], "FIELD:TEXT=MEANING"),
         (f"{BASIC}\n1,North,Dr A,1/2/2025", [], "--date-order"),
         (
@@ -73,3 +76,20 @@ def test_what_empty_means_is_said_for_all_counts_or_for_one_and_is_not_remembere
     found = stored("polyps", "adenomas", "serrated_lesions")
     assert found[:3] == [(2, 1, None), (1, None, None), (0, None, None)]
     assert run(WITHOUT_ZEROS).exit_code == 2
+
+
+def test_each_question_names_the_option_that_answers_it(run):
+    run(f"{BASIC}\n1,North,Dr A,2025-03-14")
+    content = f"{BASIC},withdrawal\n1,North,Dr B,2025-03-14,210\n2,North Annex,Dr A,2025-03-14,240"
+    options = []
+    for option, answer in (
+        ("--withdrawal-unit", "Seconds"),
+        ("--value", "site:North Annex=North Annex"),
+        ("--namesake", "Dr. A=another"),
+        ("--physician-and-date", "keep"),
+    ):
+        assert option in run(content, *options).stderr
+        options += [option, answer]
+    assert "most of this file's physicians" in run(content, *options).stderr
+    assert run(content, *options, "--physician-and-date=replace").exit_code == 0
+    assert stored("physician__name", "withdrawal_min") == [("Dr B", 3.5), ("Dr A (North Annex)", 4)]

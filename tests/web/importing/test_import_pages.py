@@ -99,7 +99,8 @@ def test_a_sheet_can_be_chosen_and_changed(pages):
 
 def test_changes_show_the_stored_value(pages):
     factories.procedure(reference="0042", by="Dr C", polyps=5)
-    lines = pages.get(upload(pages, CLEAN).url).context["first_changes"]
+    url = upload(pages, CLEAN).url
+    lines = pages.post(url, {"physician_and_date": "replace"}, follow=True).context["first_changes"]
     assert (2, "0042", "Physician", "Dr C", "Dr Ä") in lines
     assert (2, "0042", "Polyps", "5", "2") in lines
     assert Procedure.objects.get().polyps == 5
@@ -118,3 +119,53 @@ def test_the_preview_asks_what_an_empty_count_means(pages):
     pages.post(url, {"empty_means:polyps": "none", "empty_means:adenomas": "none"})
     assert "Imported: 12 new" in confirm(pages, url).text
     assert stored("polyps", "adenomas", "serrated_lesions")[1:3] == [(1, 0, None), (0, 0, None)]
+
+
+UNTIDY = "Nr,site,physician,date,sex\n1,North,Dr Ä,01/02/2025,2\n2,North,Dr B,03/04/2025,1\n"
+ANSWERS = {"column:nr": "reference", "date_order": "mdy", "sex:2": "female", "sex:1": "male"}
+
+
+def test_choices_last_into_the_corrected_file(pages, lingering):
+    url = upload(pages, UNTIDY.replace("03/04", "03/44").encode("cp1252")).url
+    pages.post(url, {"encoding": "windows-1252"})
+    assert pages.post(url, {"action": "correct", **ANSWERS}).url == "/import/"
+    confirm(pages, upload(pages, UNTIDY).url)
+    found = stored("physician__name", "performed_on__month", "sex")
+    assert (found, lingering()) == ([("Dr Ä", 1, "female"), ("Dr B", 3, "male")], [])
+
+
+def test_choices_do_not_last_into_another_file(pages):
+    pages.post(upload(pages, UNTIDY).url, ANSWERS)
+    another = UNTIDY.replace("\n1,", "\n3,").replace("\n2,", "\n4,")
+    choices = pages.get(upload(pages, another).url).context["plan"].choices
+    assert (choices.date_order, choices.values) == ("", {})
+
+
+def test_the_first_import_can_name_its_site(admin):
+    client = factories.signed_in(admin)
+    url = upload(client, "reference,physician,date\n1,Dr A,2025-03-14").url
+    assert 'name="new_site"' in client.get(url).text
+    client.post(url, {"site": "", "new_site": " Riverside "})
+    confirm(client, url, site="Riverside", new_site="")
+    assert stored("site__name") == [("Riverside",)]
+
+
+def test_the_preview_asks_each_question_and_takes_its_answer(admin):
+    factories.procedure(reference="1")
+    client = factories.signed_in(admin)
+    rows = "\n1,North,Dr B,2025-03-14,210\n2,North Annex,Dr A,2025-03-14,240"
+    url = upload(client, f"{BASIC},withdrawal{rows}").url
+    for name, answer in {
+        "withdrawal_unit": "seconds",
+        "site:north annex": "North Annex",
+        "physician_and_date": "replace",
+        "namesake:dr a": "another",
+    }.items():
+        page = client.get(url).text
+        assert (
+            f'<option value="{answer}">'
+            in page.partition(f'name="{name}"')[2].partition("</select>")[0]
+        )
+        client.post(url, {name: answer})
+    confirm(client, url)
+    assert stored("physician__name", "withdrawal_min") == [("Dr B", 3.5), ("Dr A (North Annex)", 4)]

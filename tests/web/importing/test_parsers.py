@@ -7,13 +7,25 @@ from hypothesis import strategies as st
 
 from colonoq_web.procedures.importing.choices import Choices
 from colonoq_web.procedures.importing.dates import AmbiguousDatesError, parse_date, settle_order
+from colonoq_web.procedures.importing.examinations import COLONOSCOPY, OTHER, kind_named_in
 from colonoq_web.procedures.importing.files import read_sheet
 from colonoq_web.procedures.importing.problems import UnreadableError
-from colonoq_web.procedures.importing.values import PARSERS, parse_minutes
+from colonoq_web.procedures.importing.values import PARSERS as CELL_PARSERS
+from colonoq_web.procedures.importing.values import parse_name
+from colonoq_web.procedures.importing.withdrawal_times import parse_minutes
 from colonoq_web.procedures.lookalikes import lookalikes
 
+PARSERS = CELL_PARSERS | {"withdrawal_min": parse_minutes, "physician": parse_name}
 DAYS = st.dates(date(1990, 1, 1), date(2060, 1, 1))
-PLAIN = ["%Y-%m-%d", "%Y/%m/%d 08:30", "%Y%m%d", "%d-%b-%y", "%A, %B %d, %Y", "%FT23:30:00+01:00"]
+PLAIN = [
+    "%Y-%m-%d",
+    "%Y/%m/%d 08:30",
+    "%Y%m%d",
+    "%d-%b-%Y",
+    "%b %d %y",
+    "%A, %B %d, %Y",
+    "%FT23:30:00+01:00",
+]
 ORDERED = ["%d/%m/%Y", "%m/%d/%Y 1:05 PM", "%d.%m.%y", "%m-%d-%y", "%y-%m-%d"]
 
 
@@ -29,6 +41,46 @@ def test_a_column_of_dates_is_read_right_or_not_at_all(days, spelling):
     with suppress(AmbiguousDatesError):
         order = settle_order(texts)
         assert [parse_date(text, order) for text in texts] == days
+
+
+@pytest.mark.parametrize("spelling", ["25-Mar-14", "25 March 14", "25/03/14", "25.03.14"])
+def test_a_short_year_that_may_come_first_follows_the_chosen_order(spelling):
+    assert parse_date(spelling, "ymd") == date(2025, 3, 14)
+    assert parse_date(spelling, "dmy") == date(2014, 3, 25)
+    with pytest.raises(AmbiguousDatesError):
+        settle_order([spelling])
+
+
+@pytest.mark.parametrize("spelling", ["14-Mar-25", "14/03/25"])
+def test_a_short_year_comes_last_where_nothing_speaks_against_it(spelling):
+    assert parse_date(spelling, settle_order([spelling])) == date(2025, 3, 14)
+
+
+@pytest.mark.parametrize(
+    ("kind", "texts"),
+    [
+        (
+            COLONOSCOPY,
+            "COLONOSCOPY; Ileocolonoscopy; OGD + colonoscopy; Koloskopie; Col; "
+            "Colonoscopy, incomplete",
+        ),
+        (
+            OTHER,
+            "Flexible sigmoidoscopy; Flexi-sig; FS; Upper GI endoscopy; EGD; Gastroscopy; "
+            "ERCP; Pouchoscopy; CT colonoscopy; Colon capsule endoscopy; "
+            "Esophagogastroduodenoscopy",
+        ),
+        (
+            None,
+            "Colonoscopy converted to sigmoidoscopy; Colonoscopy (cancelled); OGD & colon; "
+            "Upper and lower GI endoscopy; Endoscopy; EMR",
+        ),
+    ],
+)
+def test_kinds_of_examination(kind, texts):
+    assert {text: kind_named_in(text) for text in texts.split("; ")} == dict.fromkeys(
+        texts.split("; "), kind
+    )
 
 
 @given(st.integers(0, 59), st.integers(0, 59))
@@ -115,6 +167,12 @@ def test_any_bytes_give_rows_or_a_refusal(start, rest):
         ("Beta Alpah", "Beta Alpha", True),
         ("G. Alpha", "Beta Alpha", False),
         ("Endoscopist 11", "Endoscopist 12", False),
+        ("Physician A", "Physician B", False),
+        ("North Hospital", "South Hospital", False),
+        ("East", "West", False),
+        ("Northside", "North Side", True),
+        ("NGH", "North General Hospital", True),
+        ("St Marys Hosp", "St. Mary's Hospital", True),
     ],
 )
 def test_lookalikes(one, other, alike):

@@ -1,14 +1,20 @@
-import io
-import zipfile
 from datetime import date, datetime, time, timedelta
 
 import pytest
 
 from colonoq_web.procedures.importing import limits
-from colonoq_web.procedures.importing.columns import LABELS
 from colonoq_web.procedures.importing.problems import Remedy, UnreadableError
 from tests.web import factories
-from tests.web.importing.tables import BASIC, CLEAN, errors, imported, planned, stored, workbook
+from tests.web.importing.tables import (
+    BASIC,
+    CLEAN,
+    FIELDS,
+    errors,
+    imported,
+    planned,
+    stored,
+    workbook,
+)
 
 MARCH, APRIL = date(2025, 3, 14), date(2025, 4, 2)
 EXPECTED = [
@@ -31,7 +37,7 @@ SECOND += ["M", "positive_test", 0, 6]
 
 def book_with_times(first, second):
     return workbook(
-        Notes=[["See over"]], Data=[["Title"], [], LABELS, FIRST + first, SECOND + second]
+        Notes=[["See over"]], Data=[["Title"], [], FIELDS, FIRST + first, SECOND + second]
     )
 
 
@@ -106,9 +112,9 @@ def test_dates_in_two_orders_are_refused(manager):
     assert [each[:5] for each in errors(manager, content)] == ["Row 3"]
 
 
-def test_dates_that_a_spreadsheet_may_have_swapped_are_pointed_out(manager):
+def test_dates_that_a_spreadsheet_may_have_swapped_stop_the_import(manager):
     rows = [["1", "North", "Dr A", APRIL], ["2", "North", "Dr A", "13/02/2025"]]
-    assert "swapped" in planned(manager, workbook(Data=[BASIC.split(","), *rows])).notes[-1]
+    assert "swapped" in errors(manager, workbook(Data=[BASIC.split(","), *rows]))[0]
 
 
 def test_a_column_of_hours_and_minutes_is_not_read_as_seconds(manager):
@@ -137,20 +143,11 @@ def test_an_unclosed_quotation_mark_swallows_no_rows(manager):
 
 
 def test_several_tables_need_a_choice_of_sheet(manager):
-    content = workbook(One=[LABELS, FIRST], Two=[LABELS, SECOND])
+    content = workbook(One=[FIELDS, FIRST], Two=[FIELDS, SECOND])
     with pytest.raises(UnreadableError, match='"One", "Two"'):
         planned(manager, content)
     imported(manager, content, sheet="two")
     assert stored("reference") == [("A-17",)]
-
-
-def test_a_workbook_that_unpacks_to_too_much_is_refused_unread(manager, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_UNPACKED_MEGABYTES", 1)
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/sharedStrings.xml", " " * 1_000_001)
-    with pytest.raises(UnreadableError, match="unpacks to more than 1 MB"):
-        planned(manager, content.getvalue())
 
 
 def test_too_many_rows_are_refused(manager, monkeypatch):

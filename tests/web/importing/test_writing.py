@@ -80,7 +80,7 @@ def test_one_error_keeps_everything_out(admin):
 
 
 def test_only_an_admin_reaches_other_sites_or_makes_one(admin, manager):
-    factories.procedure(at="South", reference="1")
+    factories.procedure(at="South", reference="2")
     content = f"{BASIC}\n1,South,Dr A,2025-03-14\n1,East,Dr A,2025-03-14\n"
     assert ["None of your sites" in each for each in errors(manager, content)] == [True, True]
     assert imported(admin, content).new_names("site") == ["East"]
@@ -91,7 +91,7 @@ def test_only_an_admin_reaches_other_sites_or_makes_one(admin, manager):
 @pytest.mark.parametrize("meanwhile", ["edited", "entered"])
 def test_a_plan_never_overwrites_what_happened_since(manager, meanwhile):
     factories.procedure(reference="0042")
-    plan = planned(manager, CLEAN)
+    plan = planned(manager, CLEAN, physician_and_date="replace")
     if meanwhile == "edited":
         Procedure.objects.update(polyps=9)
     else:
@@ -143,19 +143,19 @@ def test_mappings_are_remembered_for_their_user(manager, admin):
 def test_similar_new_names_are_pointed_out_and_stay_merged(manager):
     factories.procedure(by="Dr A")
     factories.procedure(by="Dr C", at="South")
-    names = ["Dr. A", "Dr B", "B, Dr", "Dr. C"]
+    names = ["Prof A", "Dr B", "B, Dr", "Prof C"]
     content = BASIC + "".join(f'\n{n},North,"{name}",2025-03-14' for n, name in enumerate(names))
     found = summary.unknown_names(planned(manager, content), "physician")
     assert [each.resembles for each in found] == [["Dr A"], ["B, Dr"], ["Dr B"], []]
-    imported(manager, content, values={"physician": {"dr. a": "Dr A", "b, dr": "Dr B"}})
-    assert stored("physician__name")[:4] == [("Dr A",), ("Dr B",), ("Dr B",), ("Dr. C",)]
+    imported(manager, content, values={"physician": {"prof a": "Dr A", "b, dr": "Dr B"}})
+    assert stored("physician__name")[:4] == [("Dr A",), ("Dr B",), ("Dr B",), ("Prof C",)]
     assert Physician.objects.named("B, DR").name == "Dr B"
 
 
 def test_a_manager_decides_no_spelling_for_another_site(manager):
     factories.procedure(at="South")
-    content = f"{BASIC}\n1,North,Dr. A,2025-03-14"
-    imported(manager, content, values={"physician": {"dr. a": "Dr A"}})
+    content = f"{BASIC}\n1,North,Prof A,2025-03-14"
+    imported(manager, content, values={"physician": {"prof a": "Dr A"}}, namesakes={"": "same"})
     assert not PhysicianAlias.objects.exists()
     assert planned(manager, content).unchanged == 1
 
