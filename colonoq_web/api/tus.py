@@ -22,6 +22,7 @@ from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Right
 from colonoq_web.api.access import user_of
 from colonoq_web.api.errors import refusal
+from colonoq_web.api.known_names import unknown_among
 from colonoq_web.api.procedures import procedure_or_404
 from colonoq_web.uploads import resumable
 from colonoq_web.uploads.models import Upload
@@ -29,6 +30,8 @@ from colonoq_web.uploads.models import Upload
 _VERSION = "1.0.0"
 _BODY_TYPE = "application/offset+octet-stream"
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,18}")
+_METADATA = ("filename", "procedure", "site", "resume_key")
+_FROM_CLIENTS = ("filetype", "name", "type", "contentType", "relativePath")  # added unasked
 
 
 def _header(name: str, description: str) -> OpenApiParameter:
@@ -123,6 +126,8 @@ class UploadList(_TusView):
         """Start a resumable upload. Its address is in the Location header."""
         length = _number(request.headers.get("Upload-Length"), "Upload-Length")
         metadata = _metadata(request.headers.get("Upload-Metadata", ""))
+        if unknown := unknown_among(metadata, _METADATA, "Upload-Metadata key", also=_FROM_CLIENTS):
+            raise serializers.ValidationError(unknown)
         user, procedure = user_of(request), None
         if "procedure" in metadata:
             procedure = procedure_or_404(request, _number(metadata["procedure"], "procedure"))
@@ -146,7 +151,11 @@ class UploadList(_TusView):
 
 class UploadDetail(_TusView):
     def _upload(self, upload_id: UUID) -> Upload:
-        return get_object_or_404(Upload.objects.visible_to(user_of(self.request)), pk=upload_id)
+        user = user_of(self.request)
+        uploads = Upload.objects.visible_to(user)
+        if self.request.method != "DELETE":
+            uploads = uploads.filter(user=user)
+        return get_object_or_404(uploads, pk=upload_id)
 
     def head(self, request: Request, upload_id: UUID) -> Response:
         upload = self._upload(upload_id)
@@ -177,6 +186,6 @@ class UploadDetail(_TusView):
 
     @extend_schema(responses={204: None}, parameters=[_RESUMABLE])
     def delete(self, request: Request, upload_id: UUID) -> Response:
-        """Give an upload up."""
+        """Discard an unfinished upload, be it one's own or a colleague's at the same site."""
         resumable.cancel(self._upload(upload_id))
         return Response(status=status.HTTP_204_NO_CONTENT)

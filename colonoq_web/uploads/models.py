@@ -1,13 +1,16 @@
 import time
 import uuid
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self
 
 from django.conf import settings
 from django.db import models
 from django.urls import reverse
+from django.utils import timezone
 
 from colonoq_web.accounts.models import Site, User
+from colonoq_web.accounts.roles import Right
 from colonoq_web.procedures.models import Procedure, Video
 
 _SILENCE_S = 60
@@ -15,10 +18,12 @@ _SILENCE_S = 60
 
 class UploadQuerySet(models.QuerySet["Upload"]):
     def visible_to(self, user: User) -> Self:
+        """Colleagues see an unfinished upload and can discard it. Only its sender can go on."""
         sites = Site.objects.visible_to(user)
         # A procedure can move to another site while its video is on the way.
-        waiting_or_visible = models.Q(procedure=None) | models.Q(procedure__site__in=sites)
-        return self.filter(waiting_or_visible, user=user, site__in=sites)
+        here = models.Q(procedure=None, site__in=sites) | models.Q(procedure__site__in=sites)
+        own_or_unfinished = models.Q(user=user) | models.Q(video=None)
+        return self.filter(here, own_or_unfinished) if Right.RECORD in user.rights else self.none()
 
 
 class Upload(models.Model):
@@ -58,6 +63,10 @@ class Upload(models.Model):
             return 0
 
     @property
+    def share(self) -> float:
+        return self.offset / self.length
+
+    @property
     def silent_s(self) -> float:
         """How long ago its sender was last heard from."""
         try:
@@ -65,6 +74,10 @@ class Upload(models.Model):
         except FileNotFoundError:
             heard = self.started_at.timestamp()
         return time.time() - heard
+
+    @property
+    def heard_at(self) -> datetime:
+        return timezone.now() - timedelta(seconds=self.silent_s)
 
     @property
     def is_live(self) -> bool:

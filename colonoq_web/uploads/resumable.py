@@ -171,9 +171,9 @@ def _finish_if_whole(upload: Upload) -> None:
         _forget(upload)
         raise
     with transaction.atomic():
-        # Earlier tries at the same file would keep the procedure waiting for a part that it has.
+        # Anyone's earlier tries at this file would keep the procedure waiting for a part it has.
         same = {"procedure": upload.procedure, "name": upload.name, "length": upload.length}
-        tries = Upload.objects.filter(**same, video=None, user=upload.user).exclude(pk=upload.pk)
+        tries = Upload.objects.filter(**same, video=None).exclude(pk=upload.pk)
         if upload.procedure:
             tries.filter(resume_key=upload.resume_key, started_at__lt=upload.started_at).delete()
         upload.video, upload.was_known, upload.name = video, not new, ""

@@ -38,6 +38,11 @@ export class Uploader {
       this.#add(event.dataTransfer.files);
     });
     addEventListener("beforeunload", (event) => this.#sending && event.preventDefault());
+    document.addEventListener("refreshed", () => {
+      // The file that this page is sending has its own row.
+      const sending = this.#items.find((item) => item.state === "sending");
+      for (const notice of root.querySelectorAll("[data-upload]")) notice.hidden = sending?.url?.endsWith(notice.dataset.upload);
+    });
   }
 
   get settled() {
@@ -84,7 +89,7 @@ export class Uploader {
     const { file } = item;
     const target = (item.target ??= this.target());
     item.url ??= jsonIn("unfinished-uploads")?.find(
-      (each) => each.name === file.name && each.resume_key === resumeKey(file) && (target.site ?? each.site) === each.site,
+      (each) => each.name === file.name && each.resume_key === resumeKey(file) && JSON.stringify(each.target) === JSON.stringify(target),
     )?.url;
     await new Promise((resolve, reject) => {
       const upload = new tus.Upload(file, {
@@ -134,7 +139,7 @@ export class Uploader {
 }
 
 document.addEventListener("click", async ({ target }) => {
-  if (!target.dataset.cancelUpload) return;
-  await callApi("DELETE", target.dataset.cancelUpload).catch((error) => alert(error.message));
+  if (!target.matches("[data-discard-upload]") || !confirm("Discard what has arrived of this file?")) return;
+  await callApi("DELETE", target.closest("[data-upload]").dataset.upload).catch((error) => alert(error.message));
   await refreshLive();
 });

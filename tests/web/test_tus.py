@@ -93,10 +93,31 @@ def test_a_refused_or_cancelled_upload_leaves_nothing(api, settings):
     assert (Upload.objects.count(), stored_files(settings)) == (0, [])
 
 
-def test_an_upload_is_its_senders_alone(api):
-    url = start(api, drawn_video())
-    colleague = factories.with_token(factories.user("manager", "North"))
-    assert patch(colleague, url, 0, b"x").status_code == 404
+def test_a_colleague_can_discard_an_abandoned_upload_but_not_go_on_with_it(api, pages, settings):
+    procedure = factories.procedure("GGG", withdrawal_start_s=0)
+    sender = factories.with_token(factories.user("uploader", "North"))
+    url = create(sender, 900, procedure=procedure.pk, filename="2.mp4")["Location"]
+    patch(sender, url, 0, b"some")
+    for address in ("/videos/", procedure.get_absolute_url()):
+        assert f'data-upload="{Upload.objects.get().get_absolute_url()}"' in pages.get(address).text
+    physician = factories.user("physician", "North")
+    assert not Upload.objects.visible_to(physician).exists()
+    assert patch(api, url, 4, b"x").status_code == 404
+    assert api.delete(url, headers=TUS).status_code == 204
+    assert (Score.objects.get().comparable, Upload.objects.count()) == (True, 0)
+    assert list(settings.FILE_UPLOAD_TEMP_DIR.iterdir()) == []
+
+
+def test_an_abandoned_upload_goes_when_a_colleague_sends_the_same_file(api):
+    file = {"procedure": factories.procedure().pk, "filename": "1.mp4", "resume_key": "7"}
+    create(factories.with_token(factories.user("uploader", "North")), len(drawn_video()), **file)
+    patch(api, create(api, len(drawn_video()), **file)["Location"], 0, drawn_video())
+    assert Upload.objects.get().video == Video.objects.get()
+
+
+def test_misspelt_metadata_are_refused_and_those_that_clients_add_are_not(api):
+    assert "procdure" in create(api, 9, site="North", procdure=1).json()["detail"]
+    assert create(api, 9, site="North", filetype="video/mp4").status_code == 201
 
 
 def test_what_cannot_be_taken_is_refused_before_the_first_byte(api):

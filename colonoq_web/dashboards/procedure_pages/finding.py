@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db.models import Q
 from django.shortcuts import get_object_or_404
 
@@ -15,17 +17,20 @@ def video_or_404(request: SignedInRequest, video_id: int) -> Video:
     return get_object_or_404(Video.objects.visible_to(request.user), pk=video_id)
 
 
-def unfinished_uploads(request: SignedInRequest, which: Q) -> list[dict[str, object]]:
-    """So that the same file, dropped in again, goes on from where it stopped."""
-    uploads = Upload.objects.visible_to(request.user).filter(which, video=None)
-    return [
+def unfinished_uploads(request: SignedInRequest, which: Q) -> dict[str, Any]:
+    """Any can be discarded. One's own goes on from where it stopped if its file is dropped in."""
+    visible = Upload.objects.visible_to(request.user).filter(which, video=None)
+    uploads = list(visible.select_related("site", "user", "procedure").order_by("started_at"))
+    resumable = [
         {
             "url": upload.get_absolute_url(),
             "name": upload.name,
-            "site": upload.site.name,
             "resume_key": upload.resume_key,
-            "length": upload.length,
-            "share": upload.offset / upload.length,
+            "target": {"procedure": str(upload.procedure_id)}
+            if upload.procedure_id
+            else {"site": upload.site.name},
         }
-        for upload in uploads.select_related("site").order_by("started_at")
+        for upload in uploads
+        if upload.user == request.user
     ]
+    return {"uploads": uploads, "resumable": resumable}
