@@ -6,8 +6,11 @@ _CLOCK = re.compile(r"(?:(?:([0-9]{1,2}):)?([0-9]{1,3}):)?([0-9]{1,6}(?:[.,][0-9
 
 
 def format_clock(seconds: float) -> str:
-    """83.2 becomes 1:23, and 3683 becomes 1:01:23."""
-    minutes, second = divmod(round(seconds), 60)
+    """83.2 becomes 1:23, and 3683 becomes 1:01:23. static/js/clock.js must agree with this.
+
+    The player sends marks in hundredths, so 2.496 is shown as the 2.5 that it will become.
+    """
+    minutes, second = divmod(int(seconds + 0.505), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
 

@@ -9,14 +9,18 @@ from django.http import Http404
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import parts
+from colonoq_web.analysis import marks, parts
 from colonoq_web.analysis.scoring import changing, lock, rescore_holders_of
 from colonoq_web.procedures import preparation
 from colonoq_web.procedures.models import Procedure
 
+_NOTHING_TO_CONFIRM = {"marks_confirmed": "Marks can be confirmed once there is a video."}
+
 
 def create_procedure(*, user: User, fields: dict[str, Any]) -> Procedure:
     user.require(Right.RECORD)
+    if fields.get("marks_confirmed"):
+        raise ValidationError(_NOTHING_TO_CONFIRM)
     procedure = Procedure(**fields | preparation.following_from(fields, {}))
     with transaction.atomic():
         _save(procedure)
@@ -32,6 +36,11 @@ def update_procedure(*, user: User, procedure: Procedure, fields: dict[str, Any]
     with changing(procedure):
         procedure.refresh_from_db()
         fields = fields | preparation.following_from(fields, vars(procedure))
+        start_s = fields.get("withdrawal_start_s")
+        if start_s is not None and start_s != procedure.withdrawal_start_s:
+            marks.check_typed_start(procedure, start_s)
+        if fields.get("marks_confirmed") and not procedure.videos.exists():
+            raise ValidationError(_NOTHING_TO_CONFIRM)
         if fields.get("polyps", procedure.polyps) != procedure.polyps:
             procedure.marks_confirmed = False
         for name, value in fields.items():

@@ -8,6 +8,7 @@ from colonoq_web.analysis.models import Mark, MarkKind
 from colonoq_web.analysis.procedure_clock import ProcedureClock, TimedMark
 from colonoq_web.analysis.scoring import changing
 from colonoq_web.procedures.models import Procedure
+from inference.clock import format_clock
 from inference.quality.withdrawal import END_TOLERANCE_S, SHORTEST_WITHDRAWAL_S
 
 
@@ -63,6 +64,18 @@ def checked_end(clock: ProcedureClock, kind: str, start_s: float, end_s: float) 
     if kind == MarkKind.WITHDRAWAL and end_s - start_s < SHORTEST_WITHDRAWAL_S:
         raise ValidationError({"end_s": "A withdrawal must last at least a second."})
     return end_s
+
+
+def check_typed_start(procedure: Procedure, start_s: float) -> None:
+    """A mark outranks a typed start, so a new one that disagrees with it would go unused."""
+    for mark in ProcedureClock(procedure).marks():
+        marked = format_clock(mark.start_s)
+        if mark.kind == MarkKind.WITHDRAWAL and marked != format_clock(start_s):
+            message = (
+                f"The withdrawal is marked as starting at {marked}, and the mark is what counts. "
+                "Move or remove the mark first."
+            )
+            raise ValidationError({"withdrawal_start_s": message})
 
 
 def delete_mark(*, user: User, mark: Mark) -> None:

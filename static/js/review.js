@@ -62,7 +62,12 @@ function choose(chosen) {
 // One change at a time, so that quick keys each see the result of the one before.
 let queue = Promise.resolve();
 function change(done, request) {
-  queue = queue.then(request).then(refreshLive).then(() => say(done), (error) => say(error.message, true));
+  const run = async () => {
+    const answer = await request();
+    await refreshLive();
+    say(typeof done === "function" ? done(answer) : done);
+  };
+  queue = queue.then(run).catch((error) => say(error.message, true));
 }
 
 function post(kind, start, end) {
@@ -134,7 +139,7 @@ function acceptUntilHere() {
 
 function askForFrame() {
   const time = player.time;
-  change(`The frame at ${clock(time)} will show under “Mucosa seen”.`, () => callApi("POST", data.frames_url, { t_s: time }));
+  change((frame) => `The frame at ${clock(frame.t_s)} will show under “Mucosa seen”.`, () => callApi("POST", data.frames_url, { t_s: time }));
 }
 
 const COMMANDS = {
@@ -159,14 +164,20 @@ const COMMANDS = {
   }),
 };
 
+// A click leaves the focus on a control, but only one that was reached by Tab keeps its own keys.
+let clickedLast = false;
+document.addEventListener("pointerdown", () => (clickedLast = true));
+
 document.addEventListener("keydown", (event) => {
+  if (event.key === "Tab") clickedLast = false;
   if (!video || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("textarea, select, input:not([type=range], [type=checkbox])")) return;
-  const freeSpace = event.key === " " && !event.target.matches("button, summary, [type=checkbox]");
-  const key = freeSpace ? "k" : event.key.toLowerCase();
-  if (!Object.hasOwn(COMMANDS, key) || (event.repeat && !key.startsWith("arrow"))) return;
+  if (event.target.matches("textarea, input:not([type=range], [type=checkbox], [type=file])")) return;
+  const key = event.key === " " ? "k" : event.key.toLowerCase();
+  if (!Object.hasOwn(COMMANDS, key)) return;
+  if (clickedLast) event.target.blur();
+  else if (event.target.matches(event.key === " " ? "select, button, summary, input:not([type=range])" : "select")) return;
   event.preventDefault();
-  COMMANDS[key](event.shiftKey);
+  if (!event.repeat || key.startsWith("arrow")) COMMANDS[key](event.shiftKey);
 });
 
 document.addEventListener("click", (event) => {

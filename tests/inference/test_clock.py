@@ -10,6 +10,12 @@ def test_a_time_reads_back_as_written(seconds):
     assert parse_clock(format_clock(seconds)) == seconds
 
 
+@given(st.integers(0, 10**7))
+def test_a_moment_reads_the_same_once_it_is_a_mark(milliseconds):
+    hundredths = (milliseconds + 5) // 10
+    assert format_clock(milliseconds / 1000 + 1e-6) == format_clock(hundredths / 100)
+
+
 @pytest.mark.parametrize(
     ("text", "seconds"),
     [("83", 83), (" 1:23 ", 83), ("0:01:23", 83), ("75:00", 4500), ("2,5", 2.5)],

@@ -31,7 +31,16 @@ def test_a_clip_is_segmented_its_polyp_marked_by_key_and_concepts_are_discovered
     sign_in(page, running, "manager")
     api.wait_for(address, "scored")
     page.goto(f"{running.url}/{address}")
+    # W has the worker segment anew. The page follows it, and neither reloads nor loses its place.
+    page.evaluate("window.stayed = true")
+    page.get_by_label("Position").fill("1")
+    page.keyboard.press("w")
+    expect(page.get_by_text("The withdrawal now starts at 0:01.")).to_be_visible()
     expect(page.get_by_text("clear frames from the withdrawal")).to_be_visible(timeout=180_000)
+    for key in ("t", "ArrowRight", "t"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("row", name="Treatment 0:01 0:02")).to_be_visible()
+    assert page.evaluate("window.stayed")
     wait_for_pictures(page, "#mucosa .overlay img")
     expect(page.locator("#mucosa-frames")).to_contain_text("possible polyp")
     expect(page.locator("#timeline")).to_contain_text("Possible polyp")
@@ -45,7 +54,8 @@ def test_a_clip_is_segmented_its_polyp_marked_by_key_and_concepts_are_discovered
     page.keyboard.press("a")
     expect(page.locator("#marks")).to_contain_text("Polyp")
     [suggestion] = api.get(address + "polyp-suggestions/").json()["results"]
-    [mark] = api.get(address + "marks/").json()["results"]
+    marks = api.get(address + "marks/").json()["results"]
+    [mark] = [each for each in marks if each["kind"] == "polyp"]
     assert suggestion["decision"] == "marked"
     assert mark["start_s"] == suggestion["start_s"] <= 5
     assert api.get(address).json()["polyps"] is None

@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import Q
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
@@ -47,7 +49,7 @@ def procedure(request: SignedInRequest, procedure_id: int) -> HttpResponse:
         "denominators": denominators_of(selection, shown),
         "profile": selection.profile,
         "unfinished": unfinished_uploads(request, Q(procedure=shown)),
-        "others_uploading": shown.uploads.filter(video=None).exclude(user=request.user).exists(),
+        "footage": _footage(shown),
         "busy": any(job.under_way for job in jobs.values()),
         "full_rate": _full_rate_state(copies, len(parts)),
         "features_lost": shown.status == Status.SCORED and review is None,
@@ -117,12 +119,20 @@ def retry(request: SignedInRequest, procedure_id: int) -> HttpResponseBase:
 def confirm_marks(request: SignedInRequest, procedure_id: int) -> HttpResponseBase:
     marked = procedure_or_404(request, procedure_id)
     fields = {"marks_confirmed": "confirmed" in request.POST}
-    return attempt(
-        request,
-        lambda: edits.update_procedure(user=request.user, procedure=marked, fields=fields),
-        done="Saved.",
-        then=marked,
-    )
+
+    @transaction.atomic
+    def for_what_was_shown() -> None:
+        edits.update_procedure(user=request.user, procedure=marked, fields=fields)
+        if request.POST.get("footage") not in (None, _footage(marked)):
+            raise ValidationError("The video has changed since this page was opened. Look again.")
+
+    return attempt(request, for_what_was_shown, done="Saved.", then=marked)
+
+
+def _footage(shown: Procedure) -> str:
+    """Changes when a part comes, goes or is analysed again."""
+    extractions = shown.videos.order_by("pk").values_list("extraction", flat=True)
+    return " ".join(map(str, extractions))
 
 
 @page(Right.WATCH, "POST")
