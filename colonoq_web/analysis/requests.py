@@ -1,4 +1,4 @@
-"""Work on a video that a user asks for: another try, another crop, a full-rate copy."""
+"""Work on a video that a user asks for: another try, another crop or site, a full-rate copy."""
 
 from dataclasses import asdict
 from typing import Any
@@ -7,12 +7,12 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import F
 
-from colonoq_web.accounts.models import User
+from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import jobs
 from colonoq_web.analysis.intake import NoRoomError, check_room_for
 from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState, SiteCrop
-from colonoq_web.analysis.parts import remove_on_commit
+from colonoq_web.analysis.parts import match_waiting_videos, remove_on_commit
 from colonoq_web.analysis.review import review_of
 from colonoq_web.analysis.scoring import changing, lock, rescore
 from colonoq_web.procedures.models import Procedure, Status, Video
@@ -67,7 +67,30 @@ def set_crop(*, user: User, video: Video, crop: dict[str, int] | None, for_site:
             SiteCrop.objects.update_or_create(**size, defaults={"field_of_view": crop})
     Job.objects.filter(video=video, kind=JobKind.ANALYSE).update(crop=crop)
     _analyse_again([video])
+    # The reviewer vouched for what the old crop showed.
+    Procedure.objects.filter(pk=video.procedure_id).update(marks_confirmed=False)
     rescore(video.procedure_id)
+
+
+@transaction.atomic
+def move_to_site(*, user: User, video: Video, site: Site) -> None:
+    """As if a waiting video had been sent there: it gets that site's crop, and may be matched."""
+    user.require(Right.RECORD)
+    if site.videos.filter(fingerprint=video.fingerprint).exists():
+        raise ValidationError(f"{site} has this video already.")
+    if not Video.objects.filter(pk=video.pk, procedure=None).update(site=site):
+        raise ValidationError("This video has been assigned, and goes where its procedure is.")
+    crops = SiteCrop.objects.filter(width=video.width, height=video.height)
+    by_site = dict(crops.values_list("site", "field_of_view"))
+    follows_site = video.jobs.filter(kind=JobKind.ANALYSE, crop__isnull=True).exists()
+    if (
+        by_site.get(site.pk) != by_site.get(video.site_id)
+        and follows_site
+        and video.original.exists()
+    ):
+        _start_over(video)
+    match_waiting_videos(site)
+    video.refresh_from_db()
 
 
 def _fitting(crop: FieldOfView, video: Video) -> FieldOfView:

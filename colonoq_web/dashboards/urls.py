@@ -59,6 +59,7 @@ urlpatterns = [
     path("videos/refusals/dismiss/", videos.dismiss_refusals, name="dismiss-refusals"),
     path(_VIDEO + "assign/", videos.assign, name="assign-video"),
     path(_VIDEO + "unassign/", videos.unassign, name="unassign-video"),
+    path(_VIDEO + "site/", videos.move_to_site, name="move-video-to-site"),
     path(_VIDEO + "move-up/", videos.move_up, name="move-video-up"),
     path(_VIDEO + "delete/", videos.delete, name="delete-video"),
     path(_VIDEO + "crop/", crop.crop, name="crop"),

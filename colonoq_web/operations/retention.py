@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from filelock import Timeout
 
@@ -48,11 +48,11 @@ def originals_overdue() -> int:
 
 
 def pictures_are_gone(video: Video) -> bool:
-    removed = Expiry.objects.filter(video=video, pictures_at__isnull=False)
-    analysed_since = Job.objects.filter(
-        video=video, kind=JobKind.ANALYSE, queued_at__gte=F("video__expiry__pictures_at")
-    )
-    return removed.exists() and not analysed_since.exists()
+    """Makes no query for a video that was fetched with its expiry and jobs."""
+    if not hasattr(video, "expiry") or (removed_at := video.expiry.pictures_at) is None:
+        return False
+    analyses = (job for job in video.jobs.all() if job.kind == JobKind.ANALYSE)
+    return all(job.queued_at < removed_at for job in analyses)
 
 
 def _jobs() -> QuerySet[Job]:

@@ -35,10 +35,24 @@ export function swapLive(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
   for (const element of document.querySelectorAll("[data-live]")) {
     const replacement = fresh.getElementById(element.id);
-    // A copy, since callers go on to look through the fresh page.
-    if (replacement && replacement.outerHTML !== element.outerHTML) element.replaceWith(document.importNode(replacement, true));
+    if (!replacement) continue;
+    if (element.dataset.live === "rows") swapRows(element, replacement);
+    else if (markup(replacement) !== markup(element)) element.replaceWith(copyOf(replacement));
   }
   return fresh;
+}
+
+// Callers go on to look through the fresh page, so nothing is taken out of it.
+const copyOf = (element) => document.importNode(element, true);
+// Every answer masks the CSRF token anew, and that is no change.
+const markup = (element) => element.outerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+
+// Rows come and go by their ids. One that stays is left alone, with whatever is being typed in it.
+function swapRows(list, fresh) {
+  for (const row of [...list.children]) if (!fresh.children.namedItem(row.id)) row.remove();
+  [...fresh.children].forEach((row, place) => {
+    if (!list.children.namedItem(row.id)) list.insertBefore(copyOf(row), list.children[place] ?? null);
+  });
 }
 
 let asked = 0;
@@ -51,4 +65,13 @@ export async function refreshLive() {
   if (turn < shown) return; // A slow answer must not put an older score back.
   shown = turn;
   document.dispatchEvent(new CustomEvent("refreshed", { detail: swapLive(html) }));
+}
+
+const FOLLOW_MS = 3000;
+// Keeps the page fresh while it is in sight.
+export function followLive(paused = () => false) {
+  setTimeout(async () => {
+    if (!document.hidden && !paused()) await refreshLive().catch(() => {});
+    followLive(paused);
+  }, FOLLOW_MS);
 }

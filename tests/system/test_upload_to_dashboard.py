@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64encode
 
 import pytest
 from playwright.sync_api import expect
@@ -138,6 +139,22 @@ def test_a_reviewer_plays_two_parts_and_marks_them_with_keys_and_mouse(running, 
     page.get_by_role("row", name="Treatment").get_by_role("button", name="Remove").click()
     expect(page.locator("#marks")).not_to_contain_text("Treatment")
 
+    for moment, shown in (("2.5", "0:03"), ("4.497", "0:05"), ("3.4", "0:03"), ("1.7", "0:02")):
+        page.get_by_label("Position").fill(moment)
+        page.get_by_role("button", name="Withdrawal starts here").click()
+        expect(page.locator("#time")).to_contain_text(f"{shown} /")
+        expect(page.locator("#marking-message")).to_contain_text(f"starts at {shown}.")
+        expect(page.get_by_role("row", name=f"Withdrawal {shown}")).to_be_visible()
+        expect(page.locator("#score")).to_contain_text(f"{shown} to")
+    for label in ("Pause", "Play"):  # Space does not press the button that was clicked last.
+        page.keyboard.press("Space")
+        expect(page.locator("#play")).to_have_text(label)
+    page.get_by_role("button", name="Withdrawal ends here").focus()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Space")
+    expect(page.locator("#marking-message")).to_contain_text("A polyp starts")
+    page.keyboard.press("Escape")
+
     page.get_by_role("button", name="Make a full-rate copy").click()
     expect(page.get_by_text("own frame rate")).to_be_visible(timeout=180_000)
     page.wait_for_function("() => document.querySelector('video').src.endsWith('full-rate.mp4')")
@@ -194,9 +211,20 @@ def test_a_days_videos_are_matched_by_name_or_wait(running, api, page, tmp_path)
     page.get_by_role("link", name="Videos", exact=True).click()
     page.locator("input[type=file]").set_input_files([tmp_path / name for name in files])
     expect(page.locator("[data-message]")).to_contain_text(["matched", "counted once", "waits"])
-    expect(page.get_by_label("Reference for x.mp4")).to_be_visible()
+    page.get_by_label("Reference for x.mp4").fill("d-7")
+    # The page follows the analyses and a colleague's upload, while the typing goes on.
+    colleague = running.add_user("colleague", "uploader", "West")
+    metadata = f"procedure {b64encode(by_hand.split('/')[1].encode()).decode()}"
+    tus = {"Tus-Resumable": "1.0.0", "Upload-Length": "9", "Upload-Metadata": metadata}
+    colleague.post("uploads/", headers=tus)
+    expect(page.get_by_text("sent by colleague")).to_be_visible()
+    expect(page.locator("#waiting img")).to_be_visible(timeout=180_000)
+    expect(page.get_by_role("row", name="D-77.mp4")).to_contain_text("Done")
+    page.keyboard.type("8")
+    expect(page.get_by_label("Reference for x.mp4")).to_have_value("d-78")
     assert_accessible(page)
-    page.get_by_label("Reference for x.mp4").fill("D-78")
+    page.get_by_role("button", name="Discard").click()
+    expect(page.get_by_text("sent by colleague")).to_be_hidden()
     page.get_by_role("button", name="Assign").click()
     expect(page.get_by_text("Every video belongs to a procedure.")).to_be_visible()
     for address in (matched, by_hand):

@@ -63,6 +63,7 @@ ROUTES = {
     "dismiss-refusals": {"POST": RECORD},
     "assign-video": {"POST": RECORD},
     "unassign-video": {"POST": RECORD},
+    "move-video-to-site": {"POST": RECORD},
     "move-video-up": {"POST": RECORD},
     "delete-video": {"POST": RECORD},
     "crop": {"GET": MANAGE, "POST": MANAGE},

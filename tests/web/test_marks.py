@@ -2,6 +2,7 @@ import pytest
 
 from colonoq_web.analysis import parts
 from colonoq_web.analysis.models import Score
+from colonoq_web.procedures.models import Procedure
 from tests.web import factories
 
 
@@ -90,3 +91,42 @@ def test_a_part_added_after_the_withdrawal_was_marked_is_pointed_out(api):
     assert not score(procedure).comparable
     mark(api, procedure, "withdrawal", 5, 120)
     assert (score(procedure).comparable, score(procedure).warnings) == (True, [])
+
+
+def test_a_typed_start_that_a_mark_would_outrank_is_refused(api, pages):
+    procedure = factories.procedure("G" * 100, withdrawal_start_s=10)
+    mark(api, procedure, "withdrawal", 40.2, 90)
+    assert "Not used" in pages.get(procedure.get_absolute_url()).text
+    answers = [
+        api.patch(url(procedure), {"withdrawal_start_s": start_s}, "application/json")
+        for start_s in (20, 10, 40, None)
+    ]
+    assert [each.status_code for each in answers] == [400, 200, 200, 200]
+    assert "marked as starting at 0:40" in answers[0].json()["errors"]["withdrawal_start_s"][0]
+    form = {"site": "North", "physician": "Dr A", "performed_on": "2026-03-02", "reference": "7"}
+    answer = pages.post(f"/procedures/{procedure.pk}/edit/", {**form, "withdrawal_start_s": "0:20"})
+    assert "0:40" in answer.context["form"].errors["withdrawal_start_s"][0]
+    procedure.refresh_from_db()
+    assert (procedure.withdrawal_start_s, score(procedure).withdrawal_start_s) == (None, 40.2)
+
+
+@pytest.mark.parametrize("part_count", [1, 2])
+@pytest.mark.parametrize("change", ["delete", "unassign", "crop"])
+def test_a_reviewers_word_holds_only_for_the_footage_that_was_shown(pages, change, part_count):
+    procedure = factories.procedure(*["GGG"] * part_count)
+    form = {"confirmed": "", "footage": pages.get(procedure.get_absolute_url()).context["footage"]}
+
+    def confirmed():
+        return Procedure.objects.get().marks_confirmed
+
+    pages.post(f"/procedures/{procedure.pk}/confirm-marks/", form)
+    assert confirmed()
+    pages.post(f"/videos/{procedure.videos.last().pk}/{change}/", {"automatic": ""})
+    assert not confirmed()
+    pages.post(f"/procedures/{procedure.pk}/confirm-marks/", form)  # from a page left open
+    assert not confirmed()
+
+
+def test_marks_cannot_be_complete_without_a_video(api):
+    answer = api.patch(url(factories.procedure()), {"marks_confirmed": True}, "application/json")
+    assert (answer.status_code, list(answer.json()["errors"])) == (400, ["marks_confirmed"])

@@ -1,22 +1,30 @@
 """A day's videos at once, those that wait for a procedure, and the parts of one."""
 
+from datetime import timedelta
+
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
+from django.utils import timezone
 
 from colonoq_web.accounts.models import Site
+from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import parts
+from colonoq_web.analysis import parts, requests
+from colonoq_web.analysis.models import Job, JobKind
+from colonoq_web.analysis.models.job import UNDER_WAY
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.procedure_pages.finding import unfinished_uploads, video_or_404
+from colonoq_web.procedures.matching import candidates_for
 from colonoq_web.procedures.models import Procedure, Status, Video
 from colonoq_web.uploads.models import WatchedFile
 
 _PAGE_SIZE = 50
 _SUGGESTED = 200
+_LATELY = timedelta(days=1)
 
 
 def _refusals(request: SignedInRequest) -> QuerySet[WatchedFile]:
@@ -26,15 +34,21 @@ def _refusals(request: SignedInRequest) -> QuerySet[WatchedFile]:
 
 @page(Right.RECORD)
 def waiting_videos(request: SignedInRequest) -> HttpResponse:
-    waiting = Video.objects.visible_to(request.user).filter(procedure=None).order_by("pk")
-    listed = waiting.select_related("site", "extraction").prefetch_related("jobs")
+    visible = Video.objects.visible_to(request.user).prefetch_related("jobs")
+    waiting = visible.filter(procedure=None).select_related("site", "extraction", "expiry")
+    shown = Paginator(waiting.order_by("pk"), _PAGE_SIZE).get_page(request.GET.get("page"))
+    under_way = Job.objects.filter(kind=JobKind.ANALYSE, state__in=UNDER_WAY)
+    new = Q(received_at__gte=timezone.now() - _LATELY) | Q(pk__in=under_way.values("video"))
+    assigned = visible.filter(new, procedure__isnull=False).select_related("procedure__physician")
     without_video = Procedure.objects.visible_to(request.user).filter(status=Status.NO_VIDEO)
     context = {
-        "page": Paginator(listed, _PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": shown,
+        "waiting": list(zip(shown, candidates_for(shown), strict=True)),
+        "assigned": assigned.order_by("-pk")[:_PAGE_SIZE],
         "sites": Site.objects.visible_to(request.user),
         "suggested": without_video.select_related("physician").order_by("-pk")[:_SUGGESTED],
         "refusals": _refusals(request).order_by("-pk"),
-        "unfinished": unfinished_uploads(request, Q(procedure=None)),
+        "unfinished": unfinished_uploads(request, Q()),
     }
     return render(request, "procedures/videos.html", context)
 
@@ -52,11 +66,25 @@ def assign(request: SignedInRequest, video_id: int) -> HttpResponseBase:
 
     def to_that_procedure() -> None:
         at_site = Procedure.objects.visible_to(request.user).filter(site=video.site)
-        if (procedure := at_site.filter(reference=reference).first()) is None:
+        if (procedure := at_site.with_reference(reference).first()) is None:
             raise ValidationError(f"{video.site} has no procedure {reference}. Enter it first.")
         parts.assign_video(user=request.user, video=video, procedure=procedure)
 
     return attempt(request, to_that_procedure, done=f"Assigned to {reference}.", then="videos")
+
+
+@page(Right.RECORD, "POST")
+def move_to_site(request: SignedInRequest, video_id: int) -> HttpResponseBase:
+    video = video_or_404(request, video_id)
+    key = name_key(request.POST.get("site", "").replace("\0", ""))
+    site = Site.objects.visible_to(request.user).filter(key=key).first()
+
+    def to_that_site() -> None:
+        if site is None:
+            raise ValidationError("Choose one of your sites.")
+        requests.move_to_site(user=request.user, video=video, site=site)
+
+    return attempt(request, to_that_site, done=f"Moved to {site}.", then="videos")
 
 
 @page(Right.RECORD, "POST")
