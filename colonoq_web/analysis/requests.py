@@ -128,7 +128,9 @@ def request_full_rate(*, user: User, procedure: Procedure) -> None:
     user.require(Right.WATCH)
     lock(procedure.pk)
     under_way = Job.objects.filter(kind=JobKind.FULL_RATE).exclude(state=JobState.FAILED)
-    videos = procedure.videos.filter(extraction__isnull=False).exclude(jobs__in=under_way)
+    videos = procedure.videos.filter(extraction__isnull=False, copy=None).exclude(
+        jobs__in=under_way
+    )
     if not all(video.original.exists() for video in videos):
         raise ValidationError(f"{_GONE}, so there can be no full-rate copy.")
     try:

@@ -14,6 +14,7 @@ urlpatterns = [
     path(_ONE + "fhir/", fhir.ProcedureBundle.as_view(), name="fhir"),
     path(_ONE + "marks/", marks.MarkList.as_view(), name="marks"),
     path(_ONE + "marks/<int:mark_id>/", marks.MarkDetail.as_view(), name="mark"),
+    path(_ONE + "withdrawal-length/", marks.LengthDecision.as_view(), name="withdrawal-length"),
     path(_ONE + "videos/", videos.VideoList.as_view(), name="videos"),
     path(_ONE + "videos/order/", videos.VideoOrder.as_view(), name="video-order"),
     path(_ONE + "videos/<int:video_id>/", videos.VideoDetail.as_view(), name="video"),

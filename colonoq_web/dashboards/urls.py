@@ -52,6 +52,7 @@ urlpatterns = [
     path("import/<uuid:token>/", preview.preview, name="import-preview"),
     path("physicians/<int:physician_id>/merge/", merge.merge, name="merge-physician"),
     path(_PROCEDURE + "next-unconfirmed/", withdrawals.next_unconfirmed, name="next-unconfirmed"),
+    path(_PROCEDURE + "length/", withdrawals.decide_length, name="decide-length"),
     path("withdrawals/", withdrawals.queue, name="withdrawals"),
     path("withdrawals/learn/", withdrawals.learn, name="learn-timing"),
     path("marks/import/", withdrawals.import_marks, name="import-marks"),

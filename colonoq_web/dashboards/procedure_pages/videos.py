@@ -16,6 +16,7 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import parts, requests
 from colonoq_web.analysis.models import Job, JobKind
 from colonoq_web.analysis.models.job import UNDER_WAY
+from colonoq_web.analysis.procedure_clock import ProcedureClock
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.procedure_pages.finding import unfinished_uploads, video_or_404
 from colonoq_web.procedures.matching import candidates_for
@@ -99,7 +100,8 @@ def move_up(request: SignedInRequest, video_id: int) -> HttpResponseBase:
     video = video_or_404(request, video_id)
     if (procedure := video.procedure) is None:
         return redirect("videos")
-    order = list(procedure.videos.values_list("pk", flat=True))
+    clock = ProcedureClock(procedure)
+    order = [each.pk for each in (*clock.parts, *clock.copies)]
     place = order.index(video.pk)
     order.insert(max(place - 1, 0), order.pop(place))
     return attempt(
