@@ -8,6 +8,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.video.reformatter import Colorspace
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 _LOOP_S = 20
@@ -69,6 +70,7 @@ def _encode(
     with av.open(str(path), "w") as out:
         stream = out.add_stream("libx264", rate, options)
         stream.width, stream.height = size
+        stream.codec_context.colorspace = Colorspace.ITU601  # as the pictures are converted
         stream.bit_rate = round(_BITS_A_PIXEL * width * height * rate)
         for number, picture in enumerate(pictures):
             screen.paste(picture.resize(view), (width - view[0] - height // 54, 0), octagon)

@@ -131,14 +131,14 @@ def _write_silence(out, stream, seconds):
     out.mux(stream.encode(frame) + stream.encode(None))
 
 
-def jpeg(picture):
+def jpeg(picture, **options):
     data = io.BytesIO()
-    picture.save(data, "JPEG", quality=92)
+    picture.save(data, "JPEG", quality=92, **options)
     return data.getvalue()
 
 
-def write_dicom(path, syntax, *, stream=None, frames=None, fragments=1, **tags):
-    """Video Endoscopic Image Storage of one compressed `stream`, or of JPEG `frames`."""
+def write_dicom(path, syntax, *, stream=None, frames=None, fragments=1, implicit_vr=False, **tags):
+    """Video Endoscopic Image Storage of one compressed `stream`, or of `frames`."""
     dataset = pydicom.Dataset()
     dataset.file_meta = pydicom.dataset.FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = syntax
@@ -148,7 +148,8 @@ def write_dicom(path, syntax, *, stream=None, frames=None, fragments=1, **tags):
     dataset.update(tags)
     if frames:
         dataset.NumberOfFrames = len(frames)
-        dataset.PixelData = encapsulate(frames, fragments)
+        compressed = syntax.is_compressed
+        dataset.PixelData = encapsulate(frames, fragments) if compressed else b"".join(frames)
     else:
         stream += bytes(len(stream) % 2)
         each = 2 * -(-len(stream) // (2 * fragments))
@@ -156,6 +157,9 @@ def write_dicom(path, syntax, *, stream=None, frames=None, fragments=1, **tags):
         dataset.PixelData = b"".join(map(itemize_fragment, pieces))
     dataset["PixelData"].VR = "OB"
     dataset.save_as(path, enforce_file_format=True)
+    if implicit_vr:
+        forced = {"implicit_vr": True, "little_endian": True, "force_encoding": True}
+        pydicom.dcmwrite(path, pydicom.dcmread(path), **forced)
     return path
 
 

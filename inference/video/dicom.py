@@ -1,9 +1,12 @@
-"""Video inside DICOM. Only the tags that time the pictures are read, and none is kept."""
+"""Video inside DICOM. Only the tags that time and describe the pictures are read."""
 
+import errno
+import re
 import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
@@ -13,62 +16,89 @@ from pydicom import uid
 from pydicom.filereader import read_file_meta_info
 
 from inference.errors import RefusedInputError
+from inference.video import dicom_frames
 from inference.video.byte_ranges import ByteRange, JoinedRanges
 from inference.video.container import ContainerSource
+from inference.video.dicom_frames import CODECS, PIXEL_TAGS, YCBCR, Reader
 from inference.video.limits import Limits
 from inference.video.source import Source
 from inference.video.stills import StillsSource, is_frame_rate
 
-_JPEG_SYNTAXES = (
-    uid.JPEGBaseline8Bit,
-    uid.JPEGExtended12Bit,
-    uid.JPEGLossless,
-    uid.JPEGLosslessSV1,
-)
+_Frames = list[list[ByteRange]]
+
+_TIMES_OF_DAY = ("AcquisitionTime", "ContentTime")
 _TAGS = (
     "FrameTime",
     "FrameTimeVector",
     "CineRate",
     "RecommendedDisplayFrameRate",
     "NumberOfFrames",
+    *_TIMES_OF_DAY,
+    *PIXEL_TAGS,
 )
+# Big endian is retired, and pydicom would inflate the whole of a deflated file.
+_UNREAD_SYNTAXES = (uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian)
+_NOT_IN_COLOUR = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
 _PIXEL_DATA, _ITEM = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0"
-_JPEG_START = b"\xff\xd8\xff"
+_EXPLICIT_VRS = (b"OB\0\0", b"OW\0\0", b"UN\0\0")
+_IN_FRAGMENTS = 0xFFFFFFFF
+_JPEG_HEADER_BYTES = 1 << 16
+# Tags that claim less would cut a large file into millions of frames.
+_SMALLEST_FRAME_BYTES = 64 * 64 * 2
 _EXPORT = "Export the video again from the archive, as DICOM video or MP4."
+_UNREADABLE = f"The DICOM file stores its pictures in a way that cannot be read. {_EXPORT}"
+_NO_PICTURES = f"The DICOM file holds no pictures. {_EXPORT}"
 
 
 def open_dicom(path: Path, limits: Limits) -> Source:
     with _parsing():
         syntax = read_file_meta_info(path).TransferSyntaxUID
-    if syntax not in (*uid.MPEGTransferSyntaxes, *_JPEG_SYNTAXES):
-        raise RefusedInputError(
-            f"The DICOM file holds no MPEG-2, H.264, HEVC or JPEG video. {_EXPORT}"
-        )
-    with path.open("rb") as file:
-        with _parsing():
-            tags = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=list(_TAGS))
-            steps_s = _frame_time_vector(tags)
-            rate = _frame_rate(tags, steps_s)
-            stated_count = int(tags.get("NumberOfFrames") or 0)
-        fragments = _fragments(file, path.stat().st_size)
-        if syntax not in _JPEG_SYNTAXES:
-            return ContainerSource(path, fragments, limits, rate)
-        frames = _jpeg_frames(file, fragments)
+    if syntax in _UNREAD_SYNTAXES:
+        raise RefusedInputError(_UNREADABLE)
+    with path.open("rb") as file, _parsing():
+        tags = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=list(_TAGS))
+        steps_s = _frame_time_vector(tags)
+        rate = _frame_rate(tags, steps_s)
+        stated_count = int(tags.get("NumberOfFrames") or 0)
+        time_of_day_s = _time_of_day_s(tags)
+        ranges, in_fragments = _pixel_data(file, path.stat().st_size)
+        separate = None
+        if syntax not in uid.MPEGTransferSyntaxes:
+            separate = _separate_frames(file, tags, syntax, ranges, in_fragments, limits)
+    source: Source
+    if separate:
+        source = _stills(path, *separate, steps_s, rate, stated_count, limits)
+    else:
+        source = ContainerSource(path, ranges, limits, rate)
+    if time_of_day_s is not None:
+        source.header = replace(source.header, time_of_day_s=time_of_day_s)
+    return source
 
+
+def _stills(
+    path: Path,
+    frames: _Frames,
+    reader: Reader,
+    steps_s: list[float],
+    rate: float | None,
+    stated_count: int,
+    limits: Limits,
+) -> StillsSource:
     if len(frames) < 2:
         raise RefusedInputError(f"The DICOM file holds a single picture, not a video. {_EXPORT}")
     if rate is None:
         raise RefusedInputError(f"The DICOM video states no frame rate. {_EXPORT}")
     if len(steps_s) < len(frames):
         steps_s = [1 / rate] * len(frames)
+    codec, as_packet = reader
 
     def load(number: int) -> bytes:
         with JoinedRanges(path, frames[number]) as joined:
-            return joined.read()
+            return as_packet(joined.read())
 
     times_s = list(accumulate(steps_s[: len(frames)]))
     stated_s = stated_count / rate if stated_count > len(frames) else None
-    return StillsSource(times_s, load, "mjpeg", rate, limits, stated_s)
+    return StillsSource(times_s, load, codec, rate, limits, stated_s)
 
 
 @contextmanager
@@ -77,7 +107,11 @@ def _parsing() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except Exception:
+    except RefusedInputError:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise  # The disk's fault, not the file's.
         raise RefusedInputError(f"The DICOM file is damaged. {_EXPORT}") from None
 
 
@@ -94,26 +128,75 @@ def _frame_rate(tags: pydicom.Dataset, steps_s: list[float]) -> float | None:
     return next((float(rate) for rate in rates if rate and is_frame_rate(float(rate))), None)
 
 
-def _fragments(file: BinaryIO, size: int) -> list[ByteRange]:
-    """Where the pixel data lies. pydicom's own walk loads it, and gives up on a cut file."""
+def _time_of_day_s(tags: pydicom.Dataset) -> float | None:
+    for name in _TIMES_OF_DAY:
+        if match := re.match(r"([0-9]{2}):?([0-9]{2}):?([0-9]{2})", str(tags.get(name))):
+            return int(match[1]) * 3600 + int(match[2]) * 60 + int(match[3])
+    return None
+
+
+def _pixel_data(file: BinaryIO, size: int) -> tuple[list[ByteRange], bool]:
+    """Where it lies, and whether in fragments. pydicom would load it, and give up on a cut file."""
+    if file.read(4) != _PIXEL_DATA:
+        raise RefusedInputError(_NO_PICTURES)
+    # Whatever the transfer syntax says: some archives write implicit VR around compressed frames.
+    word = file.read(4)
+    [length] = struct.unpack("<I", file.read(4) if word in _EXPLICIT_VRS else word)
+    if length != _IN_FRAGMENTS:
+        return [(file.tell(), min(length, size - file.tell()))], False
     items = []
-    if file.read(12).startswith(_PIXEL_DATA):
-        while len(head := file.read(8)) == 8 and head.startswith(_ITEM):
-            length = min(struct.unpack("<I", head[4:])[0], size - file.tell())
-            items.append((file.tell(), length))
-            file.seek(length, 1)
+    while len(head := file.read(8)) == 8 and head.startswith(_ITEM):
+        length = min(struct.unpack("<I", head[4:])[0], size - file.tell())
+        items.append((file.tell(), length))
+        file.seek(length, 1)
     # The first item is a table of offsets.
     fragments = [item for item in items[1:] if item[1]]
     if not fragments:
-        raise RefusedInputError(f"The DICOM file holds no pictures. {_EXPORT}")
-    return fragments
+        raise RefusedInputError(_NO_PICTURES)
+    return fragments, True
 
 
-def _jpeg_frames(file: BinaryIO, fragments: list[ByteRange]) -> list[list[ByteRange]]:
-    frames: list[list[ByteRange]] = []
+def _separate_frames(
+    file: BinaryIO,
+    tags: pydicom.Dataset,
+    syntax: uid.UID,
+    ranges: list[ByteRange],
+    in_fragments: bool,
+    limits: Limits,
+) -> tuple[_Frames, Reader]:
+    colours = str(tags.get("PhotometricInterpretation"))
+    if colours in _NOT_IN_COLOUR:
+        raise RefusedInputError(f"The DICOM file's pictures are not in full colour. {_EXPORT}")
+    if in_fragments and syntax != uid.RLELossless:
+        frames, codec = _compressed_frames(file, ranges)
+        return frames, dicom_frames.compressed_reader(codec, syntax, colours, limits)
+    if colours not in ("RGB", *YCBCR) or tags.get("BitsAllocated") not in (8, 16):
+        raise RefusedInputError(_UNREADABLE)
+    limits.check_pixels(tags.Columns, tags.Rows)
+    reader = dicom_frames.plain_reader(tags, run_length=in_fragments)
+    if in_fragments:
+        return [[fragment] for fragment in ranges], reader
+    [(start, length)] = ranges
+    samples = tags.Rows * tags.Columns * (2 if colours == "YBR_FULL_422" else 3)
+    each = samples * tags.BitsAllocated // 8
+    if each < _SMALLEST_FRAME_BYTES:
+        raise RefusedInputError(f"The DICOM file's pictures are too small to score. {_EXPORT}")
+    return [[(start + number * each, each)] for number in range(length // each)], reader
+
+
+def _compressed_frames(file: BinaryIO, fragments: list[ByteRange]) -> tuple[_Frames, str]:
+    """And their codec, by the first frame that is whole."""
+    frames: _Frames = []
+    codec = None
     for fragment in fragments:
         file.seek(fragment[0])
-        if file.read(len(_JPEG_START)) == _JPEG_START or not frames:
+        head = file.read(8)
+        starts = next((name for mark, name in CODECS.items() if head.startswith(mark)), None)
+        if starts or not frames:
             frames.append([])
         frames[-1].append(fragment)
-    return frames
+        codec = codec or starts
+    file.seek(fragments[0][0])
+    if codec is None or not dicom_frames.is_decodable(file.read(_JPEG_HEADER_BYTES)):
+        raise RefusedInputError(_UNREADABLE)
+    return frames, codec

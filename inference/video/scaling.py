@@ -18,6 +18,9 @@ Size = tuple[int, int]  # width, height
 _SCALER = "flags=bicubic+accurate_rnd+full_chroma_int+full_chroma_inp:param0=0:param1=0.5"
 _UNSPECIFIED = 2
 _KNOWN_MATRICES = (1, 4, 5, 6, 7, 9)  # AVColorSpace: BT.709, FCC, BT.601 twice, 240M, BT.2020
+_BT709, _BT601 = 1, 6
+_MATRIX_OF_PRIMARIES = {1: _BT709, 5: _BT601, 6: _BT601, 9: 9}  # AVColorPrimaries
+_SD_ROWS, _HD_COLUMNS = 576, 1280
 # In a whole picture, neighbouring rows differ about half as much as rows two apart.
 _COMBED_RATIO = 0.9
 _COMB_COLUMNS = 96
@@ -34,10 +37,10 @@ class Cropper:
         self._graphs: dict[tuple[bool, Size], Graph] = {}
 
     def __call__(self, frame: av.VideoFrame) -> list[Picture]:
+        if frame.colorspace not in _KNOWN_MATRICES and not frame.format.is_rgb:
+            frame.colorspace = _usual_matrix(frame)
         # Recorders write reserved values into these tags, which the scaler would refuse.
         frame.color_trc = frame.color_primaries = _UNSPECIFIED
-        if frame.colorspace not in _KNOWN_MATRICES and not frame.format.is_rgb:
-            frame.colorspace = _UNSPECIFIED
         frame_format = (
             f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
             f":colorspace={frame.colorspace}:range={frame.color_range}"
@@ -49,7 +52,9 @@ class Cropper:
         pictures = []
         for size in self._sizes:
             if (one_field, size) not in self._graphs:
-                self._graphs[one_field, size] = _graph(frame_format, box, one_field, size)
+                # Up to four columns share a colour.
+                spare = box.x % (4 // frame.format.chroma_width(4))
+                self._graphs[one_field, size] = _graph(frame_format, box, spare, one_field, size)
             graph = self._graphs[one_field, size]
             graph.vpush(frame)
             pictures.append(np.array(graph.vpull().to_ndarray(), np.uint8))
@@ -87,14 +92,27 @@ def display_size(box: FieldOfView, pixel_aspect: float, long_side: int) -> Size:
     return max(2 * round(width * scale / 2), 2), max(2 * round(box.height * scale / 2), 2)
 
 
-def _graph(frame_format: str, box: FieldOfView, one_field: bool, size: Size) -> Graph:
+def _usual_matrix(frame: av.VideoFrame) -> int:
+    """For a frame that states none: that of its primaries, or else of its television standard."""
+    is_hd = frame.height > _SD_ROWS or frame.width >= _HD_COLUMNS
+    return _MATRIX_OF_PRIMARIES.get(frame.color_primaries, _BT709 if is_hd else _BT601)
+
+
+def _graph(frame_format: str, box: FieldOfView, spare: int, one_field: bool, size: Size) -> Graph:
+    """FFmpeg garbles a cut through columns that share a colour, so `spare` of them go later."""
+    cut_spare = [
+        ("scale", f"iw:ih:{_SCALER}"),
+        ("format", "rgb24"),
+        ("crop", f"{box.width}:ih:{spare}:0"),
+    ]
     graph = Graph()
     graph.threads = 1
     steps = [
         ("buffer", frame_format),
-        ("crop", f"{box.width}:{box.height}:{box.x}:{box.y}:exact=1"),
+        ("crop", f"{box.width + spare}:{box.height}:{box.x - spare}:{box.y}:exact=1"),
         # Two fields are two moments: resized together they would look like motion blur.
         *([("field", "top")] if one_field else []),
+        *(cut_spare if spare else []),
         ("scale", f"{size[0]}:{size[1]}:{_SCALER}"),
         ("format", "rgb24"),
         ("buffersink", None),

@@ -43,6 +43,34 @@ def test_colour_is_the_same_in_any_range_matrix_and_depth(tmp_path, saved_as):
     assert colour == pytest.approx((230, 90, 40), abs=3)
 
 
+@pytest.mark.parametrize("x", [28, 29, 31])
+@pytest.mark.parametrize(
+    "pixels", ["yuv420p", "nv12", "nv21", "nv16", "p010le", "yuv420p10le", "yuyv422", "yuv411p"]
+)
+def test_a_crop_may_start_between_pixels_that_share_a_colour(pixels, x):
+    picture = tissue(0, (320, 256))
+    expected = picture.crop((x, 13, x + 263, 238)).resize((224, 224), Image.BICUBIC)
+    frame = av.VideoFrame.from_image(picture).reformat(format=pixels)
+    assert np.abs(resized(frame, FieldOfView(x, 13, 263, 225)) - expected).mean() < 1.5
+
+
+@pytest.mark.parametrize(
+    ("size", "primaries", "matrix"),
+    [
+        ((720, 576), 2, "ITU601"),
+        ((1050, 720), 2, "ITU709"),
+        ((1920, 540), 2, "ITU709"),
+        ((640, 360), 1, "ITU709"),
+        ((1280, 720), 6, "ITU601"),
+    ],
+)
+def test_a_frame_that_states_no_matrix_has_its_standards(size, primaries, matrix):
+    flat = av.VideoFrame.from_image(Image.new("RGB", size, (230, 90, 40)))
+    frame = flat.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=1)
+    frame.colorspace, frame.color_primaries = 2, primaries
+    assert resized(frame)[112, 112] == pytest.approx((230, 90, 40), abs=3)
+
+
 def test_reserved_colour_tags_are_ignored():
     frame = av.VideoFrame.from_image(tissue(0)).reformat(format="yuv420p")
     expected = resized(frame)
