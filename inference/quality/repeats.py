@@ -133,7 +133,7 @@ def _whitened(changes: list[_Rows]) -> list[_Rows]:
 
 def _unit(rows: NDArray[np.floating]) -> _Rows:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    return (rows / np.where(lengths > 1e-3, lengths, np.inf)).astype(np.float32)
+    return np.asarray(rows / np.where(lengths > 1e-3, lengths, np.inf), np.float32)
 
 
 def _lags(ours: _Rows, theirs: _Rows) -> _Times:

@@ -78,3 +78,39 @@ def test_an_upgrade_mends_a_doubled_score_and_holds_back_a_paused_one(api, manag
     scores = Score.objects.order_by("pk").values_list("withdrawal_s", "comparable")
     assert list(scores) == [(35, True), (35, False), (35, True)]
     assert marks_of(api, doubled) == [(5, 40)]
+
+
+def test_a_pause_within_the_withdrawal_waits_for_a_reviewer(api, pages, manager):
+    procedure = factories.procedure(withdrawal_start_s=25)
+    add(procedure, moving(60, pauses=(Pause(10, 70), Pause(20, 90))))
+    address = f"/api/v1/procedures/{procedure.pk}/withdrawal-length/"
+
+    def state():
+        score = score_of(api, procedure)
+        waits = "its length is in doubt" in pages.get("/withdrawals/").text
+        assert waits == ("length is in doubt" in pages.get("/data-quality/").text)
+        return score["withdrawal_length"], score["comparable"], waits
+
+    def withdraw_from(start_s):
+        add_mark(user=manager, procedure=procedure, kind="withdrawal", start_s=start_s, end_s=60)
+
+    assert state() == (None, True, False)
+    assert api.put(address, {"withdrawal_length": "right"}, "application/json").status_code == 400
+
+    withdraw_from(15)
+    assert state() == ("in_doubt", False, True)
+    assert "may have been paused for 1:30 at 0:20" in pages.get(procedure.get_absolute_url()).text
+
+    pages.post(f"/procedures/{procedure.pk}/length/", {"length": "right"})
+    withdraw_from(16)
+    assert state() == ("right", True, False)
+
+    withdraw_from(5)  # Nobody has answered for the earlier pause.
+    assert state() == ("in_doubt", False, True)
+
+    answer = api.put(address, {"withdrawal_length": "wrong"}, "application/json").json()
+    assert answer["score"] == score_of(api, procedure)
+    assert state() == ("wrong", False, False)
+
+    pages.post(f"/procedures/{procedure.pk}/length/", {"length": "in_doubt"})
+    assert state() == ("in_doubt", False, True)
