@@ -46,7 +46,7 @@ class _Answer:
     location: str
     content_type: str
     body: str
-    messages: list[tuple[int, str]]
+    messages: dict[str, int]  # each with its level
     given_at: float
 
 
@@ -135,7 +135,7 @@ def _settle(form: _Form, request: HttpRequest, response: HttpResponseBase) -> No
             location=response.get("Location", ""),
             content_type=response.get("Content-Type", ""),
             body=response.text if isinstance(response, HttpResponse) else "",
-            messages=[(each.level, str(each)) for each in messages_left(request)],
+            messages={str(each): each.level for each in messages_left(request)},
             given_at=time.time(),
         )
     )
@@ -145,8 +145,8 @@ def _settle(form: _Form, request: HttpRequest, response: HttpResponseBase) -> No
 def _answer_again(request: HttpRequest, answer: _Answer) -> HttpResponse:
     if time.time() - answer.given_at < _DOUBLE_CLICK_S:
         # The browser may have dropped the page that showed them, or not yet have asked for it.
-        waiting = [(each.level, str(each)) for each in messages.get_messages(request)]
-        for level, text in dict.fromkeys([*waiting, *map(tuple, answer.messages)]):
+        waiting = {str(each): each.level for each in messages.get_messages(request)}
+        for text, level in (waiting | answer.messages).items():
             messages.add_message(request, level, text)
     elif answer.location:
         messages.info(request, "This form had already been sent, so nothing was done again.")
