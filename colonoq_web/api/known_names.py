@@ -3,7 +3,6 @@
 A route knows those that its OpenAPI description names, so the two cannot differ.
 """
 
-import inspect
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from itertools import islice
@@ -39,10 +38,9 @@ class OnlyKnownNames(BasePermission):
             if len(set(query.getlist(name))) > 1:
                 errors[name] = "Give this filter one value only."
         body = described.get_request_serializer() if method in ("post", "put", "patch") else None
+        parser = view.get_content_negotiator().select_parser(request, view.get_parsers())
         # A dictionary describes a body of bytes, which is the view's to read.
-        if not isinstance(body, dict) and request.negotiator.select_parser(
-            request, request.parsers
-        ):
+        if parser and not isinstance(body, dict):
             _refuse_deep_nesting(request.data)
             if isinstance(request.data, Mapping):
                 fields = _fields(body) if body else set()
@@ -92,7 +90,7 @@ def _unlisted(request: Request) -> set[str]:
 
 def _fields(serializer: Any) -> set[str]:
     """With the read-only ones, so that what was fetched can be sent back."""
-    return set((serializer() if inspect.isclass(serializer) else serializer).fields)
+    return set((serializer() if callable(serializer) else serializer).fields)
 
 
 def _refuse_deep_nesting(data: Any) -> None:
