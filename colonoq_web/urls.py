@@ -4,3 +4,6 @@ urlpatterns = [
     path("api/v1/", include("colonoq_web.api.urls")),
     path("", include("colonoq_web.dashboards.urls")),
 ]
+
+handler400 = "colonoq_web.dashboards.entrance.bad_request"
+handler500 = "colonoq_web.dashboards.entrance.server_error"

@@ -15,6 +15,7 @@ from django.utils import timezone
 from colonoq_web import environment
 from colonoq_web.analysis.models import Job, JobKind, JobState
 from colonoq_web.analysis.models.job import UNDER_WAY
+from colonoq_web.analysis.outages import DiskFullError, StorageOutageError, storage_outage
 from colonoq_web.analysis.scoring import lock, rescore
 from colonoq_web.celery import app
 from colonoq_web.procedures.models import Video
@@ -29,9 +30,19 @@ _AFTER_SCORES = (JobKind.EMBED, JobKind.FULL_RATE, JobKind.SEGMENT)
 # A task with this option is left in the queue until no video waits for its encoder.
 AFTER_EMBEDDING = "after_embedding"
 _MOST_LAPSES = 3
+# Pauses that double from the first to the longest. The most faults take half an hour.
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S, _MOST_STORAGE_FAULTS = 5, 600, 10
 _BATCH = 500
 _OVER = (JobState.DONE, JobState.FAILED)
-_FRESH = {"state": JobState.QUEUED, "lapses": 0, "progress": None, "error": "", "result": None}
+_FRESH = {
+    "state": JobState.QUEUED,
+    "lapses": 0,
+    "storage_faults": 0,
+    "not_before": None,
+    "progress": None,
+    "error": "",
+    "result": None,
+}
 
 
 class TaskUnderWayError(Exception):
@@ -93,7 +104,7 @@ def replace_task(kind: str, options: dict[str, Any] | None) -> Job:
 def claim_task(kind: str, options: dict[str, Any] | None, worker: str) -> Job:
     """A new task that the caller already holds, in place of one that nobody is working on."""
     _restart_task(kind, options, _unattended())
-    job = claim_next(kind, worker)
+    job = _claim(kind, worker)
     if job is None:
         raise TaskUnderWayError
     return job
@@ -122,7 +133,16 @@ def wake(kind: str) -> None:
 
 
 def claim_next(kind: str, worker: str) -> Job | None:
-    queued = Job.objects.filter(state=JobState.QUEUED)
+    """None while the data folder is out. The sweep wakes the workers again."""
+    return None if storage_outage() else _claim(kind, worker)
+
+
+def _due() -> QuerySet[Job]:
+    return Job.objects.filter(state=JobState.QUEUED).exclude(not_before__gt=timezone.now())
+
+
+def _claim(kind: str, worker: str) -> Job | None:
+    queued = _due()
     if kind in _AFTER_SCORES and _a_score_waits():
         return None
     in_turn = queued.filter(kind=kind).select_related("video").order_by("-urgent", "queued_at")
@@ -134,6 +154,7 @@ def claim_next(kind: str, worker: str) -> Job | None:
                 state=JobState.RUNNING,
                 attempt=job.attempt + 1,
                 worker=worker,
+                error="",
                 lease_until=_lease_end(),
             )
         if claimed:
@@ -143,7 +164,7 @@ def claim_next(kind: str, worker: str) -> Job | None:
 
 
 def _a_score_waits() -> bool:
-    return Job.objects.filter(state=JobState.QUEUED, kind=JobKind.ANALYSE).exists()
+    return _due().filter(kind=JobKind.ANALYSE).exists()
 
 
 def embedding_is_under_way(encoder_id: int) -> bool:
@@ -221,8 +242,25 @@ def give_back(job: Job) -> None:
         _held(job).update(state=JobState.QUEUED, progress=None)
 
 
+def wait_for_storage(job: Job, fault: StorageOutageError) -> None:
+    """Queue a job again that the data folder has failed.
+
+    Where no outage can be seen, the fault may be one file's or too little room for this job. So
+    it pauses and lets others by, and in the end a file that cannot be read fails it.
+    """
+    changes: dict[str, Any] = {"state": JobState.QUEUED, "progress": None, "error": str(fault)}
+    if not storage_outage():
+        pause_s = min(_FIRST_PAUSE_S * 2**job.storage_faults, _LONGEST_PAUSE_S)
+        changes["not_before"] = timezone.now() + timedelta(seconds=pause_s)
+        changes["storage_faults"] = job.storage_faults + 1
+        if job.storage_faults + 1 >= _MOST_STORAGE_FAULTS and not isinstance(fault, DiskFullError):
+            changes["state"] = JobState.FAILED
+    with _showing_on_procedure(job):
+        _held(job).update(**changes)
+
+
 def wake_for_waiting() -> None:
-    waiting = Job.objects.filter(state=JobState.QUEUED).values_list("kind", flat=True)
+    waiting = _due().values_list("kind", flat=True)
     for kind in sorted(waiting.distinct()):
         wake(kind)
 
@@ -248,5 +286,5 @@ def _showing_on_procedure(job: Job) -> Iterator[None]:
         lock(owner.first())
         Video.objects.filter(pk=job.video_id).update(position=F("position"))
         yield
-        if job.kind != JobKind.EMBED:  # Its step knows whether a score depends on it.
+        if job.kind == JobKind.ANALYSE:  # An embedding's step knows whether a score depends on it.
             rescore(owner.first())

@@ -16,6 +16,7 @@ from django.db import connection
 from colonoq_web import environment
 from colonoq_web.analysis import jobs
 from colonoq_web.analysis.models import Job
+from colonoq_web.analysis.outages import require_volume, storage_outage
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +59,7 @@ class Lease:
         """Call this more often than every COLONOQ_JOB_STALL_S seconds."""
         if self._lost:
             raise LeaseLostError
+        require_volume()  # Steps pass over lost files, and must not take all for lost.
         self._progress = (self._pass + min(done / total, 1.0)) / self._passes if total else None
         self._advanced_at = time.monotonic()
         if self._on_progress and self._progress is not None:
@@ -89,11 +91,16 @@ class Lease:
 
     def _abandon(self) -> None:
         logger.error("%s has stalled; its worker process is being replaced.", self._job)
-        jobs.fail(
-            self._job,
-            "The decoder hung on this video. Try again, or export it from the recorder again."
-            if self._job.video_id
-            else "The work stopped advancing. Try again.",
-        )
+        asked_at = time.monotonic()
+        # A share that hangs holds up this question too, until it is back.
+        if storage_outage() or time.monotonic() - asked_at > environment.JOB_LEASE_S:
+            jobs.give_back(self._job)
+        else:
+            jobs.fail(
+                self._job,
+                "The decoder hung on this video. Try again, or export it from the recorder again."
+                if self._job.video_id
+                else "The work stopped advancing. Try again.",
+            )
         # Nothing else interrupts a call that is stuck in native code. Celery starts a new child.
         os._exit(1)

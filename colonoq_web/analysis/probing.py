@@ -21,6 +21,20 @@ class PassingError(RefusedVideoError):
 
 def probe_apart(path: Path) -> dict[str, Any]:
     """The video's width, height and duration_s."""
+    try:
+        return _ask_a_process(path)
+    except RefusedVideoError:
+        # A refused file is discarded, so the fault must not be the disk's.
+        try:
+            with path.open("rb") as file:
+                while file.read(1 << 20):
+                    pass
+        except OSError as error:
+            raise PassingError("The server could not read its own disk. Try again.") from error
+        raise
+
+
+def _ask_a_process(path: Path) -> dict[str, Any]:
     command = [sys.executable, "-P", "-m", __name__, str(path)]
     try:
         finished = subprocess.run(command, capture_output=True, timeout=_PATIENCE_S, check=True)

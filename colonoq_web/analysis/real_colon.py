@@ -2,13 +2,11 @@
 
 import os
 import socket
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
@@ -20,6 +18,7 @@ from colonoq_web.analysis.marks import checked_end
 from colonoq_web.analysis.models import Job, JobKind, JobState, Mark, MarkKind
 from colonoq_web.analysis.procedure_clock import ProcedureClock
 from colonoq_web.analysis.scoring import changing
+from colonoq_web.analysis.unclaimed import scratch_folder
 from colonoq_web.procedures.models import Physician, Procedure, Sex
 from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE
 from inference.errors import RefusedInputError
@@ -62,7 +61,7 @@ def import_video(video: ListedVideo, site: Site, on_step: OnStep) -> Imported | 
         check_room_for(sum(frame.stat().st_size for frame in frames if frame))
         with (
             reporting_full_disk(),
-            tempfile.TemporaryDirectory(dir=settings.FILE_UPLOAD_TEMP_DIR) as scratch,
+            scratch_folder() as scratch,
         ):
             packed = Path(scratch, _file_name(video))
             pack_frames(frames, packed, partial(on_step, "Packing frames"))

@@ -21,18 +21,24 @@ from colonoq_web.analysis.adoption.embedding import (
 )
 from colonoq_web.analysis.adoption.task import adopt
 from colonoq_web.analysis.fit_task import fit
-from colonoq_web.analysis.intake import NoRoomError, reporting_full_disk
 from colonoq_web.analysis.lease import Lease, LeaseLostError, Watcher
 from colonoq_web.analysis.limits import LIMITS
 from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState, SiteCrop
 from colonoq_web.analysis.mucosa.concept_tasks import activate_concepts, discover
 from colonoq_web.analysis.mucosa.segmenting import segment_frames
-from colonoq_web.analysis.outages import OUTAGES, patiently
+from colonoq_web.analysis.outages import (
+    DATABASE_OUTAGES,
+    StorageOutageError,
+    require_volume,
+    retry_during_outage,
+    storage_fault_in,
+    storage_outage,
+)
 from colonoq_web.analysis.timing import learn_timing
 from colonoq_web.celery import app
 from colonoq_web.procedures.models import Video
 from inference.encoders import Encoder, load_encoder
-from inference.errors import InferenceError
+from inference.errors import InferenceError, RefusedInputError
 from inference.extract import extract_features
 from inference.features import load_features, save_features
 from inference.field_of_view import FieldOfView
@@ -40,15 +46,13 @@ from inference.video import write_full_rate_copy
 
 logger = logging.getLogger(__name__)
 
-_EXPLAINED = (InferenceError, NoRoomError)
-
 
 def work(kind: str) -> None:
     """Do the job of this kind that has waited longest, if there is one."""
     close_old_connections()
-    if job := patiently(lambda: jobs.claim_next(kind, jobs.worker_name())):
+    if job := retry_during_outage(lambda: jobs.claim_next(kind, jobs.worker_name())):
         run(job)
-        patiently(jobs.wake_for_waiting)
+        retry_during_outage(jobs.wake_for_waiting)
 
 
 app.task(name=jobs.WORK_TASK)(work)
@@ -68,30 +72,37 @@ def run_task_here(
         jobs.fail(job, "It was stopped from the command line.")
         raise
     job.refresh_from_db()
+    if job.state == JobState.QUEUED and job.error:
+        job.error += " The task stays queued, for a worker to take up."
     return job
 
 
 def run(job: Job, on_progress: Watcher | None = None) -> None:
     logger.info("Started %s.", job)
     done, cause = False, ""
+    fault: StorageOutageError | None = None
     try:
         _attempt(job, on_progress)
         done = True
     except jobs.GivingWayError:
         logger.info("Put off %s, as other work comes first.", job)
-        patiently(lambda: jobs.give_back(job))
+        retry_during_outage(lambda: jobs.give_back(job))
     except Exception as error:
+        # At once, as the data folder may be back by the time that the database answers.
+        fault = storage_fault_in(error) or storage_outage()
         # The database decides: a commit can succeed unheard, and a job that is deleted or taken
         # over meets all kinds of errors as its folder goes.
-        state = patiently(lambda: jobs.state_of_attempt(job))
+        state = retry_during_outage(lambda: jobs.state_of_attempt(job))
         if state == JobState.DONE:
             done = True
         elif state != JobState.RUNNING:
             logger.info("Dropped %s, which is no longer this worker's.", job)
-        elif isinstance(error, OUTAGES):
+        elif fault:
+            logger.warning("Put off %s. %s", job, fault)
+        elif isinstance(error, DATABASE_OUTAGES):
             logger.warning("The database broke off during %s. The sweep will queue it again.", job)
         else:
-            if not isinstance(error, _EXPLAINED):
+            if not isinstance(error, InferenceError):
                 logger.exception("%s failed.", job)
             cause = _cause(error)
     if done:
@@ -99,18 +110,27 @@ def run(job: Job, on_progress: Watcher | None = None) -> None:
     # A task's folder is only for scratch: its step moves out whatever is to last.
     for attempt in range(1, job.attempt + (0 if done and job.video else 1)):
         shutil.rmtree(job.folder_of(attempt), ignore_errors=True)
-    if cause:  # Last, because on a full disk it needs the room that the folder took.
-        patiently(lambda: jobs.fail(job, cause))
+    # Last, because on a full disk these need the room that the folder took.
+    if fault:
+        retry_during_outage(lambda: jobs.wait_for_storage(job, fault))
+    elif cause:
+        retry_during_outage(lambda: jobs.fail(job, cause))
 
 
 def _attempt(job: Job, on_progress: Watcher | None) -> None:
-    with reporting_full_disk(), Lease(job, on_progress) as lease:
+    require_volume()
+    if job.video and not job.video.folder.exists():
+        raise RefusedInputError(
+            "This video's files are no longer stored. Delete it, and upload it again."
+        )
+    with Lease(job, on_progress) as lease:
         # A backup can hold files of an attempt that its database had not yet heard of.
         shutil.rmtree(job.folder, ignore_errors=True)
         job.folder.mkdir(parents=job.video is None)
         record = _STEPS[job.kind](job, lease)
         with lease.unhurried():
-            patiently(Job.objects.exists)
+            retry_during_outage(Job.objects.exists)
+        require_volume()  # or else the step may have passed over what it could not find
         with jobs.finishing(job) as held:
             if not held:
                 raise LeaseLostError
@@ -118,7 +138,7 @@ def _attempt(job: Job, on_progress: Watcher | None) -> None:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, _EXPLAINED):
+    if isinstance(error, InferenceError):
         return str(error)
     return (
         f"The worker met an unexpected error ({type(error).__name__}). "

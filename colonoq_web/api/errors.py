@@ -7,7 +7,6 @@ from http import HTTPStatus
 from typing import Any
 
 from django.core.exceptions import ValidationError as DjangoValidationError
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from rest_framework import exceptions, status
 from rest_framework.fields import get_error_detail
@@ -15,17 +14,21 @@ from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from colonoq_web.analysis.intake import NoRoomError, TooLargeError
+from colonoq_web.analysis.outages import DATABASE_OUTAGES, outage_behind
 from colonoq_web.analysis.probing import PassingError, RefusedVideoError
 
 logger = logging.getLogger(__name__)
 
 _View = Callable[[HttpRequest], HttpResponseBase]
 
+# The first that fits.
 _VIDEO_STATUS: dict[type[Exception], int] = {
     TooLargeError: status.HTTP_413_REQUEST_ENTITY_TOO_LARGE,
-    PassingError: status.HTTP_503_SERVICE_UNAVAILABLE,
     NoRoomError: status.HTTP_507_INSUFFICIENT_STORAGE,
+    PassingError: status.HTTP_503_SERVICE_UNAVAILABLE,
+    RefusedVideoError: status.HTTP_400_BAD_REQUEST,
 }
+_OF_THE_SERVER = (*DATABASE_OUTAGES, OSError)
 _ABOUT_NO_FIELD = ("non_field_errors", "__all__")
 _OUTSIDE_THE_VIEWS = {
     400: "The address or body of this request cannot be read.",
@@ -54,11 +57,11 @@ def refusal(message: str, status_code: int) -> exceptions.APIException:
 
 def error_response(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, RefusedVideoError):
-        error = refusal(str(error), _VIDEO_STATUS.get(type(error), status.HTTP_400_BAD_REQUEST))
-    if isinstance(error, OperationalError | InterfaceError):
-        logger.error("The database did not answer.", exc_info=error)
-        message = "The database is not available at the moment. Try again."
-        error = refusal(message, status.HTTP_503_SERVICE_UNAVAILABLE)
+        code = next(code for kind, code in _VIDEO_STATUS.items() if isinstance(error, kind))
+        error = refusal(str(error), code)
+    if isinstance(error, _OF_THE_SERVER) and (cause := outage_behind(error)):
+        logger.error("A request met an outage. %s", cause, exc_info=error)
+        error = refusal(cause, status.HTTP_503_SERVICE_UNAVAILABLE)
     if isinstance(error, RecursionError):
         error = exceptions.ParseError("The request is nested too deeply.")
     if isinstance(error, DjangoValidationError):

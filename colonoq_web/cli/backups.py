@@ -22,20 +22,25 @@ def backup(
         bool,
         typer.Option("--without-originals", help="Leave out the originals of analysed videos."),
     ] = False,
+    accept_missing: Annotated[
+        bool,
+        typer.Option("--accept-missing", help="Give up the files that are missing now, for good."),
+    ] = False,
 ) -> None:
     """Copy the database and the files into a new folder. ColonoQ may be running."""
     with django_as_it_is(), _copying("No backup was made") as on_bytes:
         from colonoq_web.operations.backups.making import make_backup
 
-        made = make_backup(folder, with_originals=not without_originals, on_bytes=on_bytes)
+        made = make_backup(
+            folder,
+            with_originals=not without_originals,
+            accept_missing=accept_missing,
+            on_bytes=on_bytes,
+        )
     print(f"Backed up {_contents(made.manifest)} to {folder}, and verified the copy.")
     print("It holds patient data and secrets, and is not encrypted.")
     if made.lost:
-        print(
-            f"The installation had already lost {len(made.lost)} of its files, such as "
-            f"{made.lost[0]}. Keep your earlier backups, and run `colonoq doctor`.",
-            file=sys.stderr,
-        )
+        print(f"It lacks files that were given up for lost: {len(made.lost):,}.")
 
 
 def restore(
@@ -53,8 +58,14 @@ def restore(
             return
         with migration_lock():
             manifest = restoring.restore_backup(folder, on_bytes)
+        lacking = restoring.lacking_from(manifest)
     print(f"Restored {_contents(manifest)} into {environment.DATA_DIR}, as of {manifest.made_at}.")
     print("Unfinished jobs go on once ColonoQ is started.")
+    if lacking:
+        print(
+            f"The backup lacked files that its database names: {len(lacking):,}, such as "
+            f"{min(lacking)}. Copy them from another backup, if one has them."
+        )
     if not restoring.has_the_same_secret_key(manifest):
         print(
             "The secret key is not the one that was in use, so everyone must sign in again. "

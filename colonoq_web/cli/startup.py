@@ -1,6 +1,7 @@
 """What commands do before their own work, and how they give up."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -24,6 +25,8 @@ def start_django() -> None:
 
         if obstacle := schema.obstacle():
             refuse(obstacle)
+        # Of a restore that was killed, and whose database has since been replaced.
+        shutil.rmtree(environment.DATA_DIR / schema.RESTORING_FOLDER, ignore_errors=True)
         if schema.is_behind():
             call_command("migrate", verbosity=0, skip_checks=True)
         elif not change_log.position():

@@ -1,5 +1,6 @@
 """The pages that need no sign-in, and the one that a sign-in leads to."""
 
+import sys
 from typing import Any
 
 from django.conf import settings
@@ -12,13 +13,16 @@ from django.core.exceptions import ValidationError
 from django.db import DatabaseError, transaction
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
 from django.urls import reverse_lazy
+from django.views import defaults
 from django.views.decorators.http import require_http_methods
 
 from colonoq_web.accounts import access_log, idle, lockout
 from colonoq_web.accounts.links import setup_is_open
 from colonoq_web.accounts.models import Action, User
 from colonoq_web.accounts.roles import Right, Role
+from colonoq_web.analysis.outages import outage_behind, storage_fault_in, storage_outage
 from colonoq_web.dashboards.access import SignedInRequest, page
 from colonoq_web.dashboards.audit_pages.overview import overview
 from colonoq_web.procedures.models import Physician
@@ -28,11 +32,34 @@ JUST_SIGNED_OUT = "just_signed_out"
 
 @login_not_required
 def health(request: HttpRequest) -> HttpResponse:
+    if outage := storage_outage():
+        return HttpResponse(f"{outage}\n", "text/plain", status=503)
     try:
         User.objects.exists()
     except DatabaseError:
         return HttpResponse("The database is not ready.\n", "text/plain", status=503)
     return HttpResponse("ok\n", "text/plain")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Django calls this while it handles the exception, wherever that arose."""
+    error = sys.exception()
+    cause = outage_behind(error) if error else ""
+    return _unavailable(cause) if cause else defaults.server_error(request)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """Django blames the request for a session that the disk would not take."""
+    fault = storage_fault_in(exception)
+    return _unavailable(str(fault)) if fault else defaults.bad_request(request, exception)
+
+
+def _unavailable(cause: str) -> HttpResponse:
+    # Without the request, whose user and session are in the database.
+    content = render_to_string("503.html", {"cause": cause})
+    response = HttpResponse(content, status=503, headers={"Retry-After": "5"})
+    vars(response)["data"] = {"detail": cause}  # for the API's shape of an error
+    return response
 
 
 class _FirstAdminForm(BaseUserCreationForm):  # type: ignore[type-arg]

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import redis
 from django.conf import settings
@@ -19,7 +18,10 @@ from django.utils.timesince import timesince
 from colonoq_web import environment
 from colonoq_web.analysis.adoption.files import has_its_files, lost_embeddings
 from colonoq_web.analysis.models import Job, JobState, StoredEncoder
+from colonoq_web.analysis.outages import storage_outage
+from colonoq_web.analysis.unclaimed import put_there_by_others, scratch_folder
 from colonoq_web.operations import heartbeats, schema
+from colonoq_web.operations.backups import inventory
 from colonoq_web.operations.backups.layout import last_backup_at
 from colonoq_web.operations.findings import Finding, Level, fine, problem, warning
 from colonoq_web.operations.models import Heartbeat
@@ -146,6 +148,18 @@ def _files() -> Iterator[Finding]:
         )
     else:
         yield fine("Files", "Every video has its features, or its original to make them from.")
+    if missing := inventory.missing_files() - inventory.given_up():
+        yield problem(
+            "Files",
+            f"No backup can be made, as files are missing: {len(missing)}, such as {min(missing)}.",
+            "Run `colonoq backup DIR`, which says what to do.",
+        )
+    if foreign := put_there_by_others():
+        yield warning(
+            "Files",
+            f"incoming/ holds what ColonoQ does not read, back up or delete: {len(foreign)}.",
+            "Move it away. `colonoq watch` takes videos from a folder.",
+        )
     if strays := folders - arriving - {video.key.hex for video in videos}:
         yield warning(
             "Files",
@@ -184,7 +198,7 @@ def _has_its_essential_file(video: Video) -> bool:
 
 def _writing() -> Finding | None:
     try:
-        with TemporaryDirectory(dir=settings.FILE_UPLOAD_TEMP_DIR) as scratch:
+        with scratch_folder() as scratch:
             Path(scratch, "file").touch()
             Path(scratch, "link").hardlink_to(Path(scratch, "file"))
     except OSError as error:
@@ -194,6 +208,12 @@ def _writing() -> Finding | None:
             "Make room, make it writable for this user, or move it to a file system with links.",
         )
     return None
+
+
+def check_storage() -> Finding:
+    if outage := storage_outage():
+        return problem("Disk", str(outage), "Jobs wait, and then go on by themselves.")
+    return check_space()
 
 
 def check_space() -> Finding:

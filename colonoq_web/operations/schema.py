@@ -8,6 +8,7 @@ Migration = tuple[str, str]
 
 # A table that exists from the first step of a restore to the last.
 RESTORING_TABLE = "colonoq_restoring"
+RESTORING_FOLDER = ".restoring"  # in the data folder, for the files until all are there
 
 
 def applied_migrations() -> set[Migration]:

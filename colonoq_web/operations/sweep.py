@@ -10,11 +10,12 @@ from django.db import connection
 from colonoq_web import environment
 from colonoq_web.analysis import broker, jobs
 from colonoq_web.analysis.mucosa.sampling import choose_due_frames, segment_earlier_videos
-from colonoq_web.analysis.outages import OUTAGES
+from colonoq_web.analysis.outages import DATABASE_OUTAGES, DiskFullError, storage_outage
 from colonoq_web.analysis.scoring import rescore_owed
 from colonoq_web.analysis.timing import learn_timing_when_due
 from colonoq_web.audit.mirror.change_log import shorten_the_change_log
 from colonoq_web.operations import heartbeats
+from colonoq_web.operations.backups.making import remove_killed_backups
 from colonoq_web.operations.models import Service
 from colonoq_web.operations.retention import apply_retention
 from colonoq_web.uploads.resumable import tidy_uploads
@@ -41,35 +42,60 @@ _CHORES: dict[Callable[[], object], float] = {
     learn_timing_when_due: _SLOW_S,
     segment_earlier_videos: _SLOW_S,
     apply_retention: _SLOW_S,
+    remove_killed_backups: _SLOW_S,
     heartbeats.forget_the_silent: 600,
     shorten_the_change_log: 600,
 }
+# The others would take absent files for lost ones, or blame videos for their workers' silence.
+_DURING_AN_OUTAGE = {_report_itself}
+_ON_A_FULL_DISK = {*_DURING_AN_OUTAGE, tidy_uploads, apply_retention, remove_killed_backups}
+
+
+class Sweep:
+    def __init__(self) -> None:
+        self._due = dict.fromkeys(_CHORES, -math.inf)
+        self._outage = ""
+
+    def turn(self) -> None:
+        """Do the chores that are due. No failure may end the sweep."""
+        for chore, every_s in _CHORES.items():
+            # Asked again, as what is learnt of the storage may put a chore off.
+            if not (self._is_due(chore) and self._storage_allows(chore) and self._is_due(chore)):
+                continue
+            what = chore.__name__.replace("_", " ").strip()
+            try:
+                chore()
+            except DATABASE_OUTAGES as error:
+                logger.warning("The sweep could not %s: %s", what, str(error).partition("\n")[0])
+                connection.close()
+                self._spare_leases()
+            except Exception:
+                logger.exception("The sweep could not %s.", what)
+            self._due[chore] = max(self._due[chore], time.monotonic() + every_s)
+
+    def _is_due(self, chore: Callable[[], object]) -> bool:
+        return time.monotonic() >= self._due[chore]
+
+    def _storage_allows(self, chore: Callable[[], object]) -> bool:
+        asked_at = time.monotonic()
+        outage = storage_outage()
+        if outage or time.monotonic() - asked_at > _QUICK_S:  # A share may hang, and not fail.
+            self._spare_leases()
+        if str(outage or "") != self._outage:
+            self._outage = str(outage or "")
+            logger.warning(f"Jobs wait. {outage}" if outage else "The data folder is well again.")
+        if isinstance(outage, DiskFullError):
+            return chore in _ON_A_FULL_DISK
+        return outage is None or chore in _DURING_AN_OUTAGE
+
+    def _spare_leases(self) -> None:
+        """Nobody could renew one meanwhile, and that is not the videos' fault."""
+        self._due[jobs.recover_lapsed] = time.monotonic() + environment.JOB_LEASE_S
 
 
 def sweep_for_ever() -> None:
     broker.prepare_broker()
-    due = dict.fromkeys(_CHORES, -math.inf)
+    sweep = Sweep()
     while True:
-        for chore, every_s in _CHORES.items():
-            if time.monotonic() < due[chore]:
-                continue
-            reached_database = _do(chore)
-            due[chore] = time.monotonic() + every_s
-            if not reached_database:
-                # Nobody could renew a lease meanwhile, and that is not the videos' fault.
-                due[jobs.recover_lapsed] = time.monotonic() + environment.JOB_LEASE_S
+        sweep.turn()
         time.sleep(_QUICK_S)
-
-
-def _do(chore: Callable[[], object]) -> bool:
-    """No failure may end the sweep. False if it was the database that failed."""
-    what = chore.__name__.replace("_", " ").strip()
-    try:
-        chore()
-    except OUTAGES as error:
-        logger.warning("The sweep could not %s: %s", what, str(error).partition("\n")[0])
-        connection.close()
-        return False
-    except Exception:
-        logger.exception("The sweep could not %s.", what)
-    return True

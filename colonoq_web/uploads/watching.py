@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-
-from django.conf import settings
 
 from colonoq_web.accounts.models import Site
 from colonoq_web.analysis import parts
 from colonoq_web.analysis.intake import check_room_for, plain_name, receive_video
 from colonoq_web.analysis.probing import PassingError, RefusedVideoError
+from colonoq_web.analysis.unclaimed import scratch_folder
 from colonoq_web.procedures.file_names import natural_key
 from colonoq_web.procedures.models import Video
 from colonoq_web.uploads.models import WatchedFile
@@ -82,8 +80,8 @@ class FolderWatch:
         row.name = row.refusal = ""
         try:
             check_room_for(state.size)
-            with NamedTemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR) as scratch:
-                copy = Path(scratch.name)
+            with scratch_folder() as scratch:
+                copy = scratch / "copy"
                 shutil.copyfile(path, copy)
                 if _state_of(path) != state:
                     self.growing += 1

@@ -40,6 +40,9 @@ def fill():
     jobs.enqueue(unfinished, "analyse")
     jobs.claim_next("analyse", "lost:1")
     edits.delete_procedure(user=admin, procedure=factories.procedure("PP", at="Nørd"))
+    for part in marked.videos.all():
+        part.extraction.review_copy.touch()
+        part.extraction.layout_picture.touch()
     store(replace(load_model(), name="imported"))
     freeze(Selection(admin, date(2026, 1, 1), date(2026, 12, 1)), title="Simulated")
 

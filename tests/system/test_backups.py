@@ -4,6 +4,7 @@ test_faults.py backs up running installations.
 """
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -118,3 +119,39 @@ def test_a_restore_that_is_killed_or_fails_late_leaves_nothing_usable(fresh, bac
     assert_refused(fresh.run("restore", backup), "features.safetensors")
     assert sql(fresh, "SELECT name FROM sqlite_master WHERE name NOT LIKE 'sqlite%'") == []
     assert not {"videos", "models", ".restoring"} & {path.name for path in fresh.data.iterdir()}
+
+
+def test_a_backup_fails_for_any_missing_file_until_that_is_given_up(fresh, backup):
+    assert "lacked files" in succeed(fresh, "restore", backup).stdout  # It has no review copies.
+    (fresh.data / "videos").rename(fresh.folder / "volume")
+    assert_refused(fresh.run("backup", "first"), "--accept-missing")
+    assert not [*fresh.folder.glob("*first*"), *fresh.data.glob("last-backup")]
+    (fresh.folder / "volume").rename(fresh.data / "videos")
+
+    min(fresh.data.glob("videos/*/original")).unlink()
+    succeed(fresh, "backup", "first", "--accept-missing")
+    assert "given up" in succeed(fresh, "backup", "second").stdout
+    next(fresh.data.glob("models/*/model.safetensors")).unlink()
+    assert_refused(fresh.run("backup", "third"), "model.safetensors. Check")
+
+
+def test_what_a_killed_backup_or_restore_left_goes_with_the_next_command(fresh, backup):
+    succeed(fresh, "restore", backup)
+    with next(fresh.data.glob("videos/*/original")).open("wb") as original:
+        original.truncate(1 << 30)
+    killed = fresh.spawn("backup", "usb/monday")
+    eventually(lambda: list(fresh.folder.glob("usb/.*/files")), "it to start copying")
+    killed.kill()
+    killed.wait()
+    for name in (".old.partial/database", ".at-work.partial/database", ".other.partial/notes"):
+        (fresh.folder / name).mkdir(parents=True)
+        if "at-work" not in name:
+            os.utime(fresh.folder / name, (0, 0))
+    os.truncate(original.name, 0)
+    succeed(fresh, "backup", "tuesday")
+    assert list((fresh.folder / "usb").iterdir()) == []
+    assert {path.name for path in fresh.folder.glob(".*")} == {".at-work.partial", ".other.partial"}
+
+    (fresh.data / ".restoring" / "videos").mkdir(parents=True)
+    succeed(fresh, "migrate")
+    assert not (fresh.data / ".restoring").exists()

@@ -209,27 +209,44 @@ def test_marks_edited_while_the_job_runs_are_in_its_score(running, api, videos, 
     assert_scored_once(running, api, address, expected)
 
 
-def test_a_full_disk_loses_nothing_and_is_named(running, api, videos, undisturbed):
+def test_a_full_disk_is_named_and_the_work_waits_for_room(running, api, videos, undisturbed):
     if not running.data.is_mount():
         pytest.skip("Needs the right to mount a small file system.")
-    refused, pages = new_procedure(api), signed_in(running)
+    refused = new_procedure(api)
     with ExitStack() as full:
         with running.holding_a_worker() as held:
             at_work = send(api, videos[0])
             worker = held()
+            job, *_ = running.analysis_of(at_work)
             full.enter_context(filled(running.data))
-            answer = upload(api, refused, videos[1])
-        job, *_ = running.analysis_of(at_work)
-        eventually(lambda: not list(running.data.glob(f"videos/*/analyse-{job}-*")), "its failure")
+            answer, health = upload(api, refused, videos[1]), requests.get(f"{running.url}/healthz")
+        eventually(lambda: f"Put off job {job} " in running.log, "the worker to notice")
     # On one machine the database is on that disk too, and may be the first to find it full.
     assert answer.status_code in ((507,) if isinstance(running, Group) else (503, 507))
+    assert (health.status_code, "disk is full" in health.text) == (503, True)
     assert worker.is_running()
-    assert "disk is full" in api.wait_for(at_work, "scored", "failed")["error"]
-    assert "disk is full" in pages.get(f"{running.url}/admin/jobs/").text
-    press(pages, f"{running.url}/admin/jobs/{job}/retry/")
     assert upload(api, refused, videos[1]).status_code == 201
     assert_scored_once(running, api, at_work, undisturbed[0])
     assert_scored_once(running, api, refused, undisturbed[1])
+
+
+def test_the_work_waits_for_a_volume_that_goes_away(running, api, videos, undisturbed):
+    refused = new_procedure(api)
+    with running.holding_a_worker() as held:
+        at_work = send(api, videos[0])
+        held()
+        waiting = send(api, videos[1])
+        away = (running.data / "videos").rename(running.data / ".away")
+    try:
+        api.wait_for(at_work, "queued")
+        assert upload(api, refused, videos[0]).status_code == 503
+        assert not running.is_healthy()
+    finally:
+        away.rename(running.data / "videos")
+    assert upload(api, refused, videos[0]).status_code == 201
+    for address, video in ((at_work, 0), (waiting, 1), (refused, 0)):
+        assert_scored_once(running, api, address, undisturbed[video])
+    assert running.analysis_of(at_work)[1:] == (2, 0)
 
 
 def test_a_video_that_kills_every_worker_fails_and_no_other(running, api, videos, undisturbed):

@@ -1,6 +1,5 @@
 """A job's life, with the worker's real code and the real encoder."""
 
-import errno
 from datetime import timedelta
 
 import pytest
@@ -91,16 +90,6 @@ def test_an_upload_is_safe_while_the_broker_is_down(api, monkeypatch):
     monkeypatch.setattr(app, "send_task", lambda _, queue, **__: sent.append(queue))
     jobs.wake_for_waiting()
     assert sent == ["gpu"]
-
-
-def test_a_full_disk_is_named_and_leaves_the_original(api, queued, monkeypatch):
-    def full(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(worker, "save_features", full)
-    work_off()
-    assert "disk is full" in state(api, queued)["error"]
-    assert [path.name for path in queued.videos.get().folder.iterdir()] == ["original"]
 
 
 def test_footage_with_no_colon_gets_no_score(api, tmp_path):

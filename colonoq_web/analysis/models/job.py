@@ -49,10 +49,13 @@ class Job(models.Model):
     # Never reset: a worker's writes count only while this is the number that it claimed.
     attempt = models.PositiveIntegerField(default=0)
     lapses = models.PositiveIntegerField(default=0)
+    # Tries that a fault of the data folder ended, though it seemed well again straight after.
+    storage_faults = models.PositiveIntegerField(default=0)
+    not_before = models.DateTimeField(null=True)  # after one of those
     worker = models.CharField(max_length=255, blank=True)
     lease_until = models.DateTimeField(null=True)
     progress = models.FloatField(null=True)  # 0 to 1; unknown while the video's length is
-    error = models.TextField(blank=True)
+    error = models.TextField(blank=True)  # why it failed, or why it was put off
     urgent = models.BooleanField(default=False)  # someone is waiting, so it leads its kind
     queued_at = models.DateTimeField(default=timezone.now)
 

@@ -24,6 +24,7 @@ from colonoq_web.analysis.mucosa.concept_sets import active_set
 from colonoq_web.analysis.mucosa.following import basis_of
 from colonoq_web.analysis.mucosa.frame_count import frames_per_withdrawal
 from colonoq_web.analysis.mucosa.shares import shares_of
+from colonoq_web.analysis.outages import StorageOutageError, require_volume, ruling_out_an_outage
 from colonoq_web.analysis.procedure_clock import ProcedureClock
 from colonoq_web.analysis.scoring import features_of, lock
 from colonoq_web.procedures.models import Procedure, Video
@@ -39,7 +40,10 @@ _AT_A_TIME = 20
 
 def has_footage(video: Video) -> bool:
     """The demo's videos are placeholders."""
-    return video.original.exists() and video.extraction.folder_name != _SIMULATED_EXTRACTION
+    if not video.original.exists():
+        require_volume()
+        return False
+    return video.extraction.folder_name != _SIMULATED_EXTRACTION
 
 
 @contextmanager
@@ -96,7 +100,10 @@ def sample(procedure_id: int, *, urgent: bool = False) -> None:
         chosen: set[tuple[int, int]] = set()
         try:
             sampling.basis = basis_of(clock, score)
-            chosen = _choice(clock, score)
+            with ruling_out_an_outage():
+                chosen = _choice(clock, score)
+        except StorageOutageError:
+            raise
         except InferenceError as error:
             sampling.error = str(error)
         except Exception:  # Or this procedure would hold up all those behind it.

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from colonoq_web.analysis.models import ConceptShares, Frame, FrameState, Sampling
 from colonoq_web.analysis.models.sampling import SHARE_FIELDS
 from colonoq_web.analysis.mucosa.concept_sets import NamedSet
+from colonoq_web.analysis.outages import ruling_out_an_outage
 from inference.errors import ModelError
 from inference.segmentation.result import load_segmentation
 
@@ -21,7 +22,7 @@ def shares_of(sampling: Sampling, named: NamedSet) -> ConceptShares:
     """Unsaved. A frame that has no segments, or whose file is lost, is left out of the mean."""
     rows = []
     for frame in counted_frames(sampling):
-        with suppress(ModelError):
+        with suppress(ModelError), ruling_out_an_outage():
             shares = named.clustering.shares(load_segmentation(frame.segments))
             if shares.any():
                 rows.append(shares)

@@ -26,7 +26,7 @@ def jobs(request: SignedInRequest) -> HttpResponse:
     running = list(every.filter(state=JobState.RUNNING))
     waiting = every.filter(state=JobState.QUEUED)
     failed = every.filter(state=JobState.FAILED).reverse()
-    space = checks.check_space()
+    space = checks.check_storage()
     context = {
         "counts": dict(Job.objects.values_list("state").annotate(Count("pk"))),
         "troubles": [
@@ -64,7 +64,7 @@ def cancel(request: SignedInRequest, job_id: int) -> HttpResponseBase:
     return attempt(
         request,
         lambda: job_control.cancel_job(user=request.user, job=job),
-        done="The job has been cancelled. It is listed as failed, and can be tried again.",
+        done="The job has been cancelled, and is listed as failed.",
         then="jobs",
     )
 

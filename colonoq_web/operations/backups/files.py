@@ -57,3 +57,10 @@ def copy(source: Path, target: Path, on_bytes: OnBytes) -> str:
             writing.flush()
             os.fsync(writing.fileno())
     return digest.hexdigest()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """For a holder of the backup's lock or the migrations'. A kill leaves the old content."""
+    scratch = path.with_name(f".{path.name}.new")
+    scratch.write_bytes(content)
+    scratch.replace(path)

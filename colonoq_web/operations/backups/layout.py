@@ -14,7 +14,7 @@ from filelock import FileLock
 FORMAT_VERSION = 1
 TABLES, FILES = "database", "files"
 LAST_BACKUP = "last-backup"
-_MANIFEST = "manifest.json"
+MANIFEST = "manifest.json"
 
 
 class BackupError(Exception):
@@ -55,7 +55,7 @@ class Manifest:
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
-    with (folder / _MANIFEST).open("w", encoding="utf-8") as file:
+    with (folder / MANIFEST).open("w", encoding="utf-8") as file:
         json.dump({"format_version": FORMAT_VERSION, **asdict(manifest)}, file, indent=1)
         file.flush()
         os.fsync(file.fileno())
@@ -63,7 +63,7 @@ def write_manifest(manifest: Manifest, folder: Path) -> None:
 
 def read_manifest(folder: Path) -> Manifest:
     try:
-        fields = json.loads((folder / _MANIFEST).read_bytes())
+        fields = json.loads((folder / MANIFEST).read_bytes())
         if fields.pop("format_version") > FORMAT_VERSION:
             raise BackupError("This backup comes from a newer ColonoQ. Upgrade to restore it.")
         fields["tables"] = [Table(**table) for table in fields["tables"]]
@@ -71,12 +71,12 @@ def read_manifest(folder: Path) -> Manifest:
         manifest = Manifest(**fields)
         paths = list(map(PurePosixPath, [*manifest.sha256, *manifest.data_files]))
     except OSError as error:
-        raise BackupError(f"{folder} is not a backup: it has no readable {_MANIFEST}.") from error
+        raise BackupError(f"{folder} is not a backup: it has no readable {MANIFEST}.") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BackupError(f"The backup's {_MANIFEST} is damaged.") from error
+        raise BackupError(f"The backup's {MANIFEST} is damaged.") from error
     unlisted = {table.file for table in manifest.tables} - manifest.sha256.keys()
     if unlisted or any(path.is_absolute() or ".." in path.parts for path in paths):
-        raise BackupError(f"The backup's {_MANIFEST} is damaged.")
+        raise BackupError(f"The backup's {MANIFEST} is damaged.")
     return manifest
 
 

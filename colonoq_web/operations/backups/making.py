@@ -6,30 +6,35 @@ database is read at one moment, and then the files that came meanwhile are copie
 
 import os
 import shutil
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from django.conf import settings
-from django.db.migrations.state import ProjectState
 from django.utils import timezone
 from filelock import Timeout
 
-from colonoq_web.analysis.adoption.files import files_of_own_encoders
 from colonoq_web.operations import schema
-from colonoq_web.operations.backups import files, layout, tables
+from colonoq_web.operations.backups import files, inventory, layout, tables
+from colonoq_web.operations.backups.inventory import Inventory
 from colonoq_web.operations.backups.layout import FILES, TABLES, BackupError, Manifest, Table
 from colonoq_web.operations.heartbeats import VERSION
 from colonoq_web.procedures.snapshot import snapshot
 
 _MOST_ROUNDS = 5
+_MOST_LISTED = 5
 _WAIT_FOR_RETENTION_S = 20
+_SCRATCH = ".{}.partial"  # beside the backup, until it is whole
+_UNFINISHED = ".unfinished-backups"  # in the data folder: where they lie, one a line
+_DEAD_AFTER_S = 24 * 3600
 
 
 @dataclass(frozen=True)
 class Backup:
     manifest: Manifest
-    lost: list[str]  # files that the database names and the installation itself no longer has
+    lost: set[str]  # files that the installation no longer has, and an admin has given up
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,7 @@ class _Moment:
 
     migrations: set[schema.Migration]
     tables: list[Table]
-    videos: set[str]  # their folders' names
-    needed: set[str]  # files without which a score cannot be computed
+    inventory: Inventory
 
 
 @dataclass
@@ -77,27 +81,103 @@ class _Mirror:
 
 
 def make_backup(
-    target: Path, *, with_originals: bool = True, on_bytes: files.OnBytes = lambda _: None
+    target: Path,
+    *,
+    with_originals: bool = True,
+    accept_missing: bool = False,
+    on_bytes: files.OnBytes = lambda _: None,
 ) -> Backup:
     target = target.resolve()
     _check_target(target)
     _check_database()
-    scratch = target.with_name(f".{target.name}.partial")
+    scratch = target.with_name(_SCRATCH.format(target.name))
     try:
         with layout.backup_lock(_WAIT_FOR_RETENTION_S):
-            shutil.rmtree(scratch, ignore_errors=True)  # what a killed backup left
+            _remove_unfinished(also=[scratch, *_long_dead_beside(target)])
+            lost = _settle_losses(with_originals=with_originals, accept=accept_missing)
+            _note_unfinished([*_unfinished(), scratch])
             try:
                 (scratch / TABLES).mkdir(parents=True)
-                backup = _write(scratch, _Mirror(scratch / FILES, on_bytes, with_originals))
+                backup = _write(scratch, _Mirror(scratch / FILES, on_bytes, with_originals), lost)
                 layout.verify(layout.read_manifest(scratch), scratch)
                 scratch.rename(target)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
+                if not scratch.exists():
+                    _note_unfinished([each for each in _unfinished() if each != scratch])
     except Timeout as error:
         raise BackupError("Another backup is being made. Wait for it to end.") from error
     with suppress(OSError):
         Path(settings.DATA_DIR, layout.LAST_BACKUP).touch()
     return backup
+
+
+def _settle_losses(*, with_originals: bool, accept: bool) -> set[str]:
+    """Before hours are spent on copying. A file that has come back is no longer given up."""
+    missing = inventory.missing_files()
+    lost = missing if accept else missing & inventory.given_up()
+    unexplained = missing - lost
+    if unexplained and not with_originals:
+        unexplained -= inventory.take_inventory().spare_originals
+    if unexplained:
+        raise _missing(unexplained)
+    inventory.give_up(lost)
+    return lost
+
+
+def _missing(names: set[str]) -> BackupError:
+    listed = ", ".join(inventory.take_inventory().described(names)[:_MOST_LISTED])
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return BackupError(
+        f"No backup was made, because files are missing: {listed}{more}. Check that "
+        f"{settings.DATA_DIR} is mounted and belongs to this database, or copy them back from an "
+        "earlier backup. If they are gone for good, run this once with --accept-missing."
+    )
+
+
+def remove_killed_backups() -> None:
+    """A chore of the sweep."""
+    if _unfinished():
+        with suppress(Timeout), layout.backup_lock():
+            _remove_unfinished(also=[])
+
+
+def _remove_unfinished(*, also: list[Path]) -> None:
+    """One that is not to be seen stays noted: its drive may be mounted elsewhere, or later."""
+    noted = _unfinished()
+    seen = [each for each in (*noted, *also) if os.path.isdir(each)]  # noqa: PTH112 - never raises
+    for folder in seen:
+        shutil.rmtree(folder, ignore_errors=True)
+    _note_unfinished([each for each in noted if each not in seen or each.exists()])
+
+
+def _unfinished() -> list[Path]:
+    try:
+        lines = Path(settings.DATA_DIR, _UNFINISHED).read_bytes().splitlines()
+    except FileNotFoundError:
+        return []
+    paths = (Path(os.fsdecode(line)) for line in lines)
+    return [path for path in paths if path.is_absolute() and path.match(_SCRATCH.format("*"))]
+
+
+def _note_unfinished(folders: list[Path]) -> None:
+    path = Path(settings.DATA_DIR, _UNFINISHED)
+    with suppress(OSError):  # A full disk must not stop a backup.
+        if not folders:
+            path.unlink()
+        elif folders != _unfinished():
+            files.write_whole(path, b"\n".join(map(os.fsencode, folders)))
+
+
+def _long_dead_beside(target: Path) -> Iterator[Path]:
+    """Unfinished backups that nobody noted. A recent one may be another installation's, at work."""
+    for folder in target.parent.glob(_SCRATCH.format("*")):
+        with suppress(OSError):
+            names = {each.name for each in folder.iterdir()}
+            if TABLES in names and names <= {TABLES, FILES, layout.MANIFEST}:
+                touched = max(each.stat().st_mtime for each in folder.rglob("*"))
+                if time.time() - touched > _DEAD_AFTER_S:
+                    yield folder
 
 
 def _check_target(target: Path) -> None:
@@ -116,7 +196,7 @@ def _check_database() -> None:
         )
 
 
-def _write(folder: Path, mirror: _Mirror) -> Backup:
+def _write(folder: Path, mirror: _Mirror, given_up: set[str]) -> Backup:
     size = sum(size for size, _ in mirror.listing(set()).values())
     if size > shutil.disk_usage(folder).free:
         raise BackupError(f"The backup needs {size / 1e9:.2f} GB, and that disk has less free.")
@@ -125,14 +205,19 @@ def _write(folder: Path, mirror: _Mirror) -> Backup:
     for _ in range(_MOST_ROUNDS):
         before = mirror.catch_up(set())
         moment = _dump_database(folder)
-        present = before | mirror.catch_up(moment.needed)
-        # A file can come and go between two looks. One that is absent twice was lost long ago.
-        lost, lost_earlier = moment.needed - mirror.state.keys(), lost
-        if lost <= lost_earlier:
+        needed = moment.inventory.files
+        if not mirror.with_originals:
+            needed = needed - moment.inventory.spare_originals
+        present = before | mirror.catch_up(needed)
+        # A file can come and go between two looks. One that is absent twice has been lost.
+        lost, lost_earlier = needed - mirror.state.keys() - given_up, lost
+        if not lost:
             break
+        if lost <= lost_earlier:
+            raise _missing(lost)
     else:
         raise BackupError("Videos were being deleted throughout. Try again later.")
-    mirror.keep_only({name for name in present | moment.needed if _belongs(name, moment)})
+    mirror.keep_only({name for name in present | needed if _belongs(name, moment)})
     sha256 = {table.file: layout.digest_of(folder / table.file) for table in moment.tables}
     sha256 |= {f"{FILES}/{name}": digest for name, digest in sorted(mirror.sha256.items())}
     manifest = Manifest(
@@ -146,12 +231,12 @@ def _write(folder: Path, mirror: _Mirror) -> Backup:
         secret_key_check=layout.secret_key_check(settings.SECRET_KEY),
     )
     layout.write_manifest(manifest, folder)
-    return Backup(manifest, sorted(lost))
+    return Backup(manifest, needed & given_up)
 
 
 def _belongs(name: str, moment: _Moment) -> bool:
     top, *below = name.split("/")
-    return top != "videos" or below[0] in moment.videos
+    return top != "videos" or f"videos/{below[0]}" in moment.inventory.video_folders
 
 
 def _dump_database(folder: Path) -> _Moment:
@@ -160,16 +245,4 @@ def _dump_database(folder: Path) -> _Moment:
         migrations = schema.applied_migrations()
         state = schema.state_after(migrations)
         dumped = [tables.dump(model, folder) for model in tables.models_of(state).values()]
-        return _Moment(migrations, dumped, *_named_files(state))
-
-
-def _named_files(state: ProjectState) -> tuple[set[str], set[str]]:
-    videos = state.apps.get_model("procedures.Video").objects
-    analyses = {key.hex: name for key, name in videos.values_list("key", "extraction__folder_name")}
-    needed = {
-        f"videos/{key}/{f'{folder}/features.safetensors' if folder else 'original'}"
-        for key, folder in analyses.items()
-    }
-    fitted = state.apps.get_model("analysis.StoredModel").objects.values_list("key", flat=True)
-    needed |= {f"models/{key.hex}/model.json" for key in fitted}
-    return set(analyses), needed | files_of_own_encoders(state)
+        return _Moment(migrations, dumped, Inventory(state))

@@ -16,13 +16,12 @@ from colonoq_web.analysis import jobs
 from colonoq_web.analysis.models import Job, JobState
 from colonoq_web.audit.mirror import change_log
 from colonoq_web.operations import schema
-from colonoq_web.operations.backups import files, layout, tables
+from colonoq_web.operations.backups import files, inventory, layout, tables
 from colonoq_web.operations.backups.layout import FILES, BackupError, Manifest
 from colonoq_web.operations.models import Heartbeat
 from colonoq_web.procedures.models import Physician
 from colonoq_web.secret_key import stored_secret_key
 
-_STAGING = ".restoring"
 _SECRET_KEY = "secret-key"  # Loading the settings has already made one.
 
 
@@ -34,7 +33,8 @@ def check_backup(source: Path) -> Manifest:
 
 def restore_backup(source: Path, on_bytes: files.OnBytes = lambda _: None) -> Manifest:
     """The caller keeps other commands from migrating meanwhile."""
-    manifest, staging = _readable_manifest(source), Path(settings.DATA_DIR, _STAGING)
+    manifest = _readable_manifest(source)
+    staging = Path(settings.DATA_DIR, schema.RESTORING_FOLDER)
     layout.verify(manifest, source, [table.file for table in manifest.tables])
     if not (schema.restore_was_interrupted() and staging.exists()):
         _check_folder_is_unused()
@@ -51,6 +51,8 @@ def restore_backup(source: Path, on_bytes: files.OnBytes = lambda _: None) -> Ma
             _stage(manifest, source, name, staging, on_bytes)
         for entry in list(staging.iterdir()):
             entry.replace(settings.DATA_DIR / entry.name)
+        # Or no backup could be made of what has been restored.
+        inventory.give_up(inventory.missing_files())
         _execute(f"DROP TABLE {schema.RESTORING_TABLE}")
     except BaseException:
         connection.close()
@@ -58,6 +60,12 @@ def restore_backup(source: Path, on_bytes: files.OnBytes = lambda _: None) -> Ma
         raise
     staging.rmdir()
     return manifest
+
+
+def lacking_from(manifest: Manifest) -> set[str]:
+    """After its restore: the files that a backup should have held, and did not."""
+    left_out = set() if manifest.with_originals else inventory.take_inventory().spare_originals
+    return inventory.given_up() - left_out
 
 
 def has_the_same_secret_key(manifest: Manifest) -> bool:
