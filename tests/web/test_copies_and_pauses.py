@@ -7,6 +7,8 @@ from colonoq_web.analysis.fit_material import marked_procedures
 from colonoq_web.analysis.marks import add_mark
 from colonoq_web.analysis.models import Copy, OwedScore, Score
 from colonoq_web.analysis.scoring import rescore_owed
+from colonoq_web.audit.gaps import count_gaps
+from colonoq_web.audit.selection import Selection
 from inference.features import save_features
 from inference.pauses import Pause
 from tests.made_features import moving
@@ -88,7 +90,7 @@ def test_a_pause_within_the_withdrawal_waits_for_a_reviewer(api, pages, manager)
     def state():
         score = score_of(api, procedure)
         waits = "its length is in doubt" in pages.get("/withdrawals/").text
-        assert waits == ("length is in doubt" in pages.get("/data-quality/").text)
+        assert count_gaps(Selection(manager))["length"] == waits
         return score["withdrawal_length"], score["comparable"], waits
 
     def withdraw_from(start_s):
