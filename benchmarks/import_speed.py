@@ -56,12 +56,13 @@ def _report_import(label: str, rows: list[dict[str, Any]], ending: str, plain_s:
     from colonoq_web.accounts.roles import Role
     from colonoq_web.analysis.imports import write_import
     from colonoq_web.dashboards.spreadsheets import spreadsheet
-    from colonoq_web.procedures.importing.choices import Choices
+    from colonoq_web.procedures.importing.choices import EVERY, SAME, Choices
     from colonoq_web.procedures.importing.files import read_sheet
     from colonoq_web.procedures.importing.planning import plan_import
 
     content = spreadsheet(label, ending, list(rows[0]), (list(r.values()) for r in rows)).content
-    user, choices, started = User(role=Role.ADMIN), Choices(), time.perf_counter()
+    user, choices = User(role=Role.ADMIN), Choices(namesakes={EVERY: SAME})
+    started = time.perf_counter()
     plan = plan_import(user=user, sheet=read_sheet(content, choices), choices=choices)
     planned = time.perf_counter()
     write_import(user=user, plan=plan)

@@ -10,8 +10,10 @@ from django.db import models, transaction
 
 # Soft hyphens, zero-width characters, marks of direction and the like. Copying brings them along.
 _INVISIBLE = re.compile(
-    "[\u00ad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2800\u3164"
+    "[\u00ad\u034f\u061c\u115f\u1160\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u2800\u3164"
     "\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]"
+    # Inside a Persian or Indic word, a joiner shows.
+    "|(?<![^ -~])[\u200c\u200d]+|[\u200c\u200d]+(?![^ -~])"
 )
 _TYPED_ALIKE = str.maketrans(
     {".": " "}

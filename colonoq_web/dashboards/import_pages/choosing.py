@@ -13,6 +13,7 @@ from colonoq_web.procedures.importing import summary
 from colonoq_web.procedures.importing.choices import (
     ANOTHER,
     CONFLICT_ANSWERS,
+    EVERY,
     KEEP,
     NAMESAKE_ANSWERS,
     REPLACE,
@@ -62,7 +63,7 @@ def apply_answers(choices: Choices, answers: QueryDict) -> None:
             _map(choices.columns, key, answer)
         elif kind == "empty_means" and key in COUNTS and answer in (_AUTOMATIC, *MEANINGS):
             _map(choices.empty_means, key, answer)
-        elif kind == "namesake" and key and answer in (_AUTOMATIC, *NAMESAKE_ANSWERS):
+        elif kind == "namesake" and answer in (_AUTOMATIC, *NAMESAKE_ANSWERS):
             _map(choices.namesakes, key, answer)
         elif name in _OFFERED and answer in (_AUTOMATIC, *_OFFERED[name]):
             setattr(choices, name, answer)
@@ -138,17 +139,20 @@ def reading_selectors(plan: Plan) -> list[Selector]:
 
 
 def namesake_selectors(plan: Plan) -> list[Selector]:
-    selectors = []
+    selectors, answers = [], plan.choices.namesakes
+    if len(plan.namesakes) > 1 or EVERY in answers:
+        options = {_AUTOMATIC: "Choose for each", SAME: "The same people", ANOTHER: "Other people"}
+        chosen = answers.get(EVERY, _AUTOMATIC)
+        selectors.append(Selector(f"namesake:{EVERY}", "All of these", options, chosen))
     in_doubt_first = sorted(plan.namesakes.items(), key=lambda each: not each[1].in_doubt)
     for key, each in in_doubt_first[:_MOST_SELECTORS]:
-        chosen = plan.choices.namesakes.get(key, _AUTOMATIC)
         options = {
+            _AUTOMATIC: "As for all" if EVERY in answers else "Choose",
             SAME: "The same person",
             ANOTHER: f"Another: {namesake_at(each.site.name, each.text)}",
         }
-        if not chosen:
-            options = {_AUTOMATIC: "Choose" if each.in_doubt else options.pop(SAME), **options}
         label, warning = f"{each.text} at {each.site}", "A name from another site" * each.in_doubt
+        chosen = answers.get(key, _AUTOMATIC)
         selectors.append(Selector(f"namesake:{key}", label, options, chosen, "", warning))
     return selectors
 

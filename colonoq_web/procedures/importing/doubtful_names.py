@@ -55,7 +55,7 @@ def _sites_that_hold(records: list[Record]) -> list[str]:
 
 
 class Namesakes:
-    """One export's name means one person. The same name from another site's export may not."""
+    """A name at a further site may be the same physician's, or another person's."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -66,7 +66,6 @@ class Namesakes:
             self._works_at[physician_id].add(site_id)
         self._first: dict[Name, Name] = {}  # the site of each physician who has none yet
         self._newcomers: dict[tuple[Name, Name], str] = {}  # by site and physician, as spelled
-        self._named_at_home: set[Name] = set()
 
     def tell_apart(self, records: list[Record]) -> None:
         """Gives each row its own site's physician, where there is one or the user wants one."""
@@ -87,7 +86,6 @@ class Namesakes:
             return min(stored, key=str)
         home = self._works_at[physician.id]
         if site.id in home or (not home and self._first.setdefault(physician, site) == site):
-            self._named_at_home.add(physician)
             return physician
         self._newcomers[site, physician] = spelling
         if self._answer(spelling) != ANOTHER:
@@ -107,20 +105,11 @@ class Namesakes:
         plan, places = self._plan, self._plan.places()
         for (site, physician), spelling in self._newcomers.items():
             answered = bool(self._answer(spelling))
-            if not answered and (site, physician) not in places:
-                continue
-            in_doubt = not answered and physician not in self._named_at_home
-            plan.namesakes[loose_key(spelling)] = Namesake(spelling, site, in_doubt)
-            if in_doubt:
-                message = (
-                    f"{quoted(spelling)} is new at {quoted(site.name)}, but a physician of this "
-                    "name works at another site. Is it the same person, or another?"
-                )
-                plan.problems.append(Problem(message, remedy=Remedy.NAMESAKE))
-        if pooled := [
-            quoted(each.text)
-            for each in plan.namesakes.values()
-            if not (each.in_doubt or self._answer(each.text))
-        ]:
-            shown = ", ".join(pooled[:10]) + " and more" * bool(pooled[10:])
-            plan.notes.append(f"Named at several sites, and read as one person: {shown}.")
+            if answered or (site, physician) in places:
+                plan.namesakes[loose_key(spelling)] = Namesake(spelling, site, not answered)
+        for each in (each for each in plan.namesakes.values() if each.in_doubt):
+            message = (
+                f"{quoted(each.text)} is new at {quoted(each.site.name)}, but a physician of this "
+                "name works at another site. Is it the same person, or another?"
+            )
+            plan.problems.append(Problem(message, remedy=Remedy.NAMESAKE))

@@ -95,7 +95,9 @@ class _Sorter:
         if self._kept:
             plan.notes.append(f"Stored values kept where a cell is empty: {self._kept:,}.")
         if plan.conflicts and plan.choices.physician_and_date == KEEP:
-            plan.notes.append(f"Rows whose physician or date is not taken: {plan.conflicts:,}.")
+            plan.notes.append(
+                f"Stored physicians or dates kept where the file has others: {plan.conflicts:,}."
+            )
 
     def _with_site(self, records: list[Record]) -> list[Record]:
         chosen = self._plan.choices.site
@@ -123,7 +125,7 @@ class _Sorter:
         if rows:
             plan.left_out = len(rows)
             numbers = listed([number for number, _ in rows])
-            plan.notes.append(f"Left out, as no colonoscopy: {len(rows):,} ({numbers}).")
+            plan.notes.append(f"Other examinations, left out: {len(rows):,} ({numbers}).")
         if counting:
             plan.notes.append(
                 f"Of those, {len(counting):,} were stored earlier, and count until you delete "

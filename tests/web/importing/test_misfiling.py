@@ -66,7 +66,9 @@ def test_a_name_that_sounds_like_a_placeholder_is_a_name(admin):
     assert names(Physician) == ["Dr A", "Dr Blank", "Na"]
 
 
-@pytest.mark.parametrize("name", ["Dr. A", "Dr.A", "D\u00adr A\u200b", "Dr\u00a0\u2060A", "dr a."])
+@pytest.mark.parametrize(
+    "name", ["Dr. A", "Dr.A", "D\u00adr A\u200b", "Dr\u00a0\u2060A", "\u200dDr A\u200c."]
+)
 def test_what_nobody_sees_or_means_makes_no_second_physician(admin, api, name):
     imported(admin, f"{BASIC}\nR\u200b1,No\u200erth,{name},2025-03-14\nR3,North,{name},2025-03-14")
     fields = {"reference": "R4", "site": "North.", "physician": name, "performed_on": "2025-04-15"}
@@ -99,7 +101,7 @@ def test_a_site_that_may_be_a_stored_one_is_a_question(admin, site):
 
 def test_new_sites_are_compared_with_each_other(admin):
     rows = "".join(f"\n{n},{site},Dr B,2025-03-14" for n, site in enumerate(["Wset", "West"] * 2))
-    (error,) = errors(admin, f"{BASIC}{rows}\n8,West,Dr B,2025-03-14\n9,East,Dr B,2025-03-14")
+    (error,) = errors(admin, f"{BASIC}{rows}\n8,West,Dr B,2025-03-14\n9,East,Dr C,2025-03-14")
     assert '"Wset" looks like "West"' in error
 
 
@@ -135,9 +137,9 @@ def test_a_name_from_another_site_is_asked_about_once(answer, name):
     assert stored("physician__name") == [("Dr A",)] * 2 + [(name,)] * 3
 
 
-def test_one_file_means_one_person_by_a_name_unless_told_otherwise(admin):
+def test_a_new_name_at_two_sites_of_one_file_is_asked_about_too(admin):
     content = f"{BASIC}\n3,North,Dr B,2025-05-20\n4,South,Dr B,2025-05-20\n"
-    assert "read as one person" in planned(admin, content).notes[0]
+    assert remedies(admin, content) == [Remedy.NAMESAKE]
     imported(admin, content, namesakes={"dr b": "another"})
     assert stored("physician__name")[:2] == [("Dr B",), ("Dr B (South)",)]
 

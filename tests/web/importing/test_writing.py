@@ -83,7 +83,7 @@ def test_only_an_admin_reaches_other_sites_or_makes_one(admin, manager):
     factories.procedure(at="South", reference="2")
     content = f"{BASIC}\n1,South,Dr A,2025-03-14\n1,East,Dr A,2025-03-14\n"
     assert ["None of your sites" in each for each in errors(manager, content)] == [True, True]
-    assert imported(admin, content).new_names("site") == ["East"]
+    assert imported(admin, content, namesakes={"": "same"}).new_names("site") == ["East"]
     with pytest.raises(PermissionDenied):
         planned(factories.user("uploader", "South"), content)
 
