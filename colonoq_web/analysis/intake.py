@@ -1,6 +1,5 @@
 """Taking a finished file into the installation, whichever way it came."""
 
-import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -16,11 +15,10 @@ from colonoq_web.accounts.models import Site
 from colonoq_web.analysis import jobs, parts, unclaimed
 from colonoq_web.analysis.fingerprint import fingerprint
 from colonoq_web.analysis.models import JobKind
+from colonoq_web.analysis.outages import DiskFullError, require_volume, storage_fault_in
 from colonoq_web.analysis.probing import PassingError, RefusedVideoError, probe_apart
 from colonoq_web.procedures.matching import procedure_for
 from colonoq_web.procedures.models import Procedure, Video
-
-_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class TooLargeError(RefusedVideoError):
@@ -38,6 +36,7 @@ def check_room_for(size: int, *, promised: int = 0) -> None:
             f"The file is larger than the limit of {environment.MAX_VIDEO_BYTES / 1e9:g} GB. "
             "Split it, or ask an admin to raise COLONOQ_MAX_VIDEO_GB."
         )
+    require_volume()
     if shutil.disk_usage(settings.DATA_DIR).free - promised - size < environment.MIN_FREE_BYTES:
         raise NoRoomError(
             "The server has too little free disk space for this file. Ask an admin to make room."
@@ -49,19 +48,11 @@ def reporting_full_disk() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not _means_full_disk(error):
+        if not isinstance(storage_fault_in(error), DiskFullError):
             raise
         raise NoRoomError(
             "The server's disk is full. Ask an admin to make room, then try again."
         ) from error
-
-
-def _means_full_disk(error: Exception) -> bool:
-    if isinstance(error, OSError):
-        return error.errno in _FULL
-    # safetensors and the databases say so in words alone.
-    words = [*map(os.strerror, _FULL), "database or disk is full"]
-    return any(each in str(error) for each in words)
 
 
 def plain_name(name: str) -> str:

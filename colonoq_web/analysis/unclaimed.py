@@ -20,7 +20,7 @@ from django.db import Error as DatabaseError
 from colonoq_web.analysis.outages import StorageOutageError, require_volume
 from colonoq_web.procedures.models import Video
 
-NOTE_SUFFIX = ".unclaimed"
+_NOTE_SUFFIX = ".unclaimed"
 _SCRATCH_PREFIX = "colonoq-scratch-"
 _OWN_FOLDER = re.compile(rf"{_SCRATCH_PREFIX}\w{{8}}")
 _OWN_FILE = re.compile(
@@ -57,14 +57,14 @@ def remove_leftovers(*, keep: Collection[Path]) -> None:
                 continue
             if path.is_dir():
                 shutil.rmtree(path)
-            elif path.name == path.stem[:32] + NOTE_SUFFIX:
+            elif path.name == path.stem[:32] + _NOTE_SUFFIX:
                 settle_note(path)
             else:
                 path.unlink()
 
 
 def _note_of(video: Video) -> Path:
-    return Path(settings.FILE_UPLOAD_TEMP_DIR, video.key.hex + NOTE_SUFFIX)
+    return Path(settings.FILE_UPLOAD_TEMP_DIR, video.key.hex + _NOTE_SUFFIX)
 
 
 def note(video: Video) -> None:

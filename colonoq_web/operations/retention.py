@@ -1,6 +1,7 @@
 """Deleting videos and pictures once they are old. Features, segments, marks and scores stay."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +22,8 @@ from colonoq_web.procedures.models import Video
 
 logger = logging.getLogger(__name__)
 
-_PICTURE_SUFFIXES = (".jpg", ".png", ".mp4")
+# In a job's folder. A hidden one was being written when its worker died.
+_PICTURE = re.compile(r"(review|full-rate|layout|frame-\d+|\.[0-9a-f]{16}\.partial)\.(jpg|mp4)")
 _TURN_S = 5  # so that the sweep's other chores are not kept waiting
 
 
@@ -94,8 +96,8 @@ def _remove_original(video: Video) -> None:
 
 
 def _remove_pictures(video: Video) -> None:
-    for path in list(video.folder.rglob("*")):
-        if path.suffix in _PICTURE_SUFFIXES:
+    for path in list(video.folder.glob("*/*")):
+        if _PICTURE.fullmatch(path.name):
             path.unlink(missing_ok=True)
     Expiry.objects.update_or_create(video=video, defaults={"pictures_at": timezone.now()})
     logger.info("Retention deleted the review copies and pictures of %s.", video)

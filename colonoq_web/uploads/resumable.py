@@ -2,14 +2,10 @@
 
 import fcntl
 import os
-import shutil
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import BinaryIO
 
-from django.conf import settings
 from django.db import transaction
 from django.http import Http404
 
@@ -29,7 +25,6 @@ from colonoq_web.procedures.models import Procedure
 from colonoq_web.uploads.models import Upload, WatchedFile
 
 _BLOCK_BYTES = 1 << 20
-_STRAY_AFTER_S = 3600
 ABANDONED_AFTER_S = 7 * 24 * 3600
 
 
@@ -101,25 +96,11 @@ def cancel(upload: Upload) -> None:
 
 
 def tidy_uploads() -> None:
-    """Finish or give up uploads that nobody came back for, and delete files that belong to none."""
+    """Finish or give up uploads that nobody came back for, and delete what dead ones left."""
     for upload in Upload.objects.filter(video=None):
         with suppress(BusyError, PassingError, Http404):
             _tidy(upload)
-    wanted = {upload.path for upload in Upload.objects.filter(video=None)}
-    for path in set(Path(settings.FILE_UPLOAD_TEMP_DIR).iterdir()) - wanted:
-        with suppress(FileNotFoundError):
-            touched = max(each.stat().st_mtime for each in (path, *path.rglob("*")))
-            if time.time() - touched > _STRAY_AFTER_S:
-                _remove_stray(path)
-
-
-def _remove_stray(path: Path) -> None:
-    if path.suffix == unclaimed.NOTE_SUFFIX:
-        unclaimed.settle_note(path)
-    elif path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink()
+    unclaimed.remove_leftovers(keep={upload.path for upload in Upload.objects.filter(video=None)})
 
 
 def _tidy(upload: Upload) -> None:

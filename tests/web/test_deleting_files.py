@@ -3,10 +3,12 @@
 import os
 
 import pytest
+from django.core.files.uploadedfile import TemporaryUploadedFile
 from django.db import transaction
 
 from colonoq_web.analysis import intake, unclaimed
 from colonoq_web.analysis.edits import delete_procedure
+from colonoq_web.procedures.importing.staging import StagedTable
 from colonoq_web.procedures.models import Video
 from colonoq_web.uploads import resumable
 from tests.web import factories
@@ -71,3 +73,18 @@ def test_the_videos_of_another_database_are_left_alone(settings):
     unknown.original.touch()
     tidy_much_later(settings)
     assert unknown.original.exists()
+
+
+def test_the_sweep_deletes_only_what_colonoq_made(settings, manager, tmp_path):
+    settings.FILE_UPLOAD_TEMP_DIR = tmp_path
+    names = ("Patient.mp4", "notes.unclaimed", "a.tus", "import-march.csv", "tmpab12cd34", ".x")
+    theirs = {tmp_path / name for name in names}
+    for path in theirs:
+        path.touch()
+    (folder := tmp_path / f"{'0' * 32}.tus").mkdir()
+    StagedTable.create(manager, b"reference")
+    with TemporaryUploadedFile("Patient.mp4", "", 0, ""), unclaimed.scratch_folder() as own:
+        (own / "copy").touch()
+        tidy_much_later(settings)
+        assert set(tmp_path.iterdir()) == {*theirs, folder}
+    folder.rmdir()

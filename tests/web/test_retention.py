@@ -13,8 +13,8 @@ from colonoq_web.procedures.models import Video
 from tests.web import factories
 from tests.web.videos import drawn_video, send
 
-LASTING = {"features.safetensors", "frame-3.safetensors"}
-PICTURES = {"review.mp4", "layout.jpg", "frame-3.jpg", "mask.png"}
+LASTING = {"features.safetensors", "frame-3.safetensors", "put here by an admin.jpg"}
+PICTURES = {"review.mp4", "layout.jpg", "frame-3.jpg", ".0123456789abcdef.partial.mp4"}
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def aged(days, *scripts):
     procedure = factories.procedure(*scripts or ["GGPP"], withdrawal_start_s=0, polyps=0)
     procedure.videos.update(received_at=timezone.now() - timedelta(days=days))
     for video in procedure.videos.all():
-        for name in PICTURES | {"frame-3.safetensors"}:
+        for name in PICTURES | LASTING - {"features.safetensors"}:
             (video.extraction.folder / name).touch()
     return procedure
 
