@@ -58,11 +58,9 @@ def edit(admin, procedure, **fields):
 
 
 def import_table(admin, text):
-    sheet = read_sheet(text.encode(), Choices())
-    write_import(
-        user=admin,
-        plan=plan_import(user=admin, sheet=sheet, choices=Choices(physician_and_date="replace")),
-    )
+    choices = Choices(physician_and_date="replace", namesakes={"": "same"})
+    sheet = read_sheet(text.encode(), choices)
+    write_import(user=admin, plan=plan_import(user=admin, sheet=sheet, choices=choices))
 
 
 def activate():
