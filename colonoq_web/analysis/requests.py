@@ -68,7 +68,7 @@ def set_crop(*, user: User, video: Video, crop: dict[str, int] | None, for_site:
     Job.objects.filter(video=video, kind=JobKind.ANALYSE).update(crop=crop)
     _analyse_again([video])
     # The reviewer vouched for what the old crop showed.
-    Procedure.objects.filter(pk=video.procedure_id).update(marks_confirmed=False)
+    Procedure.objects.filter(videos=video).update(marks_confirmed=False)
     rescore(video.procedure_id)
 
 

@@ -61,7 +61,10 @@ let shown = 0;
 export async function refreshLive() {
   const turn = ++asked;
   // The header keeps polling from counting as someone's activity.
-  const html = await (await fetch(location.href, { headers: { "ColonoQ-Poll": "1" } })).text();
+  const response = await fetch(location.href, { headers: { "ColonoQ-Poll": "1" } });
+  // An outage's error page would pass for a new state, and the procedure page would reload.
+  if (response.status >= 500) throw new Error(causeOf(response.status, ""));
+  const html = await response.text();
   if (turn < shown) return; // A slow answer must not put an older score back.
   shown = turn;
   document.dispatchEvent(new CustomEvent("refreshed", { detail: swapLive(html) }));
