@@ -5,6 +5,7 @@ does. So pictures are not compared, but how they change from second to second: o
 footage changes in the same way throughout. What does not move is no evidence either way.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -94,7 +95,7 @@ def _all_lags(parts: Sequence[Features]) -> dict[tuple[int, int], _Times]:
     """For each (part, other) that share footage, how much later the other shows each sample."""
     if len(parts) < 2:
         return {}
-    changes, lags = _whitened([_changes(part) for part in parts]), {}
+    changes, lags = _whitened([*map(_changes, parts, _identical(parts))]), {}
     for later in range(len(parts)):
         for earlier in range(later):
             for index, other in ((later, earlier), (earlier, later)):
@@ -107,7 +108,21 @@ def _all_lags(parts: Sequence[Features]) -> dict[tuple[int, int], _Times]:
     return lags
 
 
-def _changes(part: Features) -> _Rows:
+def _identical(parts: Sequence[Features]) -> list[NDArray[np.bool_]]:
+    """The samples that another part has to the last bit, and their own part only once.
+
+    Even a parked scope's noise never repeats, so these are evidence however little they move.
+    """
+    rows = [[row.tobytes() for row in part.embedding] for part in parts]
+    within = [Counter(each) for each in rows]
+    holders = Counter(row for each in within for row in each)
+    return [
+        np.array([counts[row] == 1 and holders[row] > 1 for row in each])
+        for each, counts in zip(rows, within, strict=True)
+    ]
+
+
+def _changes(part: Features, identical: NDArray[np.bool_]) -> _Rows:
     """How each sample differs from those around it."""
     counted = _counted(part)
     rows = part.embedding.astype(np.float32) * counted[:, None]
@@ -116,7 +131,7 @@ def _changes(part: Features) -> _Rows:
         cosines = np.einsum("nd,nd->n", rows[apart:], rows[:-apart])
         likest[apart:] = np.maximum(likest[apart:], cosines)
         likest[:-apart] = np.maximum(likest[:-apart], cosines)
-    moving = counted & (median_filter(likest, _CONTEXT_SAMPLES) < _PARKED_COSINE)
+    moving = counted & (identical | (median_filter(likest, _CONTEXT_SAMPLES) < _PARKED_COSINE))
     weights = uniform_filter1d(counted.astype(np.float32), _CONTEXT_SAMPLES, mode="constant")
     around = uniform_filter1d(rows, _CONTEXT_SAMPLES, axis=0, mode="constant")
     return _unit((rows - around / np.maximum(weights, 1e-3)[:, None]) * moving[:, None])

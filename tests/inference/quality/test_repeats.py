@@ -13,10 +13,10 @@ def joined(*parts):
     return replace(features_of("G" * len(embedding)), embedding=embedding)
 
 
-def parked(seconds):
+def parked(seconds, noise=0.0):
     """With a tremor that is the same in every recording."""
     still = features_of("G" * seconds)
-    rows = still.embedding + 0.1 * moving(seconds, 9).embedding
+    rows = still.embedding + 0.1 * moving(seconds, 9, noise=noise).embedding
     return replace(still, embedding=rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
@@ -38,7 +38,8 @@ CASES = {
     "consecutive": ([WHOLE, moving(60, start_s=60)], {}),
     "overlapping": ([WHOLE, moving(60, start_s=10)], {}),
     "overlapping, then parked": ([WHOLE, joined(moving(20, start_s=40), parked(30))], {}),
-    "parked": ([parked(60), parked(60)], {}),
+    "parked": ([parked(60), parked(60, noise=0.01)], {}),
+    "parked, in another container": ([parked(60), parked(60)], {1: {0}}),
     "frozen": ([features_of("G" + "F" * 30)] * 2, {}),
     "blank": ([WHOLE, features_of("O" * 30), features_of("O" * 30), features_of("M")], {}),
 }
