@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from colonoq_web.analysis.models import Timing
+from colonoq_web.analysis.outages import ruling_out_an_outage
 from inference.errors import ModelError
 from inference.features import Features
 from inference.quality.phases import load_timing
@@ -24,7 +25,8 @@ def estimated_withdrawal(
     if timing is None or (trusted_only and not timing.is_trusted):
         return None
     try:
-        return _load(timing.folder).estimate(parts)
+        with ruling_out_an_outage():
+            return _load(timing.folder).estimate(parts)
     except ModelError:
         return None  # The procedure then waits for a reviewer, as it would with no timing at all.
 

@@ -1,6 +1,7 @@
 """Which of a video's sets of features a model of Q reads. All other heads read the default set."""
 
 from colonoq_web.analysis.models import Extraction
+from colonoq_web.analysis.outages import ruling_out_an_outage
 from colonoq_web.analysis.procedure_clock import ProcedureClock
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError
@@ -15,7 +16,8 @@ class NotEmbeddedError(ModelError):
 
 def own_features(extraction: Extraction, encoder: EncoderId) -> Features:
     try:
-        features = load_features(extraction.features_by(encoder))
+        with ruling_out_an_outage():
+            features = load_features(extraction.features_by(encoder))
     except ModelError as error:
         raise NotEmbeddedError(encoder) from error
     if features.encoder != encoder:

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from colonoq_web.accounts.models import User
 from colonoq_web.analysis.models import Frame, FrameState
+from colonoq_web.analysis.outages import ruling_out_an_outage
 from inference.errors import ModelError
 from inference.segmentation.result import Segmentation, load_segmentation
 
@@ -30,7 +31,7 @@ def with_segments(frames: list[Frame]) -> Iterator[tuple[Frame, Segmentation]]:
     """Those whose files can still be read."""
     for frame in frames:
         segmentation = None
-        with suppress(ModelError):
+        with suppress(ModelError), ruling_out_an_outage():
             segmentation = load_segmentation(frame.segments)
         if segmentation is not None:
             yield frame, segmentation
