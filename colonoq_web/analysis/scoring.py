@@ -24,6 +24,7 @@ from colonoq_web.analysis.models import (
     WithdrawalLength,
 )
 from colonoq_web.analysis.mucosa.following import follow_score
+from colonoq_web.analysis.outages import StorageOutageError, ruling_out_an_outage
 from colonoq_web.analysis.own_features import NotEmbeddedError, features_for
 from colonoq_web.analysis.procedure_clock import ProcedureClock, TimedMark
 from colonoq_web.procedures.models import Procedure, Status, Video
@@ -61,7 +62,8 @@ def changing(procedure: Procedure) -> Iterator[None]:
 
 
 def features_of(clock: ProcedureClock) -> list[Features]:
-    return [load_features(part.extraction.features) for part in clock.parts]
+    with ruling_out_an_outage():
+        return [load_features(part.extraction.features) for part in clock.parts]
 
 
 @transaction.atomic
@@ -73,18 +75,24 @@ def rescore(procedure_id: int | None) -> None:
     copies.forget_outdated(procedure)
     clock = ProcedureClock(procedure)
     status, error = _status_of_jobs([*clock.parts, *clock.copies])
-    score = None
+    score, owed = None, False
     if status == Status.SCORED:
         try:
-            clock = copies.set_aside(clock)
-            score = _score_with_latest(procedure, clock)
+            with ruling_out_an_outage():
+                clock = copies.set_aside(clock)
+                score = _score_with_latest(procedure, clock)
             score.save()
+        except StorageOutageError as outage:
+            status, error, owed = Status.QUEUED, str(outage), True
         except InferenceError as refusal:
             status, error = Status.FAILED, str(refusal)
     if status != Status.SCORED:
         Score.objects.filter(procedure=procedure).delete()
     Procedure.objects.filter(pk=procedure_id).update(status=status, error=error)
-    OwedScore.objects.filter(pk=procedure_id).delete()
+    if owed:
+        OwedScore.objects.get_or_create(procedure_id=procedure_id)
+    else:
+        OwedScore.objects.filter(pk=procedure_id).delete()
     follow_score(clock, score)
 
 
