@@ -5,16 +5,15 @@ import uuid
 from django.utils import timezone
 
 from colonoq_web.analysis.models import JobKind, JobState, StoredConceptSet, Timing
-from colonoq_web.operations import schema
 from colonoq_web.operations.backups.files import list_files
-from colonoq_web.operations.backups.inventory import Inventory
+from colonoq_web.operations.backups.inventory import take_inventory
 from colonoq_web.operations.retention import apply_retention
 from tests.web import factories
 from tests.web.segmented import segment
 
 
 def named():
-    return Inventory(schema.state_after(schema.applied_migrations())).files
+    return take_inventory().files
 
 
 def test_a_videos_files_are_named_until_retention_deletes_them(settings, monkeypatch):

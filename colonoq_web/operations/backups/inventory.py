@@ -5,10 +5,12 @@ It reads by the models of the database's own migrations, which may be an earlier
 
 import json
 from collections.abc import Collection, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
+from django.db import connection
 from django.db.migrations.state import ProjectState
 
 from colonoq_web.analysis.adoption.files import files_of_own_encoders
@@ -89,7 +91,7 @@ class Inventory:
 
 
 def take_inventory() -> Inventory:
-    with snapshot():
+    with nullcontext() if connection.in_atomic_block else snapshot():
         return Inventory(schema.state_after(schema.applied_migrations()))
 
 
