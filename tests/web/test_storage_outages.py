@@ -137,6 +137,20 @@ def test_the_sweep_concludes_nothing_while_the_volume_is_away(unmounted, monkeyp
     assert jobs.task_of(JobKind.FIT).lapses == 0
 
 
+def test_a_mark_made_while_the_volume_is_away_is_scored_afterwards(api, pages, unmounted):
+    procedure = factories.procedure("G" * 20)
+    mark = {"kind": "withdrawal", "start_s": 2, "end_s": 12}
+    pages.raise_request_exception = False
+    with unmounted():
+        page = pages.get(procedure.get_absolute_url())
+        assert (page.status_code, "mounted" in page.text) == (503, True)
+        assert api.post(f"/api/v1/procedures/{procedure.pk}/marks/", mark).status_code == 201
+        Sweep().turn()
+        assert status_of(procedure) == "queued"
+    Sweep().turn()
+    assert (status_of(procedure), procedure.score.withdrawal_s) == ("scored", 10)
+
+
 def test_no_video_is_taken_or_discarded_while_the_volume_is_away(api, unmounted, tmp_path):
     procedure = factories.procedure("GG")
     with unmounted():
