@@ -22,11 +22,13 @@ _TYPED_ALIKE = str.maketrans(
 )
 _BETWEEN_INITIALS = re.compile(r"(?<=\b[^\W\d]) (?=[^\W\d]\b)")
 _PLACEHOLDER = re.compile(
-    r"((dr |doctor )?unknown|unk|unspecified|unassigned|undefined|unrecorded|pending|missing|null"
-    r"|n ?a|nan|tb[acd]|no data|to be (confirmed|determined|assigned)"
-    r"|not (yet )?(known|recorded|specified|stated|given|available|applicable|assigned|documented))"
+    r"((dr |doctor )?(unknown( unknown)?|tb[acd])|unk|pending|missing|null|n ?a|n k|nan|no data"
+    r"|un(specified|assigned|allocated|defined|recorded)|to be (confirmed|determined|assigned)"
+    r"|(not|none) (yet )?(known|recorded|specified|stated|given|available|applicable|assigned"
+    r"|allocated|documented|entered|listed|provided|set))"
     r"( (physician|doctor|dr|endoscopist|provider|consultant|site))?"
 )
+_NO_NAME = re.compile(r"\W*+((none|nil)\W*)?|\W(blank|empty)\W|\\n")
 
 
 def without_invisibles(text: str) -> str:
@@ -45,7 +47,7 @@ def names_nothing(text: str) -> bool:
     """Of a count, "none" may mean 0. Of a name it cannot, and Na and Nan are names."""
     if text in ("Na", "Nan"):
         return False
-    return means_unknown(text) or name_key(text) in ("none", "(none)", "nil", "(blank)")
+    return means_unknown(text) or bool(_NO_NAME.fullmatch(name_key(text)))
 
 
 def name_key(name: str) -> str:

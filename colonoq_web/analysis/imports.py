@@ -1,5 +1,6 @@
 """Writing a planned import, all or nothing."""
 
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -29,6 +30,7 @@ from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, V
 _Subject = TypeVar("_Subject", Site, Physician)
 
 _OVERTAKEN = "Someone changed these procedures meanwhile, so nothing was imported. Try again."
+_CODE = re.compile(r".*\d.*|\w{1,3}|(\w\W+){1,3}\w?")  # a number, or initials
 _IDS_PER_QUERY = 900
 # Other writers to SQLite give up after 30 s. What is not rescored by then follows the commit.
 _RESCORING_IN_TRANSACTION_S = 5
@@ -97,10 +99,12 @@ def _lasting_choices(user: User, plan: Plan) -> Choices:
     """A physician's other spelling becomes an alias, for everyone, if this user may decide that."""
     choices = deepcopy(plan.choices)
     for spelling, name in plan.respellings().items():
+        if _CODE.fullmatch(spelling):  # It may be someone else's at another site.
+            continue
         physician = Physician.objects.named(name.name)
         if physician and may_respell(user, physician) and not Physician.objects.named(spelling):
             physician.aliases.create(name=spelling)
-            choices.values["physician"].pop(name_key(spelling), None)
+            choices.values.get("physician", {}).pop(name_key(spelling), None)
     # Leaving out "adenomas" once must not drop it from every later file.
     choices.columns = {
         key: name for key, name in choices.columns.items() if name or key not in OWN_HEADINGS

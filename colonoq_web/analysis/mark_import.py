@@ -17,7 +17,7 @@ from colonoq_web.analysis.procedure_clock import ProcedureClock
 from colonoq_web.procedures.by_name import find_site
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.importing.choices import Choices
-from colonoq_web.procedures.importing.columns import heading_key
+from colonoq_web.procedures.importing.columns import KNOWN_HEADINGS, heading_key
 from colonoq_web.procedures.importing.files import read_sheet
 from colonoq_web.procedures.importing.limits import ROWS_SEARCHED_FOR_HEADER
 from colonoq_web.procedures.importing.problems import Problem, UnreadableError, quoted
@@ -27,11 +27,9 @@ from colonoq_web.procedures.models import Procedure
 from inference.clock import parse_clock
 
 _REQUIRED = ("reference", "kind", "start", "end")
-_HEADINGS = {
+_HEADINGS = {key: name for key, name in KNOWN_HEADINGS.items() if name in ("reference", "site")} | {
     heading_key(heading): name
     for name, headings in {
-        "reference": ("reference", "ref"),
-        "site": ("site",),
         "kind": ("kind", "type", "mark"),
         "start": ("start", "start_s", "start time", "start seconds", "from"),
         "end": ("end", "end_s", "end time", "end seconds", "to"),
@@ -141,19 +139,24 @@ def _refuse_if_it_may_be_minutes(
     plain = {name: _seconds(record, name) for name in ("start", "end") if ":" not in record[name]}
     if plain.get("end", _EARLIEST_END_S) < _EARLIEST_END_S:
         raise _CellError("end", "This looks like a part of a day. Format the column as mm:ss.")
-    if not any(plain.values()) or {"s", "seconds"} & set(words(headings["start"])):
+    if {"s", "seconds"} & set(words(headings["start"])):
         return
-    longest = max(plain.values())
-    fits_as_minutes = int(longest) * 60 <= (clock.duration_s or _USUAL_LONGEST_S)
-    is_withdrawal = name_key(record["kind"]) == MarkKind.WITHDRAWAL
-    for name, number in plain.items():
-        like_a_clock = _LIKE_A_CLOCK.fullmatch(record[name]) and longest < 60
-        if number and (like_a_clock or (fits_as_minutes and (number % 1 or is_withdrawal))):
-            message = (
-                f"{quoted(record[name])} may be minutes or seconds. Write times like 6:30, or "
-                "if they are seconds, head the columns start_s and end_s."
-            )
-            raise _CellError(name, message)
+    end_s = _seconds(record, "end")
+    fits_as_minutes = int(end_s) * 60 <= (clock.duration_s or _USUAL_LONGEST_S)
+    doubtful = [
+        name
+        for name, number in plain.items()
+        if (_LIKE_A_CLOCK.fullmatch(record[name]) and max(plain.values()) < 60)
+        or (fits_as_minutes and number % 1)
+    ]
+    if fits_as_minutes and name_key(record["kind"]) == MarkKind.WITHDRAWAL:
+        doubtful.append("end")
+    if doubtful:
+        message = (
+            f"{quoted(record[doubtful[0]])} may be minutes or seconds. Write times like 0:06:30, "
+            "or if they are seconds, head the columns start_s and end_s."
+        )
+        raise _CellError(doubtful[0], message)
 
 
 def _span(record: dict[str, str], clock: ProcedureClock) -> _Span:

@@ -55,7 +55,9 @@ def _physician_named(name: str, *, site: Site, user: User) -> Physician:
     """An admin's or manager's first use of a name creates the physician."""
     name = _checked("physician", name)
     own_name = namesake_at(site.name, name)
-    if physician := Physician.objects.named(own_name) or Physician.objects.named(name):
+    former = (namesake_at(each.name, name) for each in site.former_names.all())
+    found = filter(None, map(Physician.objects.named, (own_name, *former, name)))
+    if physician := next(found, None):
         if _works_only_out_of_sight(physician, user):
             message = (
                 "A physician of this name works at another site. If this is the same person, ask "

@@ -1,10 +1,11 @@
 """Names that may be one person's, or one site's. A cause to ask the user, never a decision."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-from colonoq_web.accounts.names import without_invisibles
+from colonoq_web.accounts.names import loose_key
 from colonoq_web.procedures.file_names import words
 
 _TITLES = frozenset("dr dra doctor prof professor mr mrs ms miss md med phd".split())  # noqa: SIM905
@@ -18,7 +19,8 @@ def lookalikes(name: str, others: Iterable[str]) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _bare_words(name: str) -> tuple[str, ...]:
-    letters = unicodedata.normalize("NFKD", without_invisibles(name))
+    plain = re.sub(r"\bsaint\b", "st", loose_key(name)).replace("'", "")
+    letters = unicodedata.normalize("NFKD", plain)
     unaccented = words("".join(each for each in letters if not unicodedata.combining(each)))
     return tuple(word for word in unaccented if word not in _TITLES) or unaccented
 

@@ -81,6 +81,7 @@ def test_it_replaces_marks_of_its_own_kinds_only(pages, manager, procedure):
         ("007,polyp,0.0007,0.0009", "a part of a day"),
         ("007,withdrawal,6.30,15.10", '"6.30" may be minutes'),
         ("007,polyp,1.3,2.1", "may be minutes"),
+        ("007,withdrawal,0:01,0:03", "may be minutes"),
         ("007,withdrawal,1,3", "may be minutes"),
         ("007,withdrawal,40,200", "another withdrawal"),
     ],
@@ -102,5 +103,7 @@ def test_a_reference_of_two_sites_needs_its_site(admin, procedure):
 
 def test_a_heading_can_say_seconds_and_a_reference_has_no_letter_case(pages):
     procedure = factories.procedure("G" * 200, reference="R1")
-    send(pages, "reference,site,kind,start_s,end_s\nr1,NORTH,polyp,6.30,15.10")
+    content = "reference,Hospital,kind,start_s,end_s\nr1,NORTH,polyp,6.30,15.10"
+    assert "no procedure" in send(pages, content.replace("NORTH", "South")).text
+    send(pages, content)
     assert list(procedure.marks.values_list("start_offset_s", "end_offset_s")) == [(6.3, 15.1)]

@@ -206,13 +206,16 @@ def name_selectors(plan: Plan, kind: str) -> list[Selector]:
     directory = plan.directories[kind]
     selectors = []
     for each in summary.unknown_names(plan, kind)[:_MOST_SELECTORS]:
-        if each.is_unread and directory.may_create and each.key not in directory.mapped:
+        asked = getattr(each.outcome, "remedy", None) == Remedy.VALUE and kind == "physician"
+        if each.is_unread and directory.may_create and not (asked or each.key in directory.mapped):
             continue  # It is no name at all, and the errors say so.
         offered = [*each.resembles, *directory.visible, *plan.new_names(kind)[:_MOST_SELECTORS]]
         own = directory.new.get(each.key)
         options = {_AUTOMATIC: f"A new {kind}" if directory.may_create else "Choose"}
-        if own and (own in directory.doubtful or directory.is_confirmed(own)):
-            options = {_AUTOMATIC: "Choose", own.name: f"A new {kind}"}
+        if asked or (own and (own in directory.doubtful or directory.is_confirmed(own))):
+            options = {_AUTOMATIC: "Choose", own.name if own else each.text: f"A new {kind}"}
+        if each.key in plan.readings[kind].remembered and not each.is_unread:
+            options[_AUTOMATIC] = f"{summary.shown(kind, each.outcome)} (remembered)"
         options |= {name: f"Same as {name}" for name in offered if not own or name != own.name}
         warning = "Not one of your sites" if each.is_unread and not directory.may_create else ""
         if each.resembles and not directory.mapped.get(each.key):

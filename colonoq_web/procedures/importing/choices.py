@@ -9,7 +9,7 @@ from colonoq_web.procedures.models import ImportMapping
 EVERY = ""  # in place of a key, for a choice that holds for all
 SAME, ANOTHER = NAMESAKE_ANSWERS = ("same", "another")
 KEEP, REPLACE = CONFLICT_ANSWERS = ("keep", "replace")
-NAMES = ("site", "physician")
+COLUMNS = "columns"
 
 Meanings = dict[str, dict[str, str]]  # for each field, a value's key to the text to read instead
 
@@ -31,23 +31,28 @@ class Choices:
     namesakes: dict[str, str] = field(default_factory=dict)
     # A heading's key to a field; to "" for a column that is left out.
     columns: dict[str, str] = field(default_factory=dict)
+    # As remembered from any site. These fill gaps, and never displace a recognised column.
+    earlier_columns: dict[str, str] = field(default_factory=dict)
     values: Meanings = field(default_factory=dict)  # "" is unknown
 
 
 class Memory:
-    """A user's earlier choices. Codes differ between sites, so a value's meaning is one site's."""
+    """A user's earlier choices. Codes and headings differ between sites, so each has its own."""
 
     def __init__(self, user: User) -> None:
         stored = ImportMapping.objects.filter(user_id=user.pk).first()
         self._stored = stored or ImportMapping(user_id=user.pk)
 
     def choices(self) -> Choices:
-        names = {kind: each for kind, each in self._stored.values.items() if kind in NAMES}
-        return Choices(columns=self._stored.columns, values=names)
+        """To begin a file with, before its sites are known."""
+        sites = self.latest_meanings("site")
+        return Choices(
+            earlier_columns=self._stored.columns, values={"site": sites} if sites else {}
+        )
 
     def meanings_at(self, site_ids: Iterable[int | None], name: str) -> dict[str, str]:
-        """Of a field's values, those that mean the same at all of these sites."""
-        each_sites = [self._stored.values_by_site.get(str(pk), {}).get(name, {}) for pk in site_ids]
+        """Of a field's values, or of the COLUMNS, those that mean the same at all these sites."""
+        each_sites = [self._stored.by_site.get(str(pk), {}).get(name, {}) for pk in site_ids]
         first, *others = each_sites or [{}]
         return {key: text for key, text in first.items() if all(o.get(key) == text for o in others)}
 
@@ -56,11 +61,12 @@ class Memory:
         return dict(self._stored.values.get(name, {}))
 
     def keep(self, choices: Choices, site_ids: Iterable[int]) -> None:
-        stored = self._stored
-        stored.columns = choices.columns
-        stored.values |= {kind: choices.values.get(kind, {}) for kind in NAMES}
-        by_site = [stored.values_by_site.setdefault(str(pk), {}) for pk in site_ids]
-        for name in choices.values.keys() - NAMES:
-            for meanings in (stored.values, *by_site):
-                meanings.setdefault(name, {}).update(choices.values[name])
+        stored, values = self._stored, dict(choices.values)
+        stored.columns |= choices.columns
+        stored.values["site"] = values.pop("site", {})
+        for name, meanings in values.items():
+            stored.values.setdefault(name, {}).update(meanings)
+        for pk in site_ids:
+            for name, meanings in (values | {COLUMNS: choices.columns}).items():
+                stored.by_site.setdefault(str(pk), {}).setdefault(name, {}).update(meanings)
         stored.save()

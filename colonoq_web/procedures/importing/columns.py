@@ -34,9 +34,11 @@ _OTHER_HEADINGS = {
     "reference": "ref, ref no, reference no, reference number, procedure id, procedure number, "
     "procedure no, procedure reference, exam id, examination id, accession, accession number",
     "site": "site name, hospital, clinic, centre, center, unit, facility",
-    "physician": "physician name, endoscopist, colonoscopist, doctor, operator",
+    "physician": "physician name, endoscopist, colonoscopist, doctor, operator, "
+    "endoscopist name, performed by, performing physician",
     "performed_on": "date, performed, procedure date, date of procedure, date performed, "
-    "exam date, examination date, colonoscopy date",
+    "exam date, examination date, colonoscopy date, date of exam, date of examination, "
+    "date of colonoscopy, endoscopy date, date of endoscopy",
     "polyps": "polyp count, number of polyps, no of polyps, num polyps, n polyps, total polyps",
     "adenomas": "adenoma count, number of adenomas, no of adenomas, num adenomas, n adenomas",
     "serrated_lesions": "serrated, ssl, ssls, sessile serrated lesions, serrated lesion count",
@@ -59,7 +61,8 @@ _OTHER_HEADINGS = {
     "withdrawal secs, withdrawal seconds, withdrawal time s, withdrawal time sec, "
     "withdrawal time secs, withdrawal time seconds",
     EXAMINATION: "procedure type, type of procedure, exam type, examination type, "
-    "type of examination, kind of examination, endoscopy type, procedure name, procedure performed",
+    "type of examination, kind of examination, endoscopy type, procedure name, "
+    "procedure performed, procedure done",
 }
 
 
@@ -69,7 +72,7 @@ def heading_key(heading: str) -> str:
 
 
 OWN_HEADINGS = {heading_key(field): field for field in FIELDS}
-_KNOWN_HEADINGS = OWN_HEADINGS | {
+KNOWN_HEADINGS = OWN_HEADINGS | {
     heading_key(heading): field
     for field, headings in _OTHER_HEADINGS.items()
     for heading in headings.split(",")
@@ -89,8 +92,8 @@ class Column:
 
 def count_fields(cells: list[str], choices: Choices) -> int:
     """How many fields this row would name if it were the header."""
-    keys = map(heading_key, cells)
-    return len({choices.columns.get(key) or _KNOWN_HEADINGS.get(key) for key in keys} - {None})
+    keys, mapped = map(heading_key, cells), choices.earlier_columns | choices.columns
+    return len({mapped.get(key) or KNOWN_HEADINGS.get(key) for key in keys} - {None})
 
 
 def map_columns(headings: list[str], choices: Choices) -> list[Column]:
@@ -99,7 +102,7 @@ def map_columns(headings: list[str], choices: Choices) -> list[Column]:
     for index, heading in enumerate(headings):
         if not (key := heading_key(heading)):
             continue
-        recognised = _KNOWN_HEADINGS.get(key, "")
+        recognised = KNOWN_HEADINGS.get(key, "")
         if any(column.key == key for column in columns):
             heading = f"{heading} (column {index + 1})"
             key = heading_key(heading)
@@ -113,4 +116,8 @@ def map_columns(headings: list[str], choices: Choices) -> list[Column]:
             column.recognised = column.field = ""
     for column in columns:
         column.field = choices.columns.get(column.key, column.field)
+    for column in unchosen:
+        earlier = choices.earlier_columns.get(column.key)
+        if earlier and not column.field and all(each.field != earlier for each in columns):
+            column.recognised = column.field = earlier
     return columns

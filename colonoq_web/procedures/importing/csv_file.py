@@ -84,14 +84,25 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
 
     # Strict, or an unclosed quotation mark would swallow the rows after it.
     reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = 1
+    number, last_line = 1, 0
     try:
         for cells in reader:
+            if reader.line_num > last_line + 1 and _holds_whole_rows(cells, delimiter):
+                message = "Two stray quotation marks make one cell of several rows. Remove them."
+                raise UnreadableError(Problem(message, number))
             yield [_unguarded(cell.strip()) for cell in cells]
-            number, separators = number + 1, 0
+            number, last_line, separators = number + 1, reader.line_num, 0
     except csv.Error as error:
         message = f"A quotation mark is unclosed or misplaced, or a cell is too long ({error})."
         raise UnreadableError(Problem(message, number)) from error
+
+
+def _holds_whole_rows(cells: list[str], delimiter: str) -> bool:
+    """A note's lines hardly ever have just as many separators as the table's rows."""
+    per_row = len(cells) - 1
+    return per_row > 1 and any(
+        0 < cell.count("\n") * per_row == cell.count(delimiter) for cell in cells
+    )
 
 
 def _unguarded(cell: str) -> str:

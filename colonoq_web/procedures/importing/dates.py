@@ -15,7 +15,8 @@ ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _TIME = re.compile(
-    r"(?:,? (?:at )?|t)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt)?"
+    r"(?:(?:,? (?:at )?|t|(?<=\d{4}):)\d\d?:|(?<=\d) \d\d?\.)\d\d(?:[:.]\d\d(?:[.,]\d+)?)?"
+    r" ?(?:[ap]m)? ?(?:z|utc|gmt)?"
     r"(?:[+-]\d\d(?::?\d\d)?)?$"
 )
 _NUMERIC = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d\d?) ?[-/. 月] ?(\d{1,4})[.日]?", re.ASCII)
@@ -54,7 +55,7 @@ def settle_order(texts: Iterable[str]) -> str:
     fitting = [order for order in ORDERS if order != "ymd" or _may_start_with_years(open_dates)]
     for text, readings in open_dates.items():
         if not (left := [order for order in fitting if order in readings]):
-            message = f"{quoted(text)} is not {ORDERS[fitting[0]]}, unlike the dates before it."
+            message = f"{quoted(text)} is no date when read {ORDERS[fitting[0]]}, like the rest."
             raise AmbiguousDatesError(f"{message} Correct it, or choose the date order.", text)
         fitting = left
     for text, readings in open_dates.items():

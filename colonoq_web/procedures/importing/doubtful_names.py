@@ -82,8 +82,12 @@ class Namesakes:
     def _meant(self, site: Name, physician: Name, text: str) -> Name:
         directory, spelling = self._plan.directories["physician"], parse_name(text)
         own_name = namesake_at(site.name, spelling)
-        if stored := directory.known.fitting(own_name):
-            return min(stored, key=str)
+        site_names = (
+            key for key, each in self._plan.directories["site"].known.items() if each == site
+        )
+        for site_name in (site.name, *site_names):  # It may have been renamed since.
+            if stored := directory.known.fitting(namesake_at(site_name, spelling)):
+                return min(stored, key=str)
         home = self._works_at[physician.id]
         if site.id in home or (not home and self._first.setdefault(physician, site) == site):
             return physician

@@ -76,9 +76,9 @@ def site_directory(user: User, mapped: dict[str, str]) -> Directory:
     return Directory(known, [site.name for site in sites], Right.ADMINISTER in user.rights, mapped)
 
 
-def physician_directory(user: User, mapped: dict[str, str]) -> Directory:
+def physician_directory(user: User) -> Directory:
     """Any physician can be named: they may have begun at another site."""
     spelled = Physician.objects.spellings()
     known = Spellings((text, Name(each.name, each.pk)) for text, each in spelled)
     visible = [physician.name for physician in Physician.objects.visible_to(user)]
-    return Directory(known, visible, True, mapped)
+    return Directory(known, visible, True, {})

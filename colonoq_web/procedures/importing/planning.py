@@ -1,6 +1,7 @@
 """Sorting a file's rows into new, changed and unchanged procedures, and errors."""
 
 import math
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -11,7 +12,7 @@ from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Right
 from colonoq_web.procedures import preparation
 from colonoq_web.procedures.importing import limits
-from colonoq_web.procedures.importing.choices import KEEP, Choices, Memory
+from colonoq_web.procedures.importing.choices import COLUMNS, KEEP, Choices, Memory
 from colonoq_web.procedures.importing.columns import LABELS, REQUIRED
 from colonoq_web.procedures.importing.doubtful_names import Namesakes, without_doubtful_sites
 from colonoq_web.procedures.importing.empty_counts import read_empty_counts, settle_empty_counts
@@ -21,7 +22,7 @@ from colonoq_web.procedures.importing.problems import Problem, Remedy, quoted
 from colonoq_web.procedures.importing.records import ColumnReader, Record, records_of
 from colonoq_web.procedures.importing.sheet import Row, Sheet
 from colonoq_web.procedures.importing.stored import UPDATABLE, Stored, StoredProcedures, folded
-from colonoq_web.procedures.importing.table import find_table, listed
+from colonoq_web.procedures.importing.table import Table, find_table, listed
 from colonoq_web.procedures.models import Procedure
 
 # They say whose procedure it is and which, so another value may mean another examination.
@@ -32,11 +33,12 @@ def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> Plan:
     user.require(Right.MANAGE)
     directories = {
         "site": site_directory(user, choices.values.get("site", {})),
-        "physician": physician_directory(user, choices.values.get("physician", {})),
+        "physician": physician_directory(user),
     }
-    plan = Plan(find_table(sheet, choices), choices, directories)
+    memory = Memory(user)
+    plan = Plan(_table_as_at_its_sites(user, sheet, choices, memory), choices, directories)
     columns_are_clear = all(problem.row for problem in plan.problems)
-    reader = ColumnReader(plan.table, choices, directories, Memory(user))
+    reader = ColumnReader(plan.table, choices, directories, memory)
     reader.read()
     plan.readings = reader.readings
     plan.empty_counts = read_empty_counts(plan.table, plan.readings, choices)
@@ -49,6 +51,21 @@ def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> Plan:
         _Sorter(plan).sort(records_of(plan.table, plan.readings), reader.other_examinations)
     plan.problems.sort(key=lambda problem: problem.row or 0)
     return plan
+
+
+def _table_as_at_its_sites(user: User, sheet: Sheet, choices: Choices, memory: Memory) -> Table:
+    """With the columns that were chosen for these sites, once a first reading has shown which."""
+    own: dict[str, str] = {}
+    if choices.earlier_columns:
+        first = find_table(
+            sheet, replace(choices, columns=choices.earlier_columns | choices.columns)
+        )
+        sites = {"site": site_directory(user, choices.values.get("site", {}))}
+        own = memory.meanings_at(ColumnReader(first, choices, sites, memory).site_ids(), COLUMNS)
+    table = find_table(sheet, replace(choices, columns=own | choices.columns))
+    for column in table.columns:
+        column.recognised = own.get(column.key, column.recognised)
+    return table
 
 
 class _Sorter:
@@ -86,8 +103,8 @@ class _Sorter:
             else:
                 similar = stored.similar(values["site"].id, values["reference"])
                 self._add(record, [each for each in similar if each.id not in in_file])
-        if plan.choices.physician_and_date == KEEP and 2 * plan.conflicts > len(in_file):
-            self._refuse_new_rows()
+        if plan.choices.physician_and_date == KEEP:
+            self._refuse_new_rows_of_a_laboratory(matched=len(in_file))
         namesakes.ask()
         self._count_left_out(other_examinations, stored, in_file)
         if self._repeated:
@@ -162,12 +179,15 @@ class _Sorter:
         self._refuse(row, "reference", f"{message} Give each procedure one row.")
         return True
 
-    def _refuse_new_rows(self) -> None:
+    def _refuse_new_rows_of_a_laboratory(self, matched: int) -> None:
         """They would be filed under the pathologist, or the laboratory's date."""
+        no_physician_is_known = not any(values["physician"].id for _, values in self._plan.new)
+        if not (2 * self._plan.conflicts > matched if matched else no_physician_is_known):
+            return
         for row, values in self._plan.new:
             message = (
                 f"{values['site']} has no procedure {quoted(values['reference'])}. It is not "
-                "added, since most of this file's physicians or dates are not the procedures'."
+                "added, since this file's physicians or dates do not seem to be the procedures'."
             )
             self._refuse(row, "reference", message)
         self._plan.new.clear()

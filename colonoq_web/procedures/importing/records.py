@@ -63,15 +63,17 @@ class ColumnReader:
             if name not in self.readings:
                 self._read(name)
 
+    def site_ids(self) -> set[int | None]:
+        sites = self.readings.get("site") or self._read("site")
+        return {each.id for each in sites.outcomes.values() if isinstance(each, Name)}
+
     def _read(self, name: str) -> Reading:
         rows, column = self._table.rows, self._table.by_field.get(name)
         texts = (cells[column.index] if column else self._choices.site for _, cells in rows)
         reading = self.readings[name] = Reading(Counter(texts))
-        parse = (
-            self._cell_parser(column, reading)
-            if column and name not in self._directories
-            else self._directories[name].find
-        )
+        parse: _Parser = self._directories["site"].find
+        if column and name != "site":
+            parse = self._parser_for_these_sites(column, reading)
         for text in reading.counts:
             try:
                 reading.outcomes[text] = parse(text) if text else None
@@ -80,30 +82,38 @@ class ColumnReader:
                 reading.outcomes[text] = Unread(str(error), Remedy.VALUE if mappable else None)
         return reading
 
-    def _cell_parser(self, column: Column, reading: Reading) -> _Parser:
-        name, sites = column.field, self.readings["site"].outcomes.values()
-        site_ids = {each.id for each in sites if isinstance(each, Name)}
-        reading.remembered = self._memory.meanings_at(site_ids, name)
+    def _parser_for_these_sites(self, column: Column, reading: Reading) -> _Parser:
+        name, directory = column.field, self._directories.get(column.field)
+        reading.remembered = self._memory.meanings_at(self.site_ids(), name)
         mapped = reading.remembered | self._choices.values.get(name, {})
         elsewhere = self._memory.latest_meanings(name)
-        if name == "performed_on":
-            parse = self._date_parser(column, reading.counts)
+        if directory:
+            directory.mapped = mapped
+        parse = directory.find if directory else self._value_parser(column, reading.counts, mapped)
+
+        def parse_cell(text: str) -> Any:
+            key = name_key(text)
+            if key not in elsewhere or key in mapped or (directory and directory.stored(text)):
+                return parse(text)
+            message = (
+                f"{quoted(text)} was once read as {quoted(elsewhere[key] or 'unknown')}, but "
+                "sites may differ in their codes. Choose what it means in this file."
+            )
+            return Unread(message, Remedy.VALUE)
+
+        return parse_cell
+
+    def _value_parser(self, column: Column, texts: Counter[str], mapped: dict[str, str]) -> _Parser:
+        if (name := column.field) == "performed_on":
+            parse = self._date_parser(column, texts)
         elif name == "withdrawal_min":
-            unmapped = {t: n for t, n in reading.counts.items() if name_key(t) not in mapped}
+            unmapped = {text: n for text, n in texts.items() if name_key(text) not in mapped}
             parse = self._withdrawal_parser(column, Counter(unmapped))
         else:
             parse = PARSERS[name]
-
-        def parse_cell(text: str) -> Any:
-            if (key := name_key(text)) in elsewhere and key not in mapped:
-                message = (
-                    f"{quoted(text)} was once read as {quoted(elsewhere[key] or 'unknown')}, but "
-                    "sites may differ in their codes. Choose what it means in this file."
-                )
-                return Unread(message, Remedy.VALUE)
-            return _checked(name, parse, without_invisibles(mapped.get(key, text)))
-
-        return parse_cell
+        return lambda text: _checked(
+            name, parse, mapped.get(name_key(text), text) if mapped else text
+        )
 
     def _date_parser(self, column: Column, texts: Counter[str]) -> _Parser:
         table = self._table
@@ -126,7 +136,7 @@ class ColumnReader:
         if doubt := "" if chosen else withdrawal_times.doubt_about(texts, unit):
             message = f"{doubt} Choose the unit of {quoted(column.heading)}."
             self._table.problems.append(Problem(message, remedy=Remedy.UNIT))
-        elif unit != "minutes":
+        elif unit != "minutes" and any(map(withdrawal_times.is_plain_number, texts)):
             self._table.notes.append(f"Numbers in {quoted(column.heading)} are read as {unit}.")
         too_short = set(withdrawal_times.hours_and_minutes(texts))
 
@@ -143,6 +153,7 @@ class ColumnReader:
 
 
 def _checked(name: str, parse: _Parser, text: str) -> Any:
+    text = without_invisibles(text)
     if (names_nothing if name in REQUIRED else means_unknown)(text):
         return None
     if isinstance(value := parse(text), Unread | Segments) or name == EXAMINATION:

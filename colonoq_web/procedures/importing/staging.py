@@ -8,6 +8,7 @@ import json
 import os
 import time
 import uuid
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from colonoq_web.procedures.importing.sheet import Sheet
 from colonoq_web.procedures.importing.table import find_table
 
 _LIFETIME_S = 3600
+_TOKEN = "[0-9a-f]" * 32
 _ROWS_COMPARED = 2000
 
 
@@ -38,7 +40,7 @@ class StagedTable:
     @classmethod
     def create(cls, user: User, content: bytes) -> Self:
         """Replaces any table that this user left behind. A correction takes over its choices."""
-        left = list(Path(settings.FILE_UPLOAD_TEMP_DIR).glob(f"import-{user.pk}-*"))
+        left = list(Path(settings.FILE_UPLOAD_TEMP_DIR).glob(f"import-{user.pk}-{_TOKEN}.*"))
         staged, choices = cls(user, uuid.uuid4()), Memory(user).choices()
         staged._file.write_bytes(content)
         for path in (each for each in left if each.suffix == ".table"):
@@ -58,8 +60,11 @@ class StagedTable:
         # Saved again, a file may have become UTF-8 or lost its other sheets.
         for choices in (replace(chosen, encoding=""), replace(chosen, sheet="")):
             with suppress(UnreadableError):
-                shared = before & _cells(self.sheet(choices), choices)
-                return choices if 2 * len(shared) > len(before) else None
+                now = _cells(self.sheet(choices), choices)
+                if not _keeps_half(set().union(*now.values()), set().union(*before.values())):
+                    return None
+                rewritten = {name for name in before if not _keeps_half(now[name], before[name])}
+                return _without_choices_for(rewritten, choices)
         return None
 
     def choices(self) -> Choices:
@@ -95,13 +100,26 @@ class StagedTable:
         Path(scratch.name).replace(self._file.with_suffix(suffix))
 
 
-def _cells(sheet: Sheet, choices: Choices) -> set[int]:
-    """Of the first rows, each cell that is filled, with its heading and its row's reference."""
+def _cells(sheet: Sheet, choices: Choices) -> dict[str, set[int]]:
+    """By field, each filled cell of the first rows, with its heading and its row's reference."""
     table = find_table(replace(sheet, rows=sheet.rows[:_ROWS_COMPARED]), choices)
-    reference = table.by_field.get("reference")
-    return {
-        hash((cells[reference.index] if reference else number, column.key, cells[column.index]))
-        for number, cells in table.rows
-        for column in table.columns
-        if cells[column.index]
-    }
+    reference, found = table.by_field.get("reference"), defaultdict(set)
+    for number, cells in table.rows:
+        row = cells[reference.index] if reference else number
+        for column in (each for each in table.columns if cells[each.index]):
+            found[column.field].add(hash((row, column.key, cells[column.index])))
+    return found
+
+
+def _keeps_half(now: set[int], before: set[int]) -> bool:
+    return 2 * len(now & before) >= len(before)
+
+
+def _without_choices_for(fields: set[str], choices: Choices) -> Choices:
+    """A column that was rewritten may now be in another unit, order or code."""
+    return replace(
+        choices,
+        date_order="" if "performed_on" in fields else choices.date_order,
+        withdrawal_unit="" if "withdrawal_min" in fields else choices.withdrawal_unit,
+        values={name: each for name, each in choices.values.items() if name not in fields},
+    )

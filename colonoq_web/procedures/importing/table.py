@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 
 from colonoq_web.procedures.importing import limits
 from colonoq_web.procedures.importing.choices import Choices
@@ -18,8 +19,17 @@ from colonoq_web.procedures.importing.problems import Problem, Remedy, quoted
 from colonoq_web.procedures.importing.sheet import Row, Sheet, too_many
 
 _WORDY = re.compile(r"[^\W_]")
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
-_MAY_HEAD_EXAMINATIONS = {"procedure", "procedures", "exam", "examination", "type", "test", "study"}
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum)(:? ?\d*)|\(\d+ rows? affected\)", re.IGNORECASE)
+_MAY_HEAD_EXAMINATIONS = {
+    "procedure",
+    "procedures",
+    "exam",
+    "examination",
+    "type",
+    "test",
+    "study",
+    "investigation",
+}
 _TEXTS_COMPARED = 50
 
 
@@ -52,8 +62,7 @@ def find_table(sheet: Sheet, choices: Choices) -> Table:
     if sheet.is_delimited:
         body = _without_shifted(body, headings, table)
     table.rows = [(number, cells + [""] * (len(headings) - len(cells))) for number, cells in body]
-    if EXAMINATION not in table.by_field:
-        _find_examinations(table, choices)
+    _find_examinations(table, choices)
     for column in table.by_field.values():
         column.example = next(filter(None, (cells[column.index] for _, cells in table.rows)), "")
     return table
@@ -85,26 +94,32 @@ def _column_problems(table: Table, choices: Choices) -> list[Problem]:
 
 def _find_examinations(table: Table, choices: Choices) -> None:
     """By its values, since "Procedure" may head anything. "Next test" may head them too."""
-    mixed = []
-    for column in table.columns:
-        if column.field or column.key in choices.columns:
-            continue
-        texts = Counter(filter(None, (cells[column.index] for _, cells in table.rows)))
-        kinds = Counter[str | None]()
-        for text, count in texts.most_common(_TEXTS_COMPARED):
-            kinds[kind_named_in(text)] += count
-        if column.key in _MAY_HEAD_EXAMINATIONS and kinds.keys() - {None}:
+    unread = [each for each in table.columns if not each.field and each.key not in choices.columns]
+    for column in (each for each in unread if each.key in _MAY_HEAD_EXAMINATIONS):
+        if EXAMINATION not in table.by_field and _kinds(column, table.rows).keys() - {None}:
             column.recognised = column.field = EXAMINATION
-            return
-        if kinds[OTHER] and 2 * (kinds[OTHER] + kinds[COLONOSCOPY]) > texts.total():
-            mixed.append(column)
-    for column in mixed:
-        column.in_doubt = True
-        message = (
-            f"{quoted(column.heading)} names examinations other than colonoscopy. Choose it as "
-            f"the {EXAMINATION} so that their rows do not count, or leave the column out."
-        )
-        table.problems.append(Problem(message, remedy=Remedy.COLUMN))
+    counting = table.rows
+    if main := table.by_field.get(EXAMINATION):
+        kind_of = cache(kind_named_in)
+        counting = [row for row in counting if kind_of(row[1][main.index]) != OTHER]
+    for column in (each for each in unread if not each.field):
+        kinds = _kinds(column, counting)
+        if kinds[OTHER] and kinds[OTHER] + kinds[COLONOSCOPY] > kinds[None]:
+            column.in_doubt = True
+            message = (
+                f"{quoted(column.heading)} names examinations other than colonoscopy. Choose it "
+                f"as the {EXAMINATION} so that their rows do not count, or leave the column out."
+            )
+            table.problems.append(Problem(message, remedy=Remedy.COLUMN))
+
+
+def _kinds(column: Column, rows: list[Row]) -> Counter[str | None]:
+    texts = Counter(filter(None, (cells[column.index] for _, cells in rows)))
+    kinds = Counter[str | None]({None: texts.total()})
+    for text, count in texts.most_common(_TEXTS_COMPARED):
+        kinds[None] -= count
+        kinds[kind_named_in(text)] += count
+    return kinds
 
 
 def _without_decoration(body: list[Row], headings: list[str], table: Table) -> list[Row]:

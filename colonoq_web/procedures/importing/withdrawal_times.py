@@ -22,6 +22,7 @@ _WITH_SECONDS = re.compile(
 )
 _CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,3}):([0-5]\d(?:[.,]\d{1,6})?)(?: ?min)?", re.ASCII)
 _UNDER_A_MINUTE = re.compile(r"0?0:(?!00)\d\d")
+_ONE_DECIMAL = re.compile(r"\d+[.,][1-9]")
 _LONGEST_HOURS = 4
 _SHORTEST_MIN = 0.05
 _USUAL_MIN = (1, 60)  # for a column's median
@@ -64,6 +65,8 @@ def is_plain_number(text: str) -> bool:
 
 def unit_in(heading: str) -> str:
     said = set(words(heading))
+    if {"mm", "ss"} <= said:
+        return "mm.ss"
     in_seconds = said & {"s", "sec", "secs", "seconds"} and not said & {"m", "min", "minutes"}
     return "seconds" if in_seconds else "minutes"
 
@@ -81,6 +84,9 @@ def doubt_about(counts: Counter[str], unit: str) -> str:
         return f"A usual withdrawal here would last {middle:g} {unit}."
     if max(numbers) / per_minute > _RARELY_OVER_MIN:
         return f"The longest withdrawal would last {max(numbers):g} {unit}."
+    if unit == "mm.ss":
+        short = next((text for text in counts if _ONE_DECIMAL.fullmatch(text)), None)
+        return f"{quoted(short)} may be minutes, or minutes and seconds." if short else ""
     fractions = set(map(_hundredths, numbers))
     if len(fractions) > _FRACTIONS_THAT_TELL and fractions <= set(range(60)):
         return "No withdrawal ends in .60 or more, so 6.30 may mean 6:30."

@@ -31,6 +31,8 @@ from colonoq_web.procedures.importing.workbook_layout import (
 
 _EXACT_BELOW = 10**15  # Excel keeps 15 digits.
 _PADDED_FORMAT = re.compile(r'(?:"[^"]*"|\\.|[0\-/ ])+')
+# Outside literal text: a locale or colour, space for alignment, and digits that may be absent.
+_IDLE_IN_A_FORMAT = re.compile(r'("[^"]*"|\\.)|\[[^]]*]|_.|#+(?=0)')
 _FORMAT_PIECE = re.compile(r'"([^"]*)"|\\(.)|(0)|(.)')
 
 
@@ -120,7 +122,7 @@ def _text(value: Any, number_format: str) -> str:
     if abs(value) >= _EXACT_BELOW:
         return f"{value:E}"
     if value % 1:
-        return str(value)
+        return _with_decimals(value, number_format)
     return _padded(int(value), number_format if value >= 0 else "")
 
 
@@ -129,9 +131,18 @@ def _clock(duration: timedelta, number_format: str) -> str:
     minutes, seconds = divmod(round(duration.total_seconds(), 3), 60)
     clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}"
     shown = re.sub(r"\[\$.*?]", "", number_format.lower())
+    if "am/pm" in shown:
+        return f"{clock} o'clock"
     if not seconds and "h" in shown and "s" not in shown:
         return clock
     return f"{clock}:{seconds:06.3f}".removesuffix(".000")
+
+
+def _with_decimals(number: float, number_format: str) -> str:
+    """2025.1 in the format 0.00 is 2025.10. No digit is ever rounded away."""
+    fixed = re.fullmatch(r"0\.(0+)", number_format)
+    shown = f"{number:.{len(fixed[1])}f}" if fixed else str(number)
+    return shown if float(shown) == number else str(number)
 
 
 def _padded(number: int, number_format: str) -> str:
@@ -148,7 +159,7 @@ def _padded(number: int, number_format: str) -> str:
 @lru_cache(maxsize=256)
 def _padding_pieces(number_format: str) -> tuple[str | None, ...]:
     """A format's literal texts, with None for each digit. Empty for other kinds of format."""
-    positive = number_format.partition(";")[0]
+    positive = _IDLE_IN_A_FORMAT.sub(r"\1", number_format.partition(";")[0]).replace("General", "0")
     if not _PADDED_FORMAT.fullmatch(positive):
         return ()
     found = _FORMAT_PIECE.findall(positive)

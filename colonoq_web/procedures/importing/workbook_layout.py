@@ -19,8 +19,8 @@ from colonoq_web.procedures.importing.sheet import too_many
 Place = tuple[int, int]  # a row and a column, from 0
 
 _ADDRESS = re.compile(r"\$?([A-Z]+)\$?(\d+)", re.IGNORECASE)
-# Of the formats that XLSX gives by number alone, this is the one that changes a cell's text.
-_BUILT_IN_FORMATS = {"20": "h:mm"}
+# Of the formats that XLSX gives by number alone, these are the ones that change a cell's text.
+_BUILT_IN_FORMATS = {"2": "0.00", "18": "h:mm AM/PM", "19": "h:mm:ss AM/PM", "20": "h:mm"}
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 

@@ -3,16 +3,17 @@ from typing import Any
 from django.db import migrations, models
 
 
-def give_meanings_to_the_only_site(apps: Any, _: Any) -> None:
-    """Where there are several, nobody knows whose codes they were, and the next import asks."""
+def give_mappings_to_their_sites(apps: Any, _: Any) -> None:
+    """With several sites, nobody knows whose a value's meaning was, so the next import asks."""
     every = apps.get_model("accounts", "Site").objects.all()
     for mapping in apps.get_model("procedures", "ImportMapping").objects.all():
         user = mapping.user
         sites = every if user is None or user.role == "admin" else user.sites.all()
+        own = {"columns": mapping.columns}
         if len(sites) == 1:
-            codes = {k: v for k, v in mapping.values.items() if k not in ("site", "physician")}
-            mapping.values_by_site = {str(sites[0].pk): codes}
-            mapping.save()
+            own |= {name: each for name, each in mapping.values.items() if name != "site"}
+        mapping.by_site = {str(site.pk): own for site in sites}
+        mapping.save()
 
 
 class Migration(migrations.Migration):
@@ -21,8 +22,8 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name="importmapping",
-            name="values_by_site",
+            name="by_site",
             field=models.JSONField(default=dict),
         ),
-        migrations.RunPython(give_meanings_to_the_only_site, migrations.RunPython.noop),
+        migrations.RunPython(give_mappings_to_their_sites, migrations.RunPython.noop),
     ]

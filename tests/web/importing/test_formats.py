@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from datetime import time
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,20 @@ def test_other_workbooks_keep_their_number_formats_and_merged_cells(ending):
     ]
 
 
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        *(((42, code), "0042") for code in ("#0000", "0000_ ", "[$-409]0000")),
+        ((42, '"C_"General'), "C_42"),
+        ((2025.1, "0.00"), "2025.10"),
+        ((7.25, "0.0"), "7.25"),
+        ((time(14, 20), "h:mm AM/PM"), "14:20 o'clock"),
+    ],
+)
+def test_a_cell_is_what_its_format_shows(cell, text):
+    assert read(workbook(Data=[[cell]])) == [[text]]
+
+
 def unpacking_to_too_much():
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
@@ -87,6 +102,7 @@ REFUSED = {
         lambda: with_rows('<row r="999999"><c r="CA999999"><v>1</v></c></row>'),
         "very far",
     ),
+    "ditto marks": (lambda: b'reference,site,note\n1,North,"\n2,North,"\n', "stray quotation"),
     "a line of commas": (lambda: b"," * 1_000_000, "200 columns"),
     "a row of many lines": (lambda: b'"\n",' * 100_000, "200 columns"),
 }

@@ -90,6 +90,6 @@ def test_each_question_names_the_option_that_answers_it(run):
     ):
         assert option in run(content, *options).stderr
         options += [option, answer]
-    assert "most of this file's physicians" in run(content, *options).stderr
+    assert "this file's physicians" in run(content, *options).stderr
     assert run(content, *options, "--physician-and-date=replace").exit_code == 0
     assert stored("physician__name", "withdrawal_min") == [("Dr B", 3.5), ("Dr A (North Annex)", 4)]

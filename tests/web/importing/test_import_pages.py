@@ -134,6 +134,13 @@ def test_choices_last_into_the_corrected_file(pages, lingering):
     assert (found, lingering()) == ([("Dr Ä", 1, "female"), ("Dr B", 3, "male")], [])
 
 
+def test_a_rewritten_column_does_not_keep_its_unit(pages):
+    content = f"{BASIC},withdrawal\n1,North,Dr A,2025-03-14,390"
+    pages.post(upload(pages, content).url, {"withdrawal_unit": "seconds"})
+    confirm(pages, upload(pages, content.replace("390", "6.5")).url)
+    assert stored("withdrawal_min") == [(6.5,)]
+
+
 def test_choices_do_not_last_into_another_file(pages):
     pages.post(upload(pages, UNTIDY).url, ANSWERS)
     another = UNTIDY.replace("\n1,", "\n3,").replace("\n2,", "\n4,")

@@ -41,14 +41,31 @@ def test_a_stored_physician_or_date_changes_only_by_choice(admin, row):
 def test_a_laboratorys_date_and_doctor_can_be_passed_over(admin):
     assert '"Dr A" and "2025-03-14", not "Pathologist P"' in errors(admin, LABORATORY)[0]
     unknown = LABORATORY + "R7,North,2025-03-28,Pathologist P,1\n"
-    assert 'no procedure "R7"' in errors(admin, unknown, physician_and_date="keep")[0]
+    for content in (unknown, LABORATORY.replace("R1", "R7")):
+        assert 'no procedure "R7"' in errors(admin, content, physician_and_date="keep")[0]
     assert imported(admin, LABORATORY, physician_and_date="keep").new_names("physician") == []
     assert stored("physician__name", "performed_on", "adenomas")[0] == (*FIRST, 1)
     assert names(Physician) == ["Dr A"]
 
 
 @pytest.mark.parametrize(
-    "word", ["unknown", "Not recorded", "PENDING", "N/A", "NA", "#N/A", "?", "None", "TBC"]
+    "word",
+    [
+        "unknown",
+        "Not recorded",
+        "PENDING",
+        "N/A",
+        "NA",
+        "#N/A",
+        "?",
+        "None",
+        "Dr TBC",
+        "N/K",
+        "Not entered",
+        "[blank]",
+        "\\N",
+        "*",
+    ],
 )
 def test_a_placeholder_is_unknown(admin, api, word):
     assert imported(admin, f"{BASIC}\nR1,North,{word},{word}\n").unchanged == 1
@@ -132,6 +149,9 @@ def test_a_name_from_another_site_is_asked_about_once(answer, name):
     assert "another site" in api.post("/api/v1/procedures/", fields, "application/json").text
 
     imported(manager, south("S1"), namesakes={"dr a": answer})
+    renamed = factories.site("South")
+    renamed.name = "Riverside"
+    renamed.save()
     imported(manager, south("S2"))
     api.post("/api/v1/procedures/", fields, "application/json")
     assert stored("physician__name") == [("Dr A",)] * 2 + [(name,)] * 3
@@ -169,9 +189,26 @@ def test_codes_from_the_first_release_hold_where_they_can_be_of_one_site_only(si
     manager = factories.user("manager", *sites)
     ImportMapping.objects.create(user=manager, values={"sex": {"1": "female"}})
     migration = import_module("colonoq_web.procedures.migrations.0007_meanings_by_site")
-    migration.give_meanings_to_the_only_site(apps, None)
+    migration.give_mappings_to_their_sites(apps, None)
     found = errors(manager, "reference,site,sex\nR1,North,1")
     assert ['once read as "female"' in each for each in found] == [True] * (len(sites) - 1)
+
+
+def test_a_remembered_heading_displaces_a_known_one_at_its_own_sites_alone(admin):
+    heading = "No,Reference,site,Consultant,date"
+    north, south = (f"{heading}\n7,X,{site},Dr {site},2025-05-20" for site in ("North", "South"))
+    imported(admin, north, columns={"no": "reference", "consultant": "physician"})
+    imported(admin, south)
+    assert {("7", "North"), ("X", "South")} < set(stored("reference", "site__name"))
+    assert [planned(admin, each).unchanged for each in (north, south)] == [1, 1]
+
+
+def test_a_physicians_code_holds_at_its_own_sites_alone(admin):
+    imported(admin, south("S1"), namesakes={"": "same"})
+    coded = f"{BASIC}\nR3,North,1,2025-05-20"
+    imported(admin, coded, values={"physician": {"1": "Dr A"}})
+    assert planned(admin, coded).unchanged == 1
+    assert remedies(admin, coded.replace("North", "South")) == [Remedy.VALUE]
 
 
 def test_rows_that_differ_in_any_column_are_not_repeats(admin):
@@ -202,6 +239,8 @@ def test_examinations_under_another_heading_are_a_question(admin):
     content = f"{BASIC},Untersuchung,Extent{MIXED}"
     assert remedies(admin, content) == [Remedy.COLUMN]
     assert imported(admin, content, columns={"untersuchung": "examination"}).left_out == 2
+    twice = f"{BASIC},Procedure type,Procedure\nR3,North,Dr A,2025-03-14,Colonoscopy,Flexisig"
+    assert remedies(admin, twice) == [Remedy.COLUMN]
     assert planned(admin, f"{BASIC},Type\nR1,North,Dr A,2025-03-14,Elective").unchanged == 1
 
 
@@ -239,4 +278,7 @@ def test_a_heading_gives_the_unit_if_the_numbers_agree(admin):
     assert remedies(admin, withdrawals("Withdrawal time (s)", 8, 9)) == [Remedy.UNIT]
     imported(admin, withdrawals("Withdrawal time (s)", 210, "8:30", "9 min"))
     assert stored("withdrawal_min")[:3] == [(3.5,), (8.5,), (9,)]
+    assert remedies(admin, withdrawals("Withdrawal (mm:ss)", 7.5)) == [Remedy.UNIT]
+    imported(admin, withdrawals("Withdrawal (mm.ss)", "6.30"))
+    assert stored("withdrawal_min")[0] == (6.5,)
     assert errors(admin, withdrawals("Withdrawal times", 6.5, 0, 75, 9.25)) == []

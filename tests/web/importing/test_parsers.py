@@ -23,6 +23,8 @@ PLAIN = [
     "%Y%m%d",
     "%d-%b-%Y",
     "%b %d %y",
+    "%d%b%Y:09:30:00",
+    "%F 09.30",
     "%A, %B %d, %Y",
     "%FT23:30:00+01:00",
 ]
@@ -73,7 +75,8 @@ def test_a_short_year_comes_last_where_nothing_speaks_against_it(spelling):
         (
             None,
             "Colonoscopy converted to sigmoidoscopy; Colonoscopy (cancelled); OGD & colon; "
-            "Upper and lower GI endoscopy; Endoscopy; EMR",
+            "Upper and lower GI endoscopy; Endoscopy; EMR; OGD + Colo; EGD/LGI; "
+            "Colonscopy + gastroscopy; Colonoscopy (virtual)",
         ),
     ],
 )
@@ -169,6 +172,7 @@ def test_any_bytes_give_rows_or_a_refusal(start, rest):
         ("Endoscopist 11", "Endoscopist 12", False),
         ("Physician A", "Physician B", False),
         ("North Hospital", "South Hospital", False),
+        ("Saint Marys Hospital", "St Mary's", True),
         ("East", "West", False),
         ("Northside", "North Side", True),
         ("NGH", "North General Hospital", True),
