@@ -9,7 +9,9 @@ from django.db.models import Max, Q
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
+from colonoq_web.analysis import copies
 from colonoq_web.analysis.models import Dismissal, Mark
+from colonoq_web.analysis.outages import require_volume
 from colonoq_web.analysis.scoring import changing, lock, rescore, rescore_holders_of
 from colonoq_web.procedures.file_names import natural_key, numbered_alike
 from colonoq_web.procedures.matching import matches
@@ -73,8 +75,11 @@ def unassign_video(*, user: User, video: Video) -> None:
     _after_removal(video)
 
 
+@transaction.atomic
 def delete_video(*, user: User, video: Video) -> None:
     user.require(Right.RECORD)
+    lock(video.procedure_id)
+    copies.hand_over(video)
     _discard(video)
 
 
@@ -110,4 +115,5 @@ def _after_removal(video: Video) -> None:
 
 def remove_on_commit(folder: Path) -> None:
     """A rollback must find the files still there."""
+    require_volume()  # Otherwise the row would go, and the files come back with the volume.
     transaction.on_commit(lambda: shutil.rmtree(folder, ignore_errors=True))

@@ -78,7 +78,9 @@ def move_to_site(*, user: User, video: Video, site: Site) -> None:
     user.require(Right.RECORD)
     if site.videos.filter(fingerprint=video.fingerprint).exists():
         raise ValidationError(f"{site} has this video already.")
-    if not Video.objects.filter(pk=video.pk, procedure=None).update(site=site):
+    if not Video.objects.filter(pk=video.pk, procedure=None).update(
+        site=site, placed_by_hand=False
+    ):
         raise ValidationError("This video has been assigned, and goes where its procedure is.")
     crops = SiteCrop.objects.filter(width=video.width, height=video.height)
     by_site = dict(crops.values_list("site", "field_of_view"))

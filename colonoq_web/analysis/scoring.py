@@ -29,12 +29,17 @@ from colonoq_web.analysis.own_features import NotEmbeddedError, features_for
 from colonoq_web.analysis.procedure_clock import ProcedureClock, TimedMark
 from colonoq_web.procedures.models import Procedure, Status, Video
 from inference.errors import InferenceError
-from inference.features import Features, load_features
+from inference.features import Features
 from inference.quality.length_doubts import LengthDoubt
 from inference.quality.model import QualityModel
 from inference.quality.score import score_procedure
 from inference.quality.timeline import build_timeline
-from inference.quality.withdrawal import END_TOLERANCE_S, Withdrawal, choose_withdrawal
+from inference.quality.withdrawal import (
+    END_TOLERANCE_S,
+    Withdrawal,
+    WithdrawalSource,
+    choose_withdrawal,
+)
 
 _OWED_AT_A_TIME = 100
 _OVERLOOKED_S = 10
@@ -63,7 +68,7 @@ def changing(procedure: Procedure) -> Iterator[None]:
 
 def features_of(clock: ProcedureClock) -> list[Features]:
     with ruling_out_an_outage():
-        return [load_features(part.extraction.features) for part in clock.parts]
+        return [copies.features_with_pauses(part) for part in clock.parts]
 
 
 @transaction.atomic
@@ -218,11 +223,18 @@ def _doubts(
         )
     if procedure.uploads.filter(video=None).exists():
         yield "An upload is unfinished, so a part may be missing and the score is not compared."
-    joins_s = list(clock.start_of.values())[1:]
+    replaced = copies.replaced_spans(clock)
+    starts_moved = replaced and min(start_s for start_s, _ in replaced) > END_TOLERANCE_S
+    if starts_moved and withdrawal.source == WithdrawalSource.TYPED:
+        yield (
+            "A fuller recording has replaced the one that the withdrawal start may have been "
+            "typed for. The score is not compared until the withdrawal is marked."
+        )
+    joins_s = [*list(clock.start_of.values())[1:], *(end_s for _, end_s in replaced)]
     at_a_join = any(abs(withdrawal.end_s - each) <= END_TOLERANCE_S for each in joins_s)
     if at_a_join and exit_s - withdrawal.end_s > _OVERLOOKED_S:
         yield (
-            "The withdrawal ends with a part, and the next part goes on inside the body. "
+            "The withdrawal ends with a part, and the footage goes on inside the body. "
             "The score is not compared until its end is marked again."
         )
 

@@ -36,6 +36,9 @@ _PLAIN_DATE = re.compile(rf"(?<!\d)(?:{_PLAIN_DAY})(?:[-_ t]{_CLOCK})?(?!\d)")
 _ANY_DATE = re.compile(
     rf"(?<!\d)(?:{_PLAIN_DAY}|{_OTHER_DAY})(?P<time>[-_ t]?{_CLOCK}(?![-_.]{_YEAR}))?(?!\d)"
 )
+_TIME_OF_DAY = re.compile(
+    r"(?<!\d)(?<!\d\d[-.])(?:[01]\d|2[0-3])([-_.])[0-5]\d\1[0-5]\d(?![-_.]?\d)"
+)
 _DAY_FORMATS = [
     order.format(year=year, month=month)
     for order in ("{year} {month} %d", "%d {month} {year}", "{month} %d {year}")
@@ -50,7 +53,7 @@ _KEYS_PER_QUERY = 900
 _SHORTEST_INNER_NUMBER = 4
 # Below this lie the years, the times of day and nearly all of a recorder's counts.
 _LEAST_UNUSUAL_NUMBER = 2400
-_LEAST_UNMISTAKABLE_NUMBER = 1_000_000
+_LEAST_UNMISTAKABLE_NUMBER = 10_000_000
 _RECENT_DAYS = 7
 # A date further from the procedure's is a birth date, or that of a clock which was never set.
 _RELEVANT_YEARS = 10
@@ -151,7 +154,10 @@ def _doubt(procedure: Procedure, stem: str, received_on: date) -> str:
     # Six digits are too often something else to count against a procedure.
     if day in days.union(*map(_readings, re.findall(r"(?<!\d)\d{6}(?!\d)", rest))):
         return ""
-    if any(abs(each.year - day.year) <= _RELEVANT_YEARS for each in days):
+    # 10-15-30 is a time, since as a date it has yet to come.
+    times = {each for found in _TIME_OF_DAY.finditer(rest) for each in _readings(found[0])}
+    others = days - {each for each in times if each > received_on}
+    if any(abs(each.year - day.year) <= _RELEVANT_YEARS for each in others):
         return "its name gives another date"
     recent = abs((received_on - day).days) <= _RECENT_DAYS
     if key.replace(" ", "").isdecimal() and not _is_supported(key, stem, recent=recent):
@@ -163,11 +169,12 @@ def _is_supported(key: str, stem: str, *, recent: bool) -> bool:
     """Whether a bare number can be trusted without a date: by one strong sign, or two weak ones."""
     name, digits = " ".join(words(stem)), key.replace(" ", "")
     labelled = re.search(rf"\b(?:ref|reference|acc|accession) {key}\b", name)
-    if labelled or int(digits) >= _LEAST_UNMISTAKABLE_NUMBER:
+    time_or_day = len(digits) in (6, 8) and (re.fullmatch(_CLOCK, digits) or _readings(digits))
+    if labelled or (int(digits) >= _LEAST_UNMISTAKABLE_NUMBER and not time_or_day):
         return True
     alone = bool(re.fullmatch(rf"{key}(?: \d\d?| {_COUNTED} ?\d{{1,4}})?", name))
-    time_or_day = len(digits) == 6 and (re.fullmatch(_CLOCK, digits) or _readings(digits))
-    unusual = int(digits) >= _LEAST_UNUSUAL_NUMBER and not time_or_day
+    counted = len(digits) == 5 and digits.startswith("0")  # as camcorders number their files
+    unusual = int(digits) >= _LEAST_UNUSUAL_NUMBER and not (time_or_day or counted)
     return alone + unusual + recent >= 2
 
 

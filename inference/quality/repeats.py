@@ -32,6 +32,7 @@ _LONGEST_LAPSE, _LONGEST_LAPSE_AT_AN_END = 30, 8
 _MOST_ALIGNMENTS = 24
 _ROWS_AT_A_TIME = 512
 _MOST_NEW_SAMPLES_IN_A_COPY = 2
+_NEAR_S = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,13 @@ class Copy:
     def locate(self, offset_s: float) -> tuple[int, float]:
         sample = min(int(offset_s), len(self.lags_s) - 1)
         return int(self.originals[sample]), offset_s + float(self.lags_s[sample])
+
+    def moment_of(self, original: int, there_s: float) -> float | None:
+        """The reverse of `locate`; None if this part does not show that moment."""
+        apart_s = np.abs(np.arange(len(self.lags_s)) + self.lags_s - there_s)
+        apart_s[self.originals != original] = np.inf
+        sample = int(apart_s.argmin())
+        return there_s - float(self.lags_s[sample]) if apart_s[sample] <= _NEAR_S else None
 
 
 def find_copies(parts: Sequence[Features]) -> dict[int, Copy]:

@@ -6,7 +6,8 @@ from colonoq_web.analysis import parts
 from colonoq_web.analysis.fit_material import marked_procedures
 from colonoq_web.analysis.marks import add_mark
 from colonoq_web.analysis.models import Copy, OwedScore, Score
-from colonoq_web.analysis.scoring import rescore_owed
+from colonoq_web.analysis.procedure_clock import ProcedureClock
+from colonoq_web.analysis.scoring import rescore, rescore_owed
 from colonoq_web.audit.gaps import count_gaps
 from colonoq_web.audit.selection import Selection
 from inference.features import save_features
@@ -58,6 +59,43 @@ def test_marks_move_from_an_excerpt_to_the_whole_recording(api, manager):
     add(procedure, moving(60))
     parts.delete_video(user=manager, video=excerpt)
     assert marks_of(api, procedure) == [(24, 50)]
+
+
+def test_marks_and_a_pause_stay_with_the_footage_whichever_file_counts(api, manager):
+    procedure = factories.procedure()
+    smooth = add(procedure, moving(60, noise=0.02))
+    add_mark(user=manager, procedure=procedure, kind="withdrawal", start_s=5, end_s=60)
+    paused = add(procedure, moving(60, pauses=(Pause(20, 90),)))
+    add(procedure, moving(60, noise=0.03))
+    for deleted in (paused, smooth):
+        assert score_of(api, procedure)["withdrawal_length"] == "in_doubt"
+        parts.delete_video(user=manager, video=deleted)
+    assert score_of(api, procedure)["withdrawal_length"] == "in_doubt"
+    assert (marks_of(api, procedure), len(Score.objects.get().length_doubts)) == ([(5, 60)], 1)
+
+
+def test_what_was_said_of_an_excerpt_is_not_trusted_of_the_whole(api, manager):
+    typed, marked = factories.procedure(withdrawal_start_s=2), factories.procedure()
+    add(typed, moving(30, start_s=30))
+    add(marked, moving(30))
+    add_mark(user=manager, procedure=marked, kind="withdrawal", start_s=5, end_s=30)
+    for procedure in (typed, marked):
+        assert score_of(api, procedure)["comparable"]
+        add(procedure, moving(60))
+        assert not score_of(api, procedure)["comparable"]
+        add_mark(user=manager, procedure=procedure, kind="withdrawal", start_s=32, end_s=60)
+        assert score_of(api, procedure)["comparable"]
+
+
+def test_a_fuller_recording_takes_its_excerpts_place_and_outlasts_its_features(api):
+    procedure = factories.procedure(withdrawal_start_s=5)
+    excerpt = add(procedure, moving(30, start_s=20), "a.mp4")
+    end = add(procedure, moving(60, start_s=100), "b.mp4")
+    fuller = add(procedure, moving(100), "c.avi")
+    excerpt.extraction.features.unlink()
+    rescore(procedure.pk)
+    assert ProcedureClock(procedure).parts == [fuller, end]
+    assert score_of(api, procedure)["withdrawal_s"] == 155
 
 
 def test_an_upgrade_mends_a_doubled_score_and_holds_back_a_paused_one(api, manager, monkeypatch):

@@ -14,6 +14,7 @@ from colonoq_web.analysis.models import Job, JobKind, JobState, Sampling, Sampli
 from colonoq_web.analysis.mucosa import sampling
 from colonoq_web.analysis.outages import StorageOutageError
 from colonoq_web.analysis.probing import PassingError, probe_apart
+from colonoq_web.operations.backups import inventory
 from colonoq_web.operations.models import Expiry
 from colonoq_web.operations.sweep import Sweep
 from inference.video.byte_ranges import JoinedRanges
@@ -161,15 +162,19 @@ def test_no_video_is_taken_or_discarded_while_the_volume_is_away(api, unmounted,
         probe_apart(tmp_path / "went with the volume")
 
 
-def test_a_video_deleted_while_the_volume_is_away_goes_once_it_is_back(api, unmounted, settings):
-    _, deleted = factories.procedure("GG"), factories.procedure("PP")
-    folder = deleted.videos.get().folder
+def test_no_video_is_deleted_while_the_volume_is_away(api, unmounted):
+    procedure = factories.procedure("GG")
     with unmounted():
-        assert api.delete(f"/api/v1/procedures/{deleted.pk}/").status_code == 204
-    for note in settings.FILE_UPLOAD_TEMP_DIR.iterdir():
-        os.utime(note, (0, 0))
-    Sweep().turn()
-    assert not folder.exists()
+        assert api.delete(f"/api/v1/procedures/{procedure.pk}/").status_code == 503
+    assert procedure.videos.get().original.exists()
+
+
+def test_giving_up_every_video_ends_the_outage(settings):
+    factories.procedure("GG")
+    shutil.rmtree(settings.DATA_DIR / "videos")
+    assert Client().get("/healthz").status_code == 503
+    inventory.give_up(inventory.missing_files())
+    assert Client().get("/healthz").status_code == 200
 
 
 @pytest.mark.parametrize(

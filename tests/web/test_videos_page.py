@@ -38,6 +38,7 @@ def test_the_page_says_why_a_video_waits_and_how_far_each_analysis_is(pages):
 
 def test_a_video_that_is_moved_gets_the_other_sites_procedure_and_crop(of_two_sites):
     procedure, video = factories.procedure(at="South", reference="S-1"), waiting("S-1.mp4")
+    Video.objects.update(placed_by_hand=True)  # as after "Wrong procedure"
     crop = {"x": 0, "y": 0, "width": 100, "height": 100}
     SiteCrop.objects.create(site=procedure.site, width=640, height=480, field_of_view=crop)
     of_two_sites.post(f"/videos/{video.pk}/site/", {"site": "South"})

@@ -12,6 +12,11 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.AddField(
+            model_name="extraction",
+            name="copies_pauses",
+            field=models.JSONField(default=list),
+        ),
+        migrations.AddField(
             model_name="score",
             name="length_doubts",
             field=models.JSONField(default=list),
@@ -39,6 +44,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("originals", models.JSONField()),
+                ("replaced_span", models.JSONField(default=list)),
                 (
                     "procedure",
                     models.ForeignKey(

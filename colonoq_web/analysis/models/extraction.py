@@ -17,6 +17,7 @@ class Extraction(models.Model):
     video = models.OneToOneField(Video, models.CASCADE, related_name="extraction")
     folder_name = models.CharField(max_length=100)
     field_of_view = models.JSONField()
+    copies_pauses = models.JSONField(default=list)  # that only other files of this footage show
 
     def __str__(self) -> str:
         return f"extraction of video {self.video_id}"
@@ -50,6 +51,8 @@ class Copy(models.Model):
     video = models.OneToOneField(Video, models.CASCADE, primary_key=True, related_name="copy")
     procedure = models.ForeignKey(Procedure, models.CASCADE, related_name="copies")
     originals = models.JSONField()  # the ids of the videos that are counted in its place
+    # If it came before them: the video and offset at which they show its start, and its end.
+    replaced_span = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return f"video {self.video_id} as a copy"

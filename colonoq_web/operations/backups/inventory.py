@@ -122,3 +122,7 @@ def give_up(names: set[str]) -> None:
     elif names != given_up():
         content = {"format_version": _FORMAT_VERSION, "files": sorted(names)}
         write_whole(path, json.dumps(content, indent=1).encode())
+    videos = Path(settings.DATA_DIR, "videos")
+    if names and not any(videos.glob("*")):  # Empty, it would pass for a volume that is away.
+        videos.mkdir(exist_ok=True)
+        (videos / "all-given-up").touch()
