@@ -3,14 +3,13 @@
 from collections import Counter, defaultdict
 from itertools import chain
 
-from colonoq_web.accounts.names import loose_key
+from colonoq_web.accounts.names import loose_key, without_invisibles
 from colonoq_web.procedures.by_name import namesake_at
 from colonoq_web.procedures.importing.choices import ANOTHER, EVERY
 from colonoq_web.procedures.importing.names import Name
 from colonoq_web.procedures.importing.plan import Namesake, Plan
 from colonoq_web.procedures.importing.problems import Problem, Remedy, quoted
 from colonoq_web.procedures.importing.records import Record
-from colonoq_web.procedures.importing.values import parse_name
 from colonoq_web.procedures.lookalikes import lookalikes
 from colonoq_web.procedures.models import Physician, Procedure
 
@@ -43,7 +42,7 @@ def without_doubtful_sites(plan: Plan, records: list[Record]) -> list[Record]:
 
 
 def _sites_that_hold(records: list[Record]) -> list[str]:
-    """Where these references are stored with the same date and physician, as after a renaming."""
+    """Where these references are stored with the same date and physician."""
     given = {
         (values["reference"], values.get("performed_on"), values["physician"].id)
         for _, values in records
@@ -80,7 +79,8 @@ class Namesakes:
                 values["physician"] = meant[place]
 
     def _meant(self, site: Name, physician: Name, text: str) -> Name:
-        directory, spelling = self._plan.directories["physician"], parse_name(text)
+        directory = self._plan.directories["physician"]
+        spelling = " ".join(without_invisibles(text).split())
         own_name = namesake_at(site.name, spelling)
         site_names = (
             key for key, each in self._plan.directories["site"].known.items() if each == site

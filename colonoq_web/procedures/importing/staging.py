@@ -54,7 +54,7 @@ class StagedTable:
         return staged
 
     def _choices_from(self, earlier: Self) -> Choices | None:
-        """Only if most cells are the same: in another file, a date order or a code may not be."""
+        """Only if half the cells are the same, since another file may have other codes."""
         chosen = earlier.choices()
         before = _cells(earlier.sheet(chosen), chosen)
         # Saved again, a file may have become UTF-8 or lost its other sheets.
