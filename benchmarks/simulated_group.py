@@ -110,6 +110,8 @@ def _analyse(rng: np.random.Generator, procedures: list[Procedure]) -> None:
         )
         for each in procedures
     )
+    for each in videos[:1]:  # With no folder at all, the volume would seem to be away.
+        each.folder.mkdir(parents=True)
     Extraction.objects.bulk_create(Extraction(video=each, field_of_view={}) for each in videos)
     Job.objects.bulk_create(
         Job(video=each, kind=kind, state=JobState.DONE)
