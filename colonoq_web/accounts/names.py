@@ -81,10 +81,9 @@ class Spellings(dict[str, _Subject]):
         key = name_key(name)
         return {self[key]} if key in self else self._loosely.get(loose_key(name), set())
 
-
-def only_fitting(name: str, named: Iterable[tuple[str, _Subject]]) -> _Subject | None:
-    fitting = Spellings(named).fitting(name)
-    return next(iter(fitting)) if len(fitting) == 1 else None
+    def only(self, name: str) -> _Subject | None:
+        fitting = self.fitting(name)
+        return next(iter(fitting)) if len(fitting) == 1 else None
 
 
 class Named(models.Model):

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from colonoq_web.analysis.models import Copy, Mark
-from colonoq_web.analysis.procedure_clock import ProcedureClock
+from colonoq_web.analysis.procedure_clock import ProcedureClock, put_in_order
 from colonoq_web.procedures.models import Procedure, Video
 from inference.clock import format_clock
 from inference.errors import InferenceError
@@ -98,9 +98,7 @@ def _take_place_of(video: Video, originals: list[Video]) -> None:
     if len(originals) == len(later) == 1:
         order.remove(later[0])
         order.insert(place, later[0])
-        for position, each in enumerate(order, 1):
-            each.position = position
-        Video.objects.bulk_update(order, ["position"])
+        put_in_order(order)
 
 
 def _pass_on(video: Video, locate: _Locate, videos: list[Video]) -> None:

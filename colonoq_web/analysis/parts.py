@@ -12,6 +12,7 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import copies
 from colonoq_web.analysis.models import Dismissal, Mark
 from colonoq_web.analysis.outages import require_volume
+from colonoq_web.analysis.procedure_clock import put_in_order
 from colonoq_web.analysis.scoring import changing, lock, rescore, rescore_holders_of
 from colonoq_web.procedures.file_names import natural_key, numbered_alike
 from colonoq_web.procedures.matching import matches
@@ -30,7 +31,7 @@ def attach(video: Video, procedure: Procedure) -> None:
         parts = list(procedure.videos.all())
         by_hand = any(part.placed_by_hand for part in parts)
         if not by_hand and numbered_alike(part.name for part in parts):
-            _number(sorted(parts, key=lambda part: natural_key(part.name)))
+            put_in_order(sorted(parts, key=lambda part: natural_key(part.name)))
         # Nobody has looked for polyps in the new part.
         Procedure.objects.filter(pk=procedure.pk).update(marks_confirmed=False)
         rescore_holders_of([video.fingerprint])
@@ -55,14 +56,8 @@ def reorder_parts(*, user: User, procedure: Procedure, video_ids: list[int]) -> 
         parts = procedure.videos.in_bulk()
         if sorted(video_ids) != sorted(parts):
             raise ValidationError("The order must name each of the procedure's videos once.")
-        _number([parts[video_id] for video_id in video_ids])
+        put_in_order([parts[video_id] for video_id in video_ids])
         procedure.videos.update(placed_by_hand=True)
-
-
-def _number(parts: list[Video]) -> None:
-    for position, part in enumerate(parts, 1):
-        part.position = position
-    Video.objects.bulk_update(parts, ["position"])
 
 
 @transaction.atomic

@@ -48,3 +48,9 @@ class ProcedureClock:
         stored = Mark.objects.filter(procedure=self.procedure, start_video__in=self.parts)
         timed = map(self.timed, stored.filter(end_video__in=self.parts))
         return sorted(timed, key=lambda mark: (mark.start_s, mark.id))
+
+
+def put_in_order(parts: list[Video]) -> None:
+    for position, part in enumerate(parts, 1):
+        part.position = position
+    Video.objects.bulk_update(parts, ["position"])

@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
 from colonoq_web.accounts.models import Site, User
-from colonoq_web.accounts.names import name_key, names_nothing, only_fitting, without_invisibles
+from colonoq_web.accounts.names import Spellings, name_key, names_nothing, without_invisibles
 from colonoq_web.accounts.roles import Right
 from colonoq_web.procedures.lookalikes import lookalikes
 from colonoq_web.procedures.models import Physician, Procedure
@@ -34,7 +34,7 @@ def site_spellings(sites: QuerySet[Site]) -> list[tuple[str, Site]]:
 
 
 def find_site(name: str, sites: QuerySet[Site]) -> Site | None:
-    return only_fitting(name, site_spellings(sites))
+    return Spellings(site_spellings(sites)).only(name)
 
 
 def _site_named(name: str, *, user: User) -> Site:
@@ -56,7 +56,8 @@ def _physician_named(name: str, *, site: Site, user: User) -> Physician:
     name = _checked("physician", name)
     own_name = namesake_at(site.name, name)
     former = (namesake_at(each.name, name) for each in site.former_names.all())
-    found = filter(None, map(Physician.objects.named, (own_name, *former, name)))
+    known = Spellings(Physician.objects.spellings())
+    found = filter(None, map(known.only, (own_name, *former, name)))
     if physician := next(found, None):
         if _works_only_out_of_sight(physician, user):
             message = (

@@ -11,7 +11,6 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis import parts, requests
 from colonoq_web.analysis.models import Job, JobKind
@@ -19,6 +18,7 @@ from colonoq_web.analysis.models.job import UNDER_WAY
 from colonoq_web.analysis.procedure_clock import ProcedureClock
 from colonoq_web.dashboards.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.procedure_pages.finding import unfinished_uploads, video_or_404
+from colonoq_web.procedures.by_name import find_site
 from colonoq_web.procedures.matching import candidates_for
 from colonoq_web.procedures.models import Procedure, Status, Video
 from colonoq_web.uploads.models import WatchedFile
@@ -77,8 +77,7 @@ def assign(request: SignedInRequest, video_id: int) -> HttpResponseBase:
 @page(Right.RECORD, "POST")
 def move_to_site(request: SignedInRequest, video_id: int) -> HttpResponseBase:
     video = video_or_404(request, video_id)
-    key = name_key(request.POST.get("site", "").replace("\0", ""))
-    site = Site.objects.visible_to(request.user).filter(key=key).first()
+    site = find_site(request.POST.get("site", ""), Site.objects.visible_to(request.user))
 
     def to_that_site() -> None:
         if site is None:

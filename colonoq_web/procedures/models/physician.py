@@ -4,7 +4,7 @@ from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
 from colonoq_web.accounts.models import Site, User
-from colonoq_web.accounts.names import Named, name_key, only_fitting
+from colonoq_web.accounts.names import Named, Spellings, name_key
 from colonoq_web.accounts.roles import Role
 
 
@@ -13,7 +13,7 @@ class PhysicianQuerySet(models.QuerySet["Physician"]):
         """By their name, or by a former or merged spelling of it."""
         key = name_key(name)
         exact = self.filter(key=key).first() or self.filter(aliases__key=key).first()
-        return exact or only_fitting(name, self.spellings())
+        return exact or Spellings(self.spellings()).only(name)
 
     def spellings(self) -> list[tuple[str, "Physician"]]:
         every = self.prefetch_related("aliases")
