@@ -10,8 +10,9 @@ import av
 import numpy as np
 import torch
 
-from inference.encoders import DEFAULT_ENCODER, Encoder, fetch_weights, load_encoder
-from inference.encoders.backbones import load_dinov2
+from inference.encoders.loading import DEFAULT_ENCODER, fetch_weights, load_encoder
+from inference.encoders.protocols import Encoder
+from inference.encoders.torch_backbones import load_dinov2
 from inference.encoders.torch_encoder import TorchEncoder
 from inference.extract import extract_features
 from inference.features import Features

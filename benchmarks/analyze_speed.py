@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.footage import write_recording
 from benchmarks.measure import measure
 from benchmarks.worker_job import measure_worker
-from inference.encoders import fetch_weights
+from inference.encoders.loading import fetch_weights
 
 
 def main() -> None:

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 from benchmarks.simulated_group import DAYS, FIRST_DAY
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.active_model import STARTER_NAME
 from colonoq_web.analysis.mucosa.concept_sets import active_set
+from colonoq_web.analysis.scoring.active_model import STARTER_NAME
 from colonoq_web.audit.comparison import X_AXES, Y_AXES
 from colonoq_web.audit.gaps import gaps
 from colonoq_web.audit.models import FrozenAudit, Profile

@@ -51,8 +51,7 @@ def main() -> None:
 
 
 def _write_recordings(folder: Path) -> list[Path]:
-    from inference.features import Features, save_features
-    from inference.field_of_view import FieldOfView
+    from inference.features import Features, FieldOfView, save_features
     from inference.quality.model import load_model
 
     starter, rng = load_model(), np.random.default_rng(0)
@@ -84,7 +83,7 @@ def _populate(count: int, recordings: list[Path]) -> None:
 
     from colonoq_web.accounts.models import Site
     from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState, Mark, MarkKind
-    from colonoq_web.analysis.scoring import rescore
+    from colonoq_web.analysis.scoring.rescoring import rescore
     from colonoq_web.procedures.models import Physician, Procedure
 
     rng = np.random.default_rng(0)

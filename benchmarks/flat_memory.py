@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.footage import write_recording
 from benchmarks.worker_job import measure_worker
-from inference.encoders import fetch_weights
+from inference.encoders.loading import fetch_weights
 
 _FLAT, _MOST_MB = 1.1, 2000
 

@@ -14,14 +14,13 @@ import av
 import numpy as np
 from PIL import Image, ImageFilter
 
-from inference.encoders import load_encoder
+from inference.encoders.loading import load_encoder
 from inference.extract import extract_features
-from inference.video.glimpses import shown_samples, without_glimpses
-from inference.video.limits import DEFAULT_LIMITS
-from inference.video.progress import Progress
+from inference.pictures.glimpses import shown_samples, without_glimpses
 from inference.video.recording import examine
 from inference.video.samples import sample_cropper
 from inference.video.scaling import Picture
+from inference.video.source import DEFAULT_LIMITS, Progress
 
 _SKIN = (225, 170, 140)
 # The room's share of each frame.

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from benchmarks.footage import write_recording
-from inference.encoders import load_encoder
 from inference.encoders.devices import choose_device
+from inference.encoders.loading import load_encoder
 from inference.extract import extract_features
 from inference.machine import cores
 

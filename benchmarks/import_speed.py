@@ -54,11 +54,11 @@ def _plain_insert_s(procedures: list[dict[str, Any]]) -> float:
 def _report_import(label: str, rows: list[dict[str, Any]], ending: str, plain_s: float) -> None:
     from colonoq_web.accounts.models import User
     from colonoq_web.accounts.roles import Role
-    from colonoq_web.analysis.imports import write_import
-    from colonoq_web.dashboards.spreadsheets import spreadsheet
-    from colonoq_web.procedures.importing.choices import EVERY, SAME, Choices
-    from colonoq_web.procedures.importing.files import read_sheet
-    from colonoq_web.procedures.importing.planning import plan_import
+    from colonoq_web.dashboards.common.tables import spreadsheet
+    from colonoq_web.importing.columns import EVERY, SAME, Choices
+    from colonoq_web.importing.planning import plan_import
+    from colonoq_web.importing.reader import read_sheet
+    from colonoq_web.importing.writing import write_import
 
     content = spreadsheet(label, ending, list(rows[0]), (list(r.values()) for r in rows)).content
     user, choices = User(role=Role.ADMIN), Choices(namesakes={EVERY: SAME})

@@ -15,13 +15,12 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from inference.field_of_view import FieldOfView
+from inference.features import FieldOfView
 from inference.video.decoding import Findings, decode
 from inference.video.layout_changes import look_through
-from inference.video.limits import DEFAULT_LIMITS
-from inference.video.progress import Progress
 from inference.video.recording import Recording, examine
 from inference.video.samples import sample_cropper
+from inference.video.source import DEFAULT_LIMITS, Progress
 
 _SCREEN, _RATE, _SECONDS = (640, 360), 3, 14
 _USUAL = FieldOfView(200, 10, 420, 340)

@@ -15,11 +15,11 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from benchmarks.footage import write_recording
-from inference.encoders import load_encoder
+from inference.encoders.loading import load_encoder
+from inference.heads.polyps import spotting_pass
 from inference.machine import cores
 from inference.segmentation.method import Method, SegmentFeatures
 from inference.segmentation.segmenter import load_segmenter
-from inference.segmentation.spotting import spotting_pass
 
 _TARGET_S = 0.5
 _FRAMES, _RATE = 16, 4

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import measure
-from inference.evaluation.hyperkvasir import find_hyperkvasir
+from inference.datasets.hyperkvasir import find_hyperkvasir
 
 _COLONOQ = (sys.executable, "-m", "colonoq_web")
 # The method, its options and its steps.

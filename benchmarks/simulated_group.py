@@ -10,7 +10,6 @@ from django.db import transaction
 from django.utils import timezone
 
 from colonoq_web.accounts.models import AccessEntry, Action, Site, User
-from colonoq_web.analysis.active_model import STARTER_NAME
 from colonoq_web.analysis.models import (
     ConceptShares,
     Extraction,
@@ -21,8 +20,9 @@ from colonoq_web.analysis.models import (
     SamplingState,
     Score,
 )
-from colonoq_web.analysis.models.sampling import SHARE_FIELDS
+from colonoq_web.analysis.models.mucosa import SHARE_FIELDS
 from colonoq_web.analysis.mucosa.concept_sets import active_set
+from colonoq_web.analysis.scoring.active_model import STARTER_NAME
 from colonoq_web.audit.mirror.current import current_mirror
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.signoff import freeze

@@ -37,7 +37,7 @@ class Server:
 
     def api(self) -> requests.Session:
         from colonoq_web.accounts.models import User
-        from colonoq_web.accounts.tokens import create_token
+        from colonoq_web.accounts.sign_in import create_token
 
         session, token = requests.Session(), create_token(User.objects.get(username="admin"))
         session.headers.update({"Authorization": f"Bearer {token}", "Connection": "close"})

@@ -16,13 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from inference.video.limits import DEFAULT_LIMITS
-from inference.video.printed_text import TextBlanker
-from inference.video.progress import Progress
+from inference.pictures.printed_text import TextBlanker
+from inference.pictures.review_copies import REVIEW_LONG_SIDE
 from inference.video.recording import examine
-from inference.video.review_copy import REVIEW_LONG_SIDE
 from inference.video.samples import read_samples
 from inference.video.scaling import Picture
+from inference.video.source import DEFAULT_LIMITS, Progress
 
 _LINES = ["MUSTERMANN, ERIKA 1950-01-01", "Doe, Jane  ID 4711-0815", "TEST PATIENT 12.03.1961"]
 _COLOURS = {

@@ -22,7 +22,7 @@ def measure_worker(video: Path) -> Cost:
 
 def _upload(video: Path) -> None:
     from colonoq_web.accounts.models import Site
-    from colonoq_web.analysis.intake import receive_video
+    from colonoq_web.analysis.videos.intake import receive_video
     from colonoq_web.procedures.models import Physician, Procedure
 
     site, physician = Site.objects.create(name="Site"), Physician.objects.create(name="Dr A")
@@ -34,9 +34,9 @@ def _upload(video: Path) -> None:
 
 def _work() -> None:
     from colonoq_web.analysis.models import Frame, FrameState, Job, JobKind, JobState
-    from colonoq_web.analysis.mucosa.frame_count import frames_per_withdrawal
-    from colonoq_web.analysis.mucosa.sampling import choose_due_frames
+    from colonoq_web.analysis.mucosa.frame_selection import choose_due_frames
     from colonoq_web.analysis.worker import work
+    from colonoq_web.environment import frames_per_withdrawal
 
     work(JobKind.ANALYSE)
     choose_due_frames()

@@ -1,9 +1,11 @@
-"""The Celery app. The database owns a job's state; a message only wakes a worker."""
+"""The Celery app and its broker. The database owns a job's state; a message only wakes a worker."""
 
 import logging
 import os
+import sqlite3
 import ssl
 import time
+from contextlib import closing
 from urllib.parse import urlsplit
 
 from celery import Celery
@@ -14,14 +16,17 @@ from colonoq_web.private_logs import describe
 
 logger = logging.getLogger(__name__)
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "colonoq_web.settings")
-
 # The last resort for a job that neither ends nor stalls: six times the longest video.
 _TIME_LIMIT_S = 6 * environment.MAX_VIDEO_S + environment.JOB_STALL_S
+QUEUES = ("cpu", "gpu")
 _REDIS_TIMEOUT_S = 2
 _LONGEST_PAUSE_S = 20
 
-app = Celery("colonoq", include=["colonoq_web.analysis.worker", "colonoq_web.operations.presence"])
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "colonoq_web.settings")
+
+app = Celery(
+    "colonoq", include=["colonoq_web.analysis.worker", "colonoq_web.operations.heartbeats"]
+)
 app.conf.update(
     broker_url=settings.REDIS_URL or f"sqla+sqlite:///{settings.EMBEDDED_BROKER_FILE}",
     broker_connection_retry_on_startup=True,
@@ -73,3 +78,24 @@ def publish(task: str, argument: str, *, queue: str) -> None:
         now = time.monotonic()
         _paused_until = now + min(10 * (now - started), _LONGEST_PAUSE_S)
         logger.warning("The broker did not take a message (%s).", describe(error))
+
+
+def prepare_broker() -> None:
+    """Create the embedded broker's tables and queues before several processes race to."""
+    if settings.REDIS_URL:
+        return
+    with app.connection_for_write() as connection:
+        for queue in QUEUES:
+            connection.default_channel.queue_declare(queue)
+    _execute("PRAGMA journal_mode=WAL")
+
+
+def purge_delivered() -> None:
+    """Celery's SQL transport never deletes a message."""
+    if not settings.REDIS_URL:
+        _execute("DELETE FROM kombu_message WHERE NOT visible")
+
+
+def _execute(statement: str) -> None:
+    with closing(sqlite3.connect(settings.EMBEDDED_BROKER_FILE, timeout=30)) as broker, broker:
+        broker.execute(statement)

@@ -6,6 +6,14 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+# A file in a demo's data folder. It goes with the data, so no variable can mislabel real figures.
+SIMULATED_MARKER = "simulated"
+
+METRICS_TOKEN = os.environ.get("COLONOQ_METRICS_TOKEN", "")
+
+_VARIABLE = "COLONOQ_SEGMENTED_FRAMES"
+_DEFAULT, _MOST = 16, 200
+
 
 def _folder(name: str) -> Path | None:
     value = os.environ.get(name)
@@ -30,8 +38,6 @@ def _days(name: str) -> float | None:
 
 DATA_DIR = _folder("COLONOQ_DATA_DIR") or user_data_path("colonoq")
 WEIGHTS_DIR = _folder("COLONOQ_WEIGHTS_DIR")
-# A file in a demo's data folder. It goes with the data, so no variable can mislabel real figures.
-SIMULATED_MARKER = "simulated"
 
 MAX_VIDEO_BYTES = int(_positive("COLONOQ_MAX_VIDEO_GB", 100) * 1e9)
 MAX_VIDEO_S = _positive("COLONOQ_MAX_VIDEO_HOURS", 4) * 3600
@@ -46,4 +52,13 @@ JOB_STALL_S = _positive("COLONOQ_JOB_STALL_S", 600)
 KEEP_ORIGINALS_DAYS = _days("COLONOQ_KEEP_ORIGINALS_DAYS")
 KEEP_REVIEW_COPIES_DAYS = _days("COLONOQ_KEEP_REVIEW_COPIES_DAYS")
 
-METRICS_TOKEN = os.environ.get("COLONOQ_METRICS_TOKEN", "")
+
+def frames_per_withdrawal() -> int:
+    """0 turns segmentation off."""
+    text = os.environ.get(_VARIABLE, "").strip() or str(_DEFAULT)
+    if text not in map(str, range(_MOST + 1)):
+        raise SystemExit(f"{_VARIABLE} must be a whole number from 0 to {_MOST}.")
+    return int(text)
+
+
+frames_per_withdrawal()  # A wrong value stops the start, and not some later score.

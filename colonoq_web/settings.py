@@ -107,20 +107,20 @@ MIDDLEWARE = [
     "colonoq_web.accounts.middleware.stop_sparing_loopback",
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "colonoq_web.dashboards.simulated.label_responses",
+    "colonoq_web.dashboards.common.simulated.label_responses",
     "colonoq_web.accounts.middleware.keep_out_of_caches",
     "colonoq_web.accounts.middleware.refuse_null_characters",
-    "colonoq_web.api.bodies.read_chunked_fields",
+    "colonoq_web.api.tus.read_chunked_fields",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "colonoq_web.accounts.idle.extend_active_sessions",
+    "colonoq_web.accounts.middleware.extend_active_sessions",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "colonoq_web.dashboards.access_logging.AccessLogMiddleware",
-    "colonoq_web.dashboards.repeated_forms.RepeatedFormMiddleware",
+    "colonoq_web.dashboards.common.access_logging.AccessLogMiddleware",
+    "colonoq_web.dashboards.common.forms.RepeatedFormMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "colonoq_web.urls"
@@ -138,7 +138,7 @@ TEMPLATES = [
         },
     }
 ]
-FORM_RENDERER = "colonoq_web.dashboards.form_style.BootstrapRenderer"
+FORM_RENDERER = "colonoq_web.dashboards.common.forms.BootstrapRenderer"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
@@ -186,9 +186,9 @@ AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
-AXES_LOCKOUT_PARAMETERS = "colonoq_web.accounts.lockout.counted_by"
-AXES_USERNAME_CALLABLE = "colonoq_web.accounts.lockout.typed_name"
-AXES_LOCKOUT_CALLABLE = "colonoq_web.dashboards.entrance.locked_out"
+AXES_LOCKOUT_PARAMETERS = "colonoq_web.accounts.sign_in.counted_by"
+AXES_USERNAME_CALLABLE = "colonoq_web.accounts.sign_in.typed_name"
+AXES_LOCKOUT_CALLABLE = "colonoq_web.dashboards.sign_in.locked_out"
 AXES_SENSITIVE_PARAMETERS = ["username", "next", "csrfmiddlewaretoken"]
 AXES_DISABLE_ACCESS_LOG = True  # Ours has the sign-ins.
 
@@ -216,11 +216,11 @@ REST_FRAMEWORK = {
     ],
     "DEFAULT_PERMISSION_CLASSES": [
         "colonoq_web.api.access.RoleAllows",
-        "colonoq_web.api.known_names.OnlyKnownNames",
+        "colonoq_web.api.access.OnlyKnownNames",
     ],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "DEFAULT_THROTTLE_CLASSES": ["colonoq_web.api.rate_limit.PerUser"],
+    "DEFAULT_THROTTLE_CLASSES": ["colonoq_web.api.access.PerUser"],
     "EXCEPTION_HANDLER": "colonoq_web.api.errors.error_response",
 }
 REST_KNOX = {"AUTH_HEADER_PREFIX": "Bearer"}
@@ -231,7 +231,7 @@ SPECTACULAR_SETTINGS = {
     "VERSION": version("colonoq"),
     "SERVE_PERMISSIONS": [
         "rest_framework.permissions.IsAuthenticated",
-        "colonoq_web.api.known_names.OnlyKnownNames",
+        "colonoq_web.api.access.OnlyKnownNames",
     ],
     "SERVE_INCLUDE_SCHEMA": False,
     "COMPONENT_SPLIT_REQUEST": True,

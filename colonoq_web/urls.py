@@ -5,5 +5,5 @@ urlpatterns = [
     path("", include("colonoq_web.dashboards.urls")),
 ]
 
-handler400 = "colonoq_web.dashboards.entrance.bad_request"
-handler500 = "colonoq_web.dashboards.entrance.server_error"
+handler400 = "colonoq_web.dashboards.sign_in.bad_request"
+handler500 = "colonoq_web.dashboards.sign_in.server_error"

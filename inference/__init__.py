@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from inference.encoders import load_encoder
+    from inference.encoders.loading import load_encoder
     from inference.errors import InferenceError
     from inference.extract import extract_features
     from inference.features import load_features, save_features

@@ -1,9 +1,12 @@
-"""From a recording to its features and review copy, in flat memory."""
+"""From a recording to its features and review copy, in flat memory.
+
+A second pass over a recording, for an encoder that serves Q alone.
+"""
 
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -11,36 +14,31 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from inference.encoders import Encoder
-from inference.encoders.protocols import HurryingEncoder
+from inference.encoders.protocols import Encoder, HurryingEncoder, embed_blank
 from inference.errors import RefusedInputError
-from inference.features import Features, Validity
-from inference.field_of_view import FieldOfView
-from inference.quality.cues import measure_cues
-from inference.quality.in_body import (
-    SMOOTHING_RADIUS,
-    InBodyHead,
-    load_in_body_head,
-    smooth_in_body,
-)
-from inference.segmentation.spotting import spotting_pass
-from inference.segmentation.suggestions import POLYP_SCORE
-from inference.video.decoding import Findings
-from inference.video.frozen import FreezeDetector
-from inference.video.glimpses import IN_BODY_SCORE, vouched_for
+from inference.features import Features, FieldOfView, Validity
+from inference.heads.in_body import SMOOTHING_RADIUS, InBodyHead, load_in_body_head, smooth_in_body
+from inference.heads.polyps import POLYP_SCORE, spotting_pass
+from inference.pictures.glimpses import IN_BODY_SCORE, vouched_for
+from inference.pictures.review_copies import REVIEW_LONG_SIDE, Mp4Writer, writing_review_copy
+from inference.video.cues import measure_cues
+from inference.video.decoding import Findings, is_long
 from inference.video.index import NO_PICTURES
+from inference.video.layout import write_layout_picture
 from inference.video.layout_changes import follow_layout
-from inference.video.layout_picture import write_layout_picture
-from inference.video.limits import DEFAULT_LIMITS, Limits
-from inference.video.mp4_writer import Mp4Writer
-from inference.video.notices import STILL_PICTURE, describe_faults, describe_layouts
-from inference.video.progress import OnProgress, Progress
-from inference.video.recording import Recording, examine
-from inference.video.review_copy import REVIEW_LONG_SIDE, writing_review_copy
+from inference.video.recording import (
+    NOT_AS_ANALYSED,
+    STILL_PICTURE,
+    Recording,
+    describe_faults,
+    describe_layouts,
+    examine,
+    examine_again,
+)
 from inference.video.samples import Sample, read_samples
-from inference.video.sampling import is_long
-from inference.video.scaling import Picture
+from inference.video.scaling import FreezeDetector, Picture
 from inference.video.sightings import Sighting
+from inference.video.source import DEFAULT_LIMITS, Limits, OnProgress, Progress
 
 
 def extract_features(
@@ -225,3 +223,32 @@ def _features(
         recorder_times=index.recorder_times,
         stretches=recording.stretches,
     )
+
+
+def embed_again(
+    path: Path,
+    features: Features,
+    encoder: Encoder,
+    *,
+    limits: Limits = DEFAULT_LIMITS,
+    frame_rate: float | None = None,
+    on_progress: OnProgress | None = None,
+) -> Features:
+    """The same samples, cues and verdicts as `features`, with `encoder`'s embeddings."""
+    progress = Progress(on_progress)
+    recording = examine_again(path, features, limits, frame_rate, progress)
+    embedding = np.zeros((len(features.t_s), len(embed_blank(encoder))), np.float16)
+    embedded = np.zeros(len(embedding), bool)
+    samples = read_samples(recording, encoder.size, progress.tick, ahead=2 * encoder.batch_size)
+    with closing(samples):
+        numbered = enumerate(sample.picture for sample in samples)
+        while batch := list(islice(numbered, encoder.batch_size)):
+            pictures = {row: picture for row, picture in batch if picture is not None}
+            if rows := list(pictures):
+                embedding[rows] = encoder.embed(np.stack(list(pictures.values())))
+                embedded[rows] = True
+            progress.report(batch[-1][0] + 1)
+    if not embedded[features.validity == Validity.VALID].all():
+        raise RefusedInputError(NOT_AS_ANALYSED)
+    embedding[features.validity == Validity.MISSING] = 0
+    return replace(features, encoder=encoder.id, embedding=embedding, extras={})

@@ -1,4 +1,7 @@
-"""Everything about one video file that needs its pixels, and the file that stores it."""
+"""Where the endoscope's picture lies in a recording.
+
+Everything about one video file that needs its pixels, and the file that stores it.
+"""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -10,14 +13,46 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from inference.atomic import written_by_rename
+from inference.clock import Pause, RecorderTimes, pauses_in_warnings
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError
-from inference.field_of_view import FieldOfView, Stretch
-from inference.pauses import Pause, RecorderTimes, pauses_in_warnings
+from inference.storage import written_by_rename
 
 _FORMAT_VERSION = 3
 _CUE, _EXTRA = "cue.", "extra."
+
+
+@dataclass(frozen=True)
+class FieldOfView:
+    """A rectangle in the recording's stored pixels, from its top left corner."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    def area_shared(self, other: "FieldOfView") -> int:
+        width = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
+        height = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
+        return max(width, 0) * max(height, 0)
+
+    def likeness(self, other: "FieldOfView") -> float:
+        """Intersection over union."""
+        shared = self.area_shared(other)
+        return shared / (self.area + other.area - shared)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The samples from `start` up to `end`, during which the screen keeps one layout."""
+
+    start: int
+    end: int
+    field_of_view: FieldOfView | None  # None where the endoscope's picture could not be found
 
 
 class Validity(IntEnum):

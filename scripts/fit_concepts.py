@@ -11,10 +11,9 @@ from pathlib import Path
 
 from rich.progress import track
 
-from inference.encoders.patch_cache import CachedPatches
-from inference.encoders.patch_encoder import load_patch_encoder
+from inference.datasets.hyperkvasir import CREDIT, find_hyperkvasir
+from inference.encoders.loading import load_patch_encoder
 from inference.errors import InferenceError
-from inference.evaluation.hyperkvasir import CREDIT, find_hyperkvasir
 from inference.segmentation.concepts import (
     DEFAULT_CONCEPTS,
     STARTER_CONCEPTS,
@@ -22,11 +21,8 @@ from inference.segmentation.concepts import (
     save_concepts,
 )
 from inference.segmentation.segmenter import Segmenter
-from inference.training.starter_concepts import (
-    choose_concept_stills,
-    concept_picture,
-    contact_sheet,
-)
+from inference.training.polyp_examples import CachedPatches
+from inference.training.starter import choose_concept_stills, concept_picture, contact_sheet
 
 
 def _fit(arguments: argparse.Namespace, cache: Path) -> None:

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from rich.progress import track
 
-from inference.encoders.patch_cache import CachedPatches
-from inference.encoders.patch_encoder import load_patch_encoder
+from inference.datasets.hyperkvasir import CREDIT, find_hyperkvasir
+from inference.encoders.loading import load_patch_encoder
 from inference.errors import InferenceError
-from inference.evaluation.hyperkvasir import CREDIT, find_hyperkvasir
-from inference.segmentation.polyp_head import POLYP_PROBE, POLYP_SPOTTER, save_polyp_head
-from inference.training.polyp_examples import gather_examples
+from inference.heads.polyps import POLYP_PROBE, POLYP_SPOTTER, save_polyp_head
+from inference.training.polyp_examples import CachedPatches, gather_examples
 from inference.training.polyp_heads import PROBE_RECIPE, SPOTTER_RECIPE, fit_polyp_head
 
 

@@ -9,13 +9,17 @@ from pathlib import Path
 
 from rich.progress import track
 
-from inference.encoders import load_encoder
+from inference.datasets.hyperkvasir import CREDIT
+from inference.encoders.loading import load_encoder
 from inference.errors import InferenceError
-from inference.quality.probes import CECUM_PROBE, save_probe
-from inference.training.examples import measure_examples
-from inference.training.probe_examples import choose_probe_stills, make_probe_pictures
-from inference.training.probes import fit_probes, group_twins
-from inference.training.stills import CREDIT
+from inference.heads.probes import CECUM_PROBE, save_probe
+from inference.training.probes import (
+    choose_probe_stills,
+    fit_probes,
+    group_twins,
+    make_probe_pictures,
+)
+from inference.training.starter import measure_examples
 
 
 def _fit(arguments: argparse.Namespace, cache: Path) -> None:

@@ -10,14 +10,17 @@ from pathlib import Path
 import numpy as np
 from rich.progress import track
 
-from inference.encoders import load_encoder
+from inference.datasets.hyperkvasir import CREDIT, choose_stills
+from inference.encoders.loading import load_encoder
 from inference.errors import InferenceError
-from inference.quality.in_body import save_in_body_head
+from inference.heads.in_body import save_in_body_head
 from inference.quality.model import STARTER_MODEL, save_model
-from inference.training.examples import make_pictures, measure_examples
-from inference.training.in_body_head import fit_in_body_head
-from inference.training.starter import fit_starter
-from inference.training.stills import CREDIT, choose_stills
+from inference.training.starter import (
+    fit_in_body_head,
+    fit_starter,
+    make_pictures,
+    measure_examples,
+)
 
 
 def _fit(arguments: argparse.Namespace, cache: Path) -> None:

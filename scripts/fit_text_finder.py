@@ -8,8 +8,8 @@ from pathlib import Path
 
 from rich.progress import track
 
+from inference.pictures.printed_text import SHIPPED, save_text_finder
 from inference.training.text_finder import fit_text_finder
-from inference.video.text_finder import SHIPPED, save_text_finder
 
 # From Debian's fonts-dejavu, -liberation, -freefont-ttf, -open-sans, -unifont and -wqy-microhei.
 _FONTS = [

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from rich.progress import track
 
-from inference.encoders import fetch_weights, load_encoder
-from inference.encoders.int8 import INT8_RANGES, measure_ranges, save_ranges
+from inference.datasets.hyperkvasir import CREDIT, choose_stills
+from inference.encoders.dinov2_graph import INT8_RANGES, measure_ranges, save_ranges
+from inference.encoders.loading import fetch_weights, load_encoder
 from inference.errors import InferenceError
-from inference.training.examples import make_pictures
-from inference.training.stills import CREDIT, choose_stills
+from inference.training.starter import make_pictures
 
 
 def _measure(arguments: argparse.Namespace) -> None:

@@ -2,8 +2,8 @@
 
 import torch
 
-from inference.encoders.backbones import build_backbone
 from inference.encoders.folder import save_encoder_folder
+from inference.encoders.torch_backbones import build_backbone
 
 
 def made_encoder(folder, architecture="test_resnet", picture_size=64, seed=0):

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from inference.features import Features, Validity
-from inference.field_of_view import FieldOfView
+from inference.features import Features, FieldOfView, Validity
 from inference.quality.model import load_model
 
 

@@ -11,9 +11,9 @@ from inference.training.self_supervised.frame_cache import (
     encode,
 )
 from inference.training.self_supervised.loop import Training
+from inference.training.self_supervised.objectives import build_objective
 from inference.training.self_supervised.processes import this_process
 from inference.training.self_supervised.recipes import DinoRecipe, SimclrRecipe
-from inference.training.self_supervised.starting import build_objective
 from tests.recordings import tissue
 
 SAMPLING = Sampling("drawn", 100, nearby_views=False, images_judged=True)

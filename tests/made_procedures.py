@@ -3,9 +3,8 @@
 import numpy as np
 
 from inference.encoder_id import EncoderId
-from inference.features import Features, Validity
-from inference.field_of_view import FieldOfView
-from inference.quality.phases import TimingExample
+from inference.features import Features, FieldOfView, Validity
+from inference.heads.timing import TimingExample
 
 ENCODER = EncoderId("simulated", "0" * 64, 1)
 _WIDTH = 16

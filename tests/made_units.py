@@ -3,8 +3,7 @@
 import numpy as np
 
 from inference.encoder_id import EncoderId
-from inference.features import Features
-from inference.field_of_view import FieldOfView
+from inference.features import Features, FieldOfView
 from inference.quality.marked import MarkedProcedure
 from inference.quality.model import load_model
 

@@ -3,8 +3,11 @@
 The first statement with which a request or command writes also inserts its entry, in the same
 transaction. So neither commits without the other, and no transaction lasts longer than its own
 work needs. The entry is completed when the answer is known.
+
+Which procedures an answer held: a bit for each, so that 100,000 of them take a hundred rows.
 """
 
+import hashlib
 import ipaddress
 import logging
 import re
@@ -14,16 +17,20 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from typing import Any
 
+import numpy as np
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import IntegrityError, OperationalError, connection, transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Substr
 from django.http import HttpRequest
 from django.utils import timezone
+from numpy.typing import NDArray
 
-from colonoq_web.accounts.models import AccessEntry, Action, User
-from colonoq_web.accounts.procedure_sets import ProcedureSet
+from colonoq_web.accounts.models import AccessEntry, Action, ProcedureBlock, User
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +46,48 @@ _BOOKKEEPING = {
 }
 
 Fields = dict[str, Any]
+
+_BLOCK = 1024  # part of the stored format
+_MOST_RUNS_SPELT = 10
+
+
+class ProcedureSet:
+    def __init__(self, ids: Iterable[Any], *, summed_up: bool = False) -> None:
+        self._summed_up = summed_up
+        given = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids), "<i8")
+        ordered = np.sort(given)  # np.unique takes many times as long.
+        self._ids: NDArray[np.int64] = ordered[np.diff(ordered, prepend=-1) > 0]
+
+    @property
+    def digest(self) -> str:
+        """Entries with the same procedures share their rows."""
+        return hashlib.sha256(self._ids.tobytes()).hexdigest()[:32] if self._ids.size else ""
+
+    def runs(self) -> Iterator[str]:
+        if (ids := self._ids).size:
+            gaps = np.flatnonzero(np.diff(ids) > 1)
+            for first, last in zip(ids[np.r_[0, gaps + 1]], ids[np.r_[gaps, -1]], strict=True):
+                yield str(first) if first == last else f"{first}-{last}"
+
+    def __str__(self) -> str:
+        """Such as "5 procedures: 1-3, 7, 9"."""
+        count, runs = self._ids.size, self.runs()
+        spelt = [*islice(runs, _MOST_RUNS_SPELT), *(["..."] if next(runs, None) else [])]
+        counted = f"{count:,} procedure{'s' * (count > 1)}: {', '.join(spelt)}"
+        return ("figures of " if self._summed_up else "") + (counted if count else "no procedures")
+
+    def store(self) -> None:
+        digest = self.digest
+        if not digest or ProcedureBlock.objects.filter(procedure_set=digest).exists():
+            return
+        numbers, rows = np.unique(self._ids // _BLOCK, return_inverse=True)
+        held = np.zeros((len(numbers), _BLOCK), bool)
+        held[rows, self._ids % _BLOCK] = True
+        blocks = [
+            ProcedureBlock(procedure_set=digest, number=number, bits=bits.tobytes().hex())
+            for number, bits in zip(numbers.tolist(), np.packbits(held, axis=1), strict=True)
+        ]
+        ProcedureBlock.objects.bulk_create(blocks, ignore_conflicts=True)
 
 
 @dataclass
@@ -188,3 +237,20 @@ def client_address(request: HttpRequest) -> str | None:
         return str(ipaddress.ip_address(hop.partition("%")[0]))
     except ValueError:
         return None
+
+
+def ids_in(digest: str) -> list[int]:
+    ids = []
+    for block in ProcedureBlock.objects.filter(procedure_set=digest).order_by("number"):
+        held = np.unpackbits(np.frombuffer(bytes.fromhex(block.bits), np.uint8))
+        ids += (block.number * _BLOCK + np.flatnonzero(held)).tolist()
+    return ids
+
+
+def sets_holding(procedure_id: int) -> QuerySet[ProcedureBlock, Any]:
+    """Their digests. The database reads one row of each set that has procedures near this one."""
+    number, place = divmod(procedure_id, _BLOCK)
+    digits = [f"{digit:x}" for digit in range(16) if digit & (8 >> place % 4)]
+    near = ProcedureBlock.objects.filter(number=number)
+    holding = near.alias(digit=Substr("bits", place // 4 + 1, 1)).filter(digit__in=digits)
+    return holding.values("procedure_set")

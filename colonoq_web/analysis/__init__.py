@@ -1,1 +1,1 @@
-"""Jobs, marks, scores and every write that rescores. The only app that calls `inference`."""
+"""From a video to its score. The only app that runs `inference`."""

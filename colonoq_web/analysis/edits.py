@@ -9,10 +9,11 @@ from django.http import Http404
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import marks, parts
-from colonoq_web.analysis.scoring import changing, lock, rescore_holders_of
-from colonoq_web.procedures import preparation
+from colonoq_web.analysis.scoring import marks
+from colonoq_web.analysis.scoring.rescoring import lock, rescore_holders_of, rescoring
+from colonoq_web.analysis.videos import parts
 from colonoq_web.procedures.models import Procedure
+from colonoq_web.procedures.models.procedure import implied_preparation
 
 _NOTHING_TO_CONFIRM = {"marks_confirmed": "Marks can be confirmed once there is a video."}
 
@@ -21,7 +22,7 @@ def create_procedure(*, user: User, fields: dict[str, Any]) -> Procedure:
     user.require(Right.RECORD)
     if fields.get("marks_confirmed"):
         raise ValidationError(_NOTHING_TO_CONFIRM)
-    procedure = Procedure(**fields | preparation.following_from(fields, {}))
+    procedure = Procedure(**fields | implied_preparation(fields, {}))
     with transaction.atomic():
         _save(procedure)
         parts.match_waiting_videos(procedure.site)
@@ -33,9 +34,9 @@ def create_procedure(*, user: User, fields: dict[str, Any]) -> Procedure:
 def update_procedure(*, user: User, procedure: Procedure, fields: dict[str, Any]) -> None:
     """Changes the given fields alone, so that two people's edits do not undo each other."""
     user.require(Right.RECORD)
-    with changing(procedure):
+    with rescoring(procedure):
         procedure.refresh_from_db()
-        fields = fields | preparation.following_from(fields, vars(procedure))
+        fields = fields | implied_preparation(fields, vars(procedure))
         start_s = fields.get("withdrawal_start_s")
         if start_s is not None and start_s != procedure.withdrawal_start_s:
             marks.check_typed_start(procedure, start_s)

@@ -16,7 +16,6 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import InterfaceError, OperationalError, connection
 
-from colonoq_web.analysis.probing import PassingError
 from colonoq_web.procedures.models import Video
 from inference.errors import InferenceError
 
@@ -33,6 +32,14 @@ _OUT_OF_REACH = {
 }
 
 _Result = TypeVar("_Result")
+
+
+class RefusedVideoError(Exception):
+    """The file was not taken. The message gives the cause and what to do."""
+
+
+class PassingError(RefusedVideoError):
+    """The cause lies with the server, so whatever has been received of the file is kept."""
 
 
 class StorageOutageError(PassingError):

@@ -3,28 +3,17 @@
 import logging
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict
-from functools import cache
 from typing import Any
 
 from django.db import close_old_connections
 
-from colonoq_web import environment
-from colonoq_web.analysis import jobs
-from colonoq_web.analysis.activation import activate
-from colonoq_web.analysis.active_model import active_model
-from colonoq_web.analysis.adoption.coverage import own_encoder_of
-from colonoq_web.analysis.adoption.embedding import (
-    embed_video,
-    record_embeddings,
-    write_own_features,
-)
-from colonoq_web.analysis.adoption.task import adopt
-from colonoq_web.analysis.fit_task import fit
-from colonoq_web.analysis.lease import Lease, LeaseLostError, Watcher
-from colonoq_web.analysis.limits import LIMITS
-from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState, SiteCrop
-from colonoq_web.analysis.mucosa.concept_tasks import activate_concepts, discover
+from colonoq_web.analysis.fitting.activation import activate
+from colonoq_web.analysis.fitting.fit import adopt, fit
+from colonoq_web.analysis.fitting.timing import learn_timing
+from colonoq_web.analysis.jobs import queue
+from colonoq_web.analysis.jobs.lease import Lease, LeaseLostError, Watcher
+from colonoq_web.analysis.models import Job, JobKind, JobState
+from colonoq_web.analysis.mucosa.discovery import activate_concepts, discover
 from colonoq_web.analysis.mucosa.segmenting import segment_frames
 from colonoq_web.analysis.outages import (
     DATABASE_OUTAGES,
@@ -34,30 +23,45 @@ from colonoq_web.analysis.outages import (
     storage_fault_in,
     storage_outage,
 )
-from colonoq_web.analysis.picture_checks import check_full_rate, check_pictures
-from colonoq_web.analysis.timing import learn_timing
+from colonoq_web.analysis.videos.extraction import (
+    analyse,
+    copy_at_full_rate,
+    default_encoder,
+    embed_video,
+)
+from colonoq_web.analysis.videos.picture_checks import check_full_rate, check_pictures
 from colonoq_web.celery import app
-from colonoq_web.procedures.models import Video
-from inference.encoders import Encoder, load_encoder
 from inference.errors import InferenceError, RefusedInputError
-from inference.extract import extract_features
-from inference.features import load_features, save_features
-from inference.field_of_view import FieldOfView
-from inference.video import write_full_rate_copy
-from inference.video.stored_pictures import CHECK_VERSION
 
 logger = logging.getLogger(__name__)
+
+# A step does the long work outside any transaction, and returns what to write once it is done.
+# A task's step reads `job.options` and may set `job.result`.
+_STEPS: dict[str, Callable[[Job, Lease], Callable[[], None]]] = {
+    JobKind.ANALYSE: analyse,
+    JobKind.EMBED: embed_video,
+    JobKind.FULL_RATE: copy_at_full_rate,
+    JobKind.TIMING: learn_timing,
+    JobKind.FIT: fit,
+    JobKind.ADOPT: adopt,
+    JobKind.ACTIVATE: activate,
+    JobKind.SEGMENT: segment_frames,
+    JobKind.DISCOVER_CONCEPTS: discover,
+    JobKind.ACTIVATE_CONCEPTS: activate_concepts,
+    JobKind.CHECK_PICTURES: check_pictures,
+    JobKind.CHECK_FULL_RATE: lambda job, lease: check_full_rate(job, lease, default_encoder(lease)),
+}
 
 
 def work(kind: str) -> None:
     """Do the job of this kind that has waited longest, if there is one."""
     close_old_connections()
-    if job := retry_during_outage(lambda: jobs.claim_next(kind, jobs.worker_name())):
+    if job := retry_during_outage(lambda: queue.claim_next(kind, queue.worker_name())):
         run(job)
-        retry_during_outage(jobs.wake_for_waiting)
+        retry_during_outage(queue.wake_for_waiting)
 
 
-app.task(name=jobs.WORK_TASK)(work)
+app.task(name=queue.WORK_TASK)(work)
 
 
 def run_task_here(
@@ -67,11 +71,11 @@ def run_task_here(
 
     Raises TaskUnderWayError if a worker is at one of its kind.
     """
-    job = jobs.claim_task(kind, options, jobs.worker_name())
+    job = queue.claim_task(kind, options, queue.worker_name())
     try:
         run(job, on_progress)
     except KeyboardInterrupt:
-        jobs.fail(job, "It was stopped from the command line.")
+        queue.fail(job, "It was stopped from the command line.")
         raise
     job.refresh_from_db()
     if job.state == JobState.QUEUED and job.error:
@@ -86,15 +90,15 @@ def run(job: Job, on_progress: Watcher | None = None) -> None:
     try:
         _attempt(job, on_progress)
         done = True
-    except jobs.GivingWayError:
+    except queue.GivingWayError:
         logger.info("Put off %s, as other work comes first.", job)
-        retry_during_outage(lambda: jobs.give_back(job))
+        retry_during_outage(lambda: queue.give_back(job))
     except Exception as error:
         # At once, as the data folder may be back by the time that the database answers.
         fault = storage_fault_in(error) or storage_outage()
         # The database decides: a commit can succeed unheard, and a job that is deleted or taken
         # over meets all kinds of errors as its folder goes.
-        state = retry_during_outage(lambda: jobs.state_of_attempt(job))
+        state = retry_during_outage(lambda: queue.state_of_attempt(job))
         if state == JobState.DONE:
             done = True
         elif state != JobState.RUNNING:
@@ -114,9 +118,9 @@ def run(job: Job, on_progress: Watcher | None = None) -> None:
         shutil.rmtree(job.folder_of(attempt), ignore_errors=True)
     # Last, because on a full disk these need the room that the folder took.
     if fault:
-        retry_during_outage(lambda: jobs.wait_for_storage(job, fault))
+        retry_during_outage(lambda: queue.wait_for_storage(job, fault))
     elif cause:
-        retry_during_outage(lambda: jobs.fail(job, cause))
+        retry_during_outage(lambda: queue.fail(job, cause))
 
 
 def _attempt(job: Job, on_progress: Watcher | None) -> None:
@@ -133,7 +137,7 @@ def _attempt(job: Job, on_progress: Watcher | None) -> None:
         with lease.unhurried():
             retry_during_outage(Job.objects.exists)
         require_volume()  # or else the step may have passed over what it could not find
-        with jobs.finishing(job) as held:
+        with queue.finishing(job) as held:
             if not held:
                 raise LeaseLostError
             record()
@@ -146,87 +150,3 @@ def _cause(error: Exception) -> str:
         f"The worker met an unexpected error ({type(error).__name__}). "
         "Try again; if it recurs, an admin will find the details in the server's log."
     )
-
-
-@cache
-def _encoder() -> Encoder:
-    return load_encoder(weights_dir=environment.WEIGHTS_DIR)
-
-
-def _encoder_under(lease: Lease) -> Encoder:
-    with lease.unhurried():
-        return _encoder()
-
-
-def _video_of(job: Job) -> Video:
-    assert job.video is not None
-    return job.video
-
-
-def _analyse(job: Job, lease: Lease) -> Callable[[], None]:
-    video = _video_of(job)
-    saved = SiteCrop.objects.filter(site=video.site_id, width=video.width, height=video.height)
-    crop = job.crop or saved.values_list("field_of_view", flat=True).first()
-    extraction = Extraction(
-        video=video, folder_name=job.folder.name, pictures_version=CHECK_VERSION
-    )
-    own = own_encoder_of(active_model())
-    lease.begin_pass(0, of=2 if own else 1)
-    features = extract_features(
-        video.original,
-        _encoder_under(lease),
-        field_of_view=FieldOfView(**crop) if crop else None,
-        review_copy=extraction.review_copy,
-        layout_picture=extraction.layout_picture,
-        limits=LIMITS,
-        on_progress=lease.report,
-    )
-    save_features(features, extraction.features)
-    extraction.field_of_view = asdict(features.field_of_view)
-    if own:  # In the same job, so that the first score is by the active model.
-        lease.begin_pass(1, of=2)
-        write_own_features(extraction, own, extraction.folder, lease)
-
-    def record() -> None:
-        Extraction.objects.filter(video=video).delete()
-        extraction.save()
-        record_embeddings(extraction, [own] if own else [])
-        Video.objects.filter(pk=video.pk).update(duration_s=features.duration_s)
-
-    return record
-
-
-def _copy_at_full_rate(job: Job, lease: Lease) -> Callable[[], None]:
-    video = _video_of(job)
-    features = load_features(video.extraction.features)
-    write_full_rate_copy(
-        video.original,
-        features,
-        job.full_rate_copy,
-        encoder=_encoder_under(lease),
-        limits=LIMITS,
-        on_progress=lease.report,
-    )
-
-    def record() -> None:
-        Extraction.objects.filter(video=video).update(full_rate_version=CHECK_VERSION)
-
-    return record
-
-
-# A step does the long work outside any transaction, and returns what to write once it is done.
-# A task's step reads `job.options` and may set `job.result`.
-_STEPS: dict[str, Callable[[Job, Lease], Callable[[], None]]] = {
-    JobKind.ANALYSE: _analyse,
-    JobKind.EMBED: embed_video,
-    JobKind.FULL_RATE: _copy_at_full_rate,
-    JobKind.TIMING: learn_timing,
-    JobKind.FIT: fit,
-    JobKind.ADOPT: adopt,
-    JobKind.ACTIVATE: activate,
-    JobKind.SEGMENT: segment_frames,
-    JobKind.DISCOVER_CONCEPTS: discover,
-    JobKind.ACTIVATE_CONCEPTS: activate_concepts,
-    JobKind.CHECK_PICTURES: check_pictures,
-    JobKind.CHECK_FULL_RATE: lambda job, lease: check_full_rate(job, lease, _encoder_under(lease)),
-}

@@ -13,9 +13,13 @@ from rest_framework.fields import get_error_detail
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from colonoq_web.analysis.intake import NoRoomError, TooLargeError
-from colonoq_web.analysis.outages import DATABASE_OUTAGES, outage_behind
-from colonoq_web.analysis.probing import PassingError, RefusedVideoError
+from colonoq_web.analysis.outages import (
+    DATABASE_OUTAGES,
+    PassingError,
+    RefusedVideoError,
+    outage_behind,
+)
+from colonoq_web.analysis.videos.intake import NoRoomError, TooLargeError
 
 logger = logging.getLogger(__name__)
 

@@ -1,29 +1,162 @@
-from typing import Any
+"""Paging through what has changed since a time, in the order of the changes."""
+
+import base64
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 from django.db import transaction
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
-from rest_framework import status
+from rest_framework import serializers, status
+from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from colonoq_web.accounts import access_log
-from colonoq_web.analysis import edits, requests
-from colonoq_web.analysis.review import review_of
+from colonoq_web.accounts.models import Site, User
+from colonoq_web.analysis import edits
+from colonoq_web.analysis.scoring.review import review_of
+from colonoq_web.analysis.videos import reanalysis
 from colonoq_web.api.access import user_of
 from colonoq_web.api.errors import refusal
-from colonoq_web.api.following import page_of_changes
-from colonoq_web.api.paging import ByCursor
-from colonoq_web.api.procedure_filters import Filters
 from colonoq_web.api.serializers import (
+    ByCursor,
     ProcedurePageSerializer,
     ProcedureSerializer,
     ProcedureTimelineSerializer,
 )
-from colonoq_web.procedures.by_name import with_names_looked_up
-from colonoq_web.procedures.models import Procedure
+from colonoq_web.procedures.directory import find_site, with_names_looked_up
+from colonoq_web.procedures.models import Physician, Procedure, Removal, Status
 from colonoq_web.procedures.models.procedure import ProcedureQuerySet
+from colonoq_web.procedures.models.removal import RemovalQuerySet
+from colonoq_web.procedures.transactions import settled_time
+
+# An empty one would widen the answer, and a look-up would return somebody else's procedure.
+_NEVER_EMPTY = ("reference", "updated_since")
+_PLUS_READ_AS_SPACE = re.compile(r"(?<=:\d\d)([.,]\d+)? (?=\d\d(:?\d\d)?$)")
+
+_Row = TypeVar("_Row", bound=Model)
+_Position = tuple[datetime, int]
+
+
+class _Time(serializers.DateTimeField):
+    def to_internal_value(self, value: Any) -> datetime:
+        time = super().to_internal_value(_PLUS_READ_AS_SPACE.sub(r"\1+", value))
+        try:
+            return time.astimezone(UTC)
+        except OverflowError:
+            self.fail("overflow")
+
+
+class Filters(serializers.Serializer[None]):
+    site = serializers.CharField(required=False, help_text="By name.")
+    physician = serializers.CharField(required=False, help_text="By name.")
+    reference = serializers.CharField(required=False, help_text="With site, one at most matches.")
+    status = serializers.ChoiceField(Status.choices, required=False)
+    vars()["from"] = serializers.DateField(required=False)  # a keyword in Python
+    to = serializers.DateField(required=False)
+    updated_since = _Time(required=False, help_text="Changed or removed at this time or later.")
+    cursor = serializers.CharField(required=False, help_text="As it comes in `next`.")
+    page_size = serializers.IntegerField(
+        required=False,
+        help_text=f"{ByCursor.page_size} by default, {ByCursor.max_page_size} at most.",
+    )
+
+    def to_internal_value(self, data: dict[str, str]) -> Any:
+        given = {name: text for name, text in data.items() if text.strip() or name in _NEVER_EMPTY}
+        return super().to_internal_value(given)
+
+    def matching(self, procedures: ProcedureQuerySet) -> ProcedureQuerySet:
+        wanted = self.validated_data
+        lookups = {"status": "status", "from": "performed_on__gte", "to": "performed_on__lte"}
+        plain = {lookup: wanted[name] for name, lookup in lookups.items() if name in wanted}
+        found = procedures.filter(self._place(), **plain)
+        return found.with_reference(wanted["reference"]) if "reference" in wanted else found
+
+    def removals(self, user: User) -> RemovalQuerySet:
+        """Of procedures that the reader had at this site or physician, and has there no longer."""
+        still_there = Procedure.objects.visible_to(user).filter(self._place())
+        left = Removal.objects.visible_to(user)
+        if place := self._place(or_deleted=True):
+            left = left.filter(place | Q(under_any_name=True))
+        return left.exclude(Exists(still_there.filter(pk=OuterRef("procedure_id"))))
+
+    def _place(self, *, or_deleted: bool = False) -> Q:
+        wanted, conditions = self.validated_data, {}
+        if "site" in wanted:
+            site = find_site(wanted["site"], Site.objects.all())
+            conditions["site"] = Q(site=site) if site else Q(pk=None)
+        if "physician" in wanted:
+            physician = Physician.objects.named(wanted["physician"])
+            conditions["physician"] = Q(physician=physician) if physician else Q(pk=None)
+        if or_deleted:
+            return Q(*(each | Q(**{name: None}) for name, each in conditions.items()))
+        return Q(*conditions.values())
+
+
+@dataclass(frozen=True)
+class Changes:
+    results: list[Procedure]
+    removed: list[Removal]
+    next: str | None
+    next_updated_since: datetime
+    previous: None = None
+
+
+def page_of_changes(
+    request: Request,
+    procedures: QuerySet[Procedure],
+    removals: QuerySet[Removal],
+    *,
+    since: datetime,
+    size: int,
+) -> Changes:
+    """A procedure that changes again meanwhile moves to the end, and so comes once more."""
+    cursor = request.query_params.get("cursor")
+    start, until = _decoded(cursor) if cursor else (since, 0), settled_time()
+    changes: list[Procedure | Removal] = [
+        *_after(procedures, "id", start, until)[: size + 1],
+        *_after(removals, "procedure_id", start, until)[: size + 1],
+    ]
+    changes.sort(key=_position)
+    page, link = changes[:size], None
+    if changes[size:]:
+        link = replace_query_param(request.build_absolute_uri(), "cursor", _encoded(page[-1]))
+    return Changes(
+        results=[each for each in page if isinstance(each, Procedure)],
+        removed=[each for each in page if isinstance(each, Removal)],
+        next=link,
+        next_updated_since=page[-1].updated_at if link else until,
+    )
+
+
+def _after(rows: QuerySet[_Row], key: str, start: _Position, until: datetime) -> QuerySet[_Row]:
+    time, last_id = start
+    later: dict[str, Any] = {f"{key}__gt": last_id}
+    window = rows.filter(updated_at__gte=time, updated_at__lt=until)
+    return window.filter(Q(updated_at__gt=time) | Q(**later)).order_by("updated_at", key)
+
+
+def _position(change: Procedure | Removal) -> _Position:
+    return change.updated_at, change.procedure_id if isinstance(change, Removal) else change.pk
+
+
+def _encoded(change: Procedure | Removal) -> str:
+    time, last_id = _position(change)
+    return base64.urlsafe_b64encode(f"{time.isoformat()} {last_id}".encode()).decode()
+
+
+def _decoded(cursor: str) -> _Position:
+    try:
+        time, last_id = base64.urlsafe_b64decode(cursor).decode().split()
+        return datetime.fromisoformat(time).astimezone(UTC), int(last_id)
+    except (ValueError, OverflowError):
+        raise NotFound("Invalid cursor") from None
 
 
 def _visible(request: Request) -> ProcedureQuerySet:
@@ -104,7 +237,7 @@ class ProcedureRetry(APIView):
     def post(self, request: Request, procedure_id: int) -> Response:
         """Queue a failed analysis again."""
         procedure = procedure_or_404(request, procedure_id)
-        requests.retry_procedure(user=user_of(request), procedure=procedure)
+        reanalysis.retry_procedure(user=user_of(request), procedure=procedure)
         return Response(ProcedureSerializer(procedure).data)
 
 

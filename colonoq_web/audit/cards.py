@@ -1,20 +1,31 @@
-"""All that is said of one physician or one site, on its page and on its report card."""
+"""All that is said of one physician or one site, on its page and on its report card.
+
+The few recordings that a manager and a physician would learn most from watching together.
+"""
 
 import calendar
 from dataclasses import dataclass, replace
 
 import numpy as np
+from django.db.models import Q
 
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.attention import Assessment, Flag, assess, flags_in
 from colonoq_web.audit.figures import Row, empty_row, figures_of
 from colonoq_web.audit.funnels import Funnel, funnels_of
-from colonoq_web.audit.grouping import distinct
 from colonoq_web.audit.peers import PeerGroup, Peers, Standing, counts_as_peer, standing_of
-from colonoq_web.audit.selection import Selection
+from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS
-from colonoq_web.audit.tallies import as_tallies
-from colonoq_web.procedures.models import Physician
+from colonoq_web.audit.tallies import as_tallies, distinct
+from colonoq_web.procedures.models import Physician, Procedure
+
+# The indicator that a procedure must count in, the order, how many, and why.
+_PICKS = (
+    ("q_offline", "score__q_offline", 2, "Among the lowest in Q_offline"),
+    ("mean_q", "score__mean_q", 2, "Among the poorest views"),
+    ("video_withdrawal_min", "score__withdrawal_s", 1, "A short withdrawal that found no polyp"),
+    ("mean_q", "-score__mean_q", 1, "One of the best views, for contrast"),
+)
 
 
 @dataclass(frozen=True)
@@ -76,3 +87,15 @@ def site_card(selection: Selection) -> Card:
     row = figures.sites[0] if figures.sites else empty_row(selection, selection.site)
     assessments = assess(selection, figures.physicians, funnels)
     return Card(row, figures.physicians, funnels, assessments, {})
+
+
+def worth_reviewing(selection: Selection) -> list[tuple[Procedure, str]]:
+    reasons: dict[int, str] = {}
+    for key, order, count, reason in _PICKS:
+        fresh = counted_in(selection.columns, selection.indicators[key]).where(~Q(pk__in=reasons))
+        values = -fresh[order[1:]] if order.startswith("-") else fresh[order]
+        first = fresh["pk"][np.lexsort((-fresh["performed_on"], values))[:count]]
+        reasons |= dict.fromkeys(map(int, first), reason)
+    scored = selection.procedures().filter(score__isnull=False).select_related("score", "site")
+    found = scored.in_bulk(reasons)
+    return [(found[pk], reason) for pk, reason in reasons.items() if pk in found]

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.audit.grouping import by_physician_and_site
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection, counted_in
-from colonoq_web.audit.statistics.correlation import pearson
-from colonoq_web.audit.statistics.intervals import Estimate, Sums
-from colonoq_web.audit.tallies import Tally, as_tallies, known_among
+from colonoq_web.audit.statistics.intervals import Estimate, Sums, pearson
+from colonoq_web.audit.tallies import Tally, as_tallies, by_physician_and_site, known_among
 from colonoq_web.audit.verdicts import Figure, plain_figure
 from colonoq_web.procedures.models import Physician
 

@@ -7,14 +7,12 @@ from itertools import product, starmap
 
 import numpy as np
 
-from colonoq_web.audit.grouping import Grid, distinct
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.case_mix import CaseMix, Expectation, Stratum
-from colonoq_web.audit.statistics.intervals import Kind
-from colonoq_web.audit.statistics.limits import ratio_limits, total_is_beyond_chance
-from colonoq_web.audit.tallies import MOST_UNKNOWN_SHARE, Tally, as_tallies
+from colonoq_web.audit.statistics.intervals import Kind, ratio_limits, total_is_beyond_chance
+from colonoq_web.audit.tallies import MOST_UNKNOWN_SHARE, Grid, Tally, as_tallies, distinct
 from colonoq_web.procedures.models import Physician
 
 FUNNEL_INDICATORS = ("ppc", "adr")

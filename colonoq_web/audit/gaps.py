@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
-from colonoq_web.analysis.active_model import active_model
+from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.audit.selection import Selection
 from colonoq_web.procedures.models import Status
 

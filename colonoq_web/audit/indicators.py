@@ -11,14 +11,13 @@ from typing import Literal
 import numpy as np
 from django.db.models import Case, Q, TextField, Value, When
 
-from colonoq_web.analysis.active_model import active_model
+from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.audit.mirror.columns import Columns, Mask, Numbers
-from colonoq_web.audit.models import Profile
-from colonoq_web.audit.models.profile import TargetKind
+from colonoq_web.audit.models import Profile, TargetKind
 from colonoq_web.audit.statistics.intervals import Kind, Sums
 from colonoq_web.audit.tallies import Outcomes, Part, Tally
 from colonoq_web.procedures.models import Indication, Status
-from colonoq_web.procedures.preparation import BEST_SEGMENT, SEGMENTS
+from colonoq_web.procedures.models.procedure import BEST_SEGMENT, SEGMENTS
 
 # A condition and its reason. An unknown value matches no condition, so an unknown age or indication
 # keeps a procedure in.

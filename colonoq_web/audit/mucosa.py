@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from django.db.models import Q
 
-from colonoq_web.analysis.models.sampling import SHARE_FIELDS
+from colonoq_web.analysis.models.mucosa import SHARE_FIELDS
 from colonoq_web.analysis.mucosa.concept_sets import (
     LEAST_SHOWN_SHARE,
     Concept,
     NamedSet,
     active_set,
 )
-from colonoq_web.audit.grouping import Measured, as_sums, by_physician_and_site
 from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Estimate, mean_interval
+from colonoq_web.audit.tallies import Measured, as_sums, by_physician_and_site
 
 
 @dataclass(frozen=True)

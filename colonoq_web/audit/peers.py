@@ -16,7 +16,6 @@ from django.utils import timezone
 
 from colonoq_web.accounts.models import Site
 from colonoq_web.audit.funnels import FUNNEL_INDICATORS, Findings, Funnel, point_of
-from colonoq_web.audit.grouping import distinct
 from colonoq_web.audit.indicators import POLYPS_AT_BEST, Indicator
 from colonoq_web.audit.mirror.columns import Columns, Indices
 from colonoq_web.audit.selection import Selection, default_profile
@@ -30,9 +29,8 @@ from colonoq_web.audit.statistics.disclosure import (
     ends_of_groups,
     rounded,
 )
-from colonoq_web.audit.statistics.intervals import Sums
-from colonoq_web.audit.statistics.limits import LEAST_DISPERSION
-from colonoq_web.audit.tallies import Outcomes, Tally, as_tallies
+from colonoq_web.audit.statistics.intervals import LEAST_DISPERSION, Sums
+from colonoq_web.audit.tallies import Outcomes, Tally, as_tallies, distinct
 from colonoq_web.procedures.models import Indication, Physician, Sex
 
 # Until then a month's procedures and pathology come in one by one, and could be watched.

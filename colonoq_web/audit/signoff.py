@@ -13,7 +13,7 @@ from django.utils import timezone
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.active_model import active_model
+from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.audit.attention import (
     Assessment,
     Flag,

@@ -7,8 +7,7 @@ from django.db import models
 
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.statistics.intervals import Estimate, Sums, estimate
-from colonoq_web.audit.statistics.limits import below_beyond_chance
+from colonoq_web.audit.statistics.intervals import Estimate, Sums, below_beyond_chance, estimate
 from colonoq_web.audit.tallies import MOST_UNKNOWN_SHARE, Tally
 
 

@@ -4,14 +4,12 @@ from typing import Annotated
 
 import typer
 
-from colonoq_web.cli import accounts, analyze, backups, demo, importing, services, train, up, watch
+from colonoq_web.cli import accounts, analyze, backups, demo, importing, services, train
 from colonoq_web.cli.doctor import doctor
-from colonoq_web.cli.evaluate import evaluate
 from colonoq_web.cli.fit import fit
-from colonoq_web.cli.import_marks import import_marks
+from colonoq_web.cli.importing import import_marks, import_real_colon
 from colonoq_web.cli.live import live
-from colonoq_web.cli.real_colon import import_real_colon
-from colonoq_web.cli.segment import segment
+from colonoq_web.cli.segment import evaluate, segment
 
 _app = typer.Typer(
     help="Colonoscopy quality audits. An audit aid, not a diagnostic device.",
@@ -39,10 +37,10 @@ def _options(
     pass
 
 
-for _command in (up.up, analyze.analyze, accounts.adduser, accounts.passwd, accounts.token):
+for _command in (services.up, analyze.analyze, accounts.adduser, accounts.passwd, accounts.token):
     _app.command()(_command)
 _app.command("import")(importing.import_table)
-_app.command()(watch.watch)
+_app.command()(importing.watch)
 _app.command()(fit)
 _app.command()(import_marks)
 _app.command()(import_real_colon)

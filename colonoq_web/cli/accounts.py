@@ -30,7 +30,7 @@ def adduser(
     from django.core.exceptions import ValidationError
 
     from colonoq_web.accounts.roles import Role
-    from colonoq_web.procedures.staff import add_user
+    from colonoq_web.procedures.directory import add_user
 
     if role not in Role.values:
         refuse(f"{role!r} is not a role. Choose from {', '.join(Role.values)}.")
@@ -52,7 +52,7 @@ def passwd(name: _Name) -> None:
     """Unlock a user and set their password, or outside a terminal print a link to set it."""
     user = _user_named(name)
     from colonoq_web.accounts import access_log
-    from colonoq_web.accounts.lockout import unlock
+    from colonoq_web.accounts.sign_in import unlock
 
     with writing("passwd"):
         access_log.note(f"user {user}")
@@ -65,7 +65,7 @@ def token(
 ) -> None:
     """Print a new API token with the user's rights."""
     user = _user_named(name)
-    from colonoq_web.accounts.tokens import MOST_DAYS, create_token
+    from colonoq_web.accounts.sign_in import MOST_DAYS, create_token
 
     if not 1 <= days <= MOST_DAYS:
         refuse(f"--days must be from 1 to {MOST_DAYS}.")
@@ -90,7 +90,7 @@ def _offer_password(user: "User") -> None:
     from django.contrib.auth.password_validation import validate_password
     from django.core.exceptions import ValidationError
 
-    from colonoq_web.accounts.links import password_path
+    from colonoq_web.accounts.sign_in import password_path
 
     if not (sys.stdin and sys.stdin.isatty()):
         print(f"They can choose a password, within 3 days, at {address()}{password_path(user)}")

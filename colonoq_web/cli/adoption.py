@@ -12,19 +12,24 @@ from rich.progress import Progress
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action
-from colonoq_web.analysis import jobs, worker
-from colonoq_web.analysis.adoption.coverage import Coverage, coverage_of
-from colonoq_web.analysis.adoption.requests import obstacle_to, start_adoption
-from colonoq_web.analysis.adoption.storing import store_encoder
-from colonoq_web.analysis.intake import NoRoomError
+from colonoq_web.analysis import worker
+from colonoq_web.analysis.fitting.own_encoders import (
+    Coverage,
+    coverage_of,
+    obstacle_to,
+    start_adoption,
+    store_encoder,
+)
+from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState, StoredEncoder
 from colonoq_web.analysis.models.job import UNDER_WAY
+from colonoq_web.analysis.videos.intake import NoRoomError
 from colonoq_web.cli.startup import refuse
-from colonoq_web.dashboards.model_pages import encoder_sentences
+from colonoq_web.dashboards.model_pages import sentences
 from colonoq_web.operations import heartbeats
 from colonoq_web.procedures.models import Procedure
-from inference.encoders import load_encoder
 from inference.encoders.folder import EncoderFolder, read_encoder_folder
+from inference.encoders.loading import load_encoder
 from inference.encoders.protocols import embed_blank
 from inference.errors import InferenceError
 
@@ -46,7 +51,7 @@ def announce(path: Path, *, fit: bool, out: TextIO) -> tuple[EncoderFolder, Cove
         with access_log.command("fit"):
             access_log.note("listed whose video is gone", action=Action.EXPORTED)
             access_log.note_procedures(coverage.gone)
-    lines = [encoder_sentences.gone(coverage)]
+    lines = [sentences.gone(coverage)]
     lines += ("  {id:>6}  {performed_on}  {site}  {reference}".format(**p) for p in _gone(coverage))
     lines.append(f"Videos to embed with {source.id}: {coverage.videos - coverage.embedded:,}.")
     print(*lines, sep="\n", file=out, flush=True)
@@ -89,7 +94,7 @@ def adopt(
         if activate and "not_activated" not in adopted:
             return adopted, _follow(JobKind.ACTIVATE, "Rescoring", encoder)
     except KeyboardInterrupt:
-        jobs.release(jobs.worker_name())
+        queue.release(queue.worker_name())
         print(
             "The adoption goes on whenever a worker runs. Follow it, or stop it, under Models.",
             file=sys.stderr,
@@ -123,10 +128,10 @@ def _follow(kind: str, label: str, encoder: StoredEncoder) -> dict[str, Any]:
 def _stand_in_for_workers(task_kind: str, on_progress: Callable[[float], None]) -> bool:
     """Do one job of the adoption, or one that it waits for, if no worker takes its queue."""
     if not heartbeats.sweep_is_running():
-        jobs.recover_lapsed()
+        queue.recover_lapsed()
     workers = heartbeats.workers_by_queue()
     for kind in (JobKind.ANALYSE, JobKind.EMBED, task_kind):
-        if not workers[jobs.QUEUES[kind]] and (job := jobs.claim_next(kind, jobs.worker_name())):
+        if not workers[queue.QUEUES[kind]] and (job := queue.claim_next(kind, queue.worker_name())):
             worker.run(job, on_progress)
             return True
     return False

@@ -1,3 +1,5 @@
+"""Finding the encoder of a model for the commands that need no database."""
+
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -6,15 +8,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from colonoq_web import environment
-from colonoq_web.cli.own_encoder import EncoderOption, own_encoder_folder
 from colonoq_web.cli.startup import refuse
 from inference.clock import format_clock, parse_clock
-from inference.errors import InferenceError, RefusedInputError
-from inference.field_of_view import FieldOfView
+from inference.errors import InferenceError, ModelError, RefusedInputError
+from inference.features import FieldOfView
 
 if TYPE_CHECKING:
     from inference.features import Features
     from inference.quality.model import QualityModel
+
+
+EncoderOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The encoder's folder, if the model reads an own encoder."),
+]
 
 
 def analyze(
@@ -74,12 +81,11 @@ def _extract(
     from rich.console import Console
     from rich.progress import Progress
 
-    from colonoq_web.analysis.limits import LIMITS
-    from inference.embed_again import embed_again
-    from inference.encoders import load_encoder
-    from inference.extract import extract_features
+    from colonoq_web.analysis.videos.probing import LIMITS
+    from inference.encoders.loading import load_encoder
+    from inference.extract import embed_again, extract_features
     from inference.quality.repeats import find_copies
-    from inference.video import probe
+    from inference.video.recording import probe
 
     def refusal(number: int, error: RefusedInputError) -> RefusedInputError:
         return RefusedInputError(f"Part {number}: {error}") if videos[1:] else error
@@ -192,3 +198,30 @@ def _summary(result: dict[str, Any]) -> str:
         *(("Warning", warning) for warning in result["warnings"]),
     ]
     return "\n".join(f"{label:<15}{text}" for label, text in rows)
+
+
+def own_encoder_folder(
+    model: "QualityModel", model_folder: Path | None, given: Path | None
+) -> Path | None:
+    """None for a model that reads the default encoder."""
+    from inference.encoders.folder import read_encoder_folder
+    from inference.quality.model import load_model
+
+    folder = given
+    if folder is None:
+        if model_folder is None or model.encoder == load_model().encoder:
+            return None
+        # The installation that the model lies in, and then this one.
+        installations = (model_folder.resolve().parent.parent, environment.DATA_DIR)
+        places = (each / "encoders" / model.encoder.key for each in installations)
+        if (folder := next(filter(Path.is_dir, places), None)) is None:
+            raise ModelError(
+                f"The model reads the encoder {model.encoder}, which was not found. "
+                "Name its folder with --encoder DIR."
+            )
+    if (found := read_encoder_folder(folder).id) != model.encoder:
+        raise ModelError(
+            f"The model {model.name} reads the encoder {model.encoder}, but {folder} holds "
+            f"{found}. Give a model together with the encoder that it was fitted on."
+        )
+    return folder

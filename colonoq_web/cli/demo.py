@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from colonoq_web import environment
+from colonoq_web.cli.services import Port, check_port, serve
 from colonoq_web.cli.startup import refuse, start_django
-from colonoq_web.cli.up import Port, check_port, serve
 
 # Every other setting may point at the real installation.
 _KEPT_VARIABLES = ("COLONOQ_TIME_ZONE", "COLONOQ_WEIGHTS_DIR")

@@ -10,7 +10,7 @@ import typer
 
 from colonoq_web import environment
 from colonoq_web.cli.startup import load_settings
-from colonoq_web.operations.findings import Finding, Level, fine, problem, warning
+from colonoq_web.operations.check_results import CheckResult, Level, fine, problem, warning
 
 _NVIDIA_DEVICE = Path("/dev/nvidiactl")
 
@@ -35,7 +35,7 @@ def _print(start: str, text: str) -> None:
     print(layout.fill(" ".join(text.split())), flush=True)
 
 
-def _findings() -> Iterator[Finding]:
+def _findings() -> Iterator[CheckResult]:
     try:
         load_settings()
     except OSError as error:
@@ -59,9 +59,9 @@ def _findings() -> Iterator[Finding]:
     yield from _gpus()
 
 
-def _weights() -> Finding:
+def _weights() -> CheckResult:
     os.environ["HF_HUB_OFFLINE"] = "1"
-    from inference.encoders import fetch_weights
+    from inference.encoders.loading import fetch_weights
     from inference.errors import ModelError
 
     try:
@@ -78,7 +78,7 @@ def _weights() -> Finding:
     return fine("Weights", f"Their hash is right, at {path}")
 
 
-def _time_zone() -> Finding:
+def _time_zone() -> CheckResult:
     from django.conf import settings
 
     text = f"Dates and times are those of {settings.TIME_ZONE}."
@@ -88,7 +88,7 @@ def _time_zone() -> Finding:
     return fine("Time", text)
 
 
-def _gpus() -> Iterator[Finding]:
+def _gpus() -> Iterator[CheckResult]:
     from inference.encoders.devices import find_gpus
 
     gpus = find_gpus()

@@ -10,7 +10,7 @@ import typer
 from colonoq_web.cli.startup import refuse, start_django, writing
 
 if TYPE_CHECKING:
-    from colonoq_web.analysis.catalog import Entry
+    from colonoq_web.analysis.fitting.catalog import Entry
 
 
 def fit(
@@ -37,7 +37,7 @@ def fit(
         refuse("--embed-only fits no model, so there is none to --activate.")
     start_django()
     from colonoq_web.analysis import worker
-    from colonoq_web.analysis.fit_material import still_needed
+    from colonoq_web.analysis.fitting.material import still_needed
     from colonoq_web.analysis.models import JobKind
 
     logging.getLogger(worker.__name__).setLevel(logging.WARNING)
@@ -55,9 +55,9 @@ def fit(
 def _adopt(
     folder: Path, fit: bool, activate: bool, seed: int, dry_run: bool, as_json: bool
 ) -> None:
-    from colonoq_web.analysis.adoption.coverage import coverage_of
+    from colonoq_web.analysis.fitting.own_encoders import coverage_of
     from colonoq_web.cli import adoption
-    from colonoq_web.dashboards.model_pages import encoder_sentences
+    from colonoq_web.dashboards.model_pages import sentences
 
     source, coverage = adoption.announce(folder, fit=fit, out=sys.stderr if as_json else sys.stdout)
     adopted: dict[str, Any] = {}
@@ -71,7 +71,7 @@ def _adopt(
         result = _result(name, switched) if name else {"encoder": asdict(source.id)}
         print(json.dumps(result | adoption.as_json(coverage)))
     elif not dry_run:
-        print(encoder_sentences.embedded(coverage))
+        print(sentences.embedded(coverage))
         print(_summary(name, switched) if name else "No model was fitted, and no score changed.")
     if cause := adopted.get("not_activated"):
         refuse(cause)
@@ -81,7 +81,8 @@ def _run(kind: str, options: dict[str, Any], label: str) -> dict[str, Any]:
     from rich.console import Console
     from rich.progress import Progress
 
-    from colonoq_web.analysis import jobs, worker
+    from colonoq_web.analysis import worker
+    from colonoq_web.analysis.jobs import queue
     from colonoq_web.analysis.models import JobState
 
     console = Console(stderr=True)
@@ -91,7 +92,7 @@ def _run(kind: str, options: dict[str, Any], label: str) -> dict[str, Any]:
             job = worker.run_task_here(
                 kind, options, on_progress=lambda share: progress.update(task, completed=share)
             )
-        except jobs.TaskUnderWayError as error:
+        except queue.TaskUnderWayError as error:
             refuse(f"{label}: {error}")
     if job.state != JobState.DONE or job.result is None:
         refuse(job.error or f"{label} was taken over by a worker. See the Models page.")
@@ -99,7 +100,7 @@ def _run(kind: str, options: dict[str, Any], label: str) -> dict[str, Any]:
 
 
 def _fitted(name: str) -> "Entry":
-    from colonoq_web.analysis.catalog import entry_named
+    from colonoq_web.analysis.fitting.catalog import entry_named
 
     entry = entry_named(name)
     assert entry is not None

@@ -1,17 +1,26 @@
 import io
 import sys
+import time
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from colonoq_web.cli.startup import refuse, start_django
+from colonoq_web.cli.startup import refuse, start_django, writing
 
 if TYPE_CHECKING:
-    from colonoq_web.procedures.importing.choices import Choices
-    from colonoq_web.procedures.importing.plan import Plan
-    from colonoq_web.procedures.importing.problems import Problem
+    from rich.progress import Progress
+
+    from colonoq_web.accounts.models import Site
+    from colonoq_web.importing.columns import Choices
+    from colonoq_web.importing.plan import Plan
+    from colonoq_web.importing.real_colon import OnStep
+    from colonoq_web.importing.sheet import Problem
+    from colonoq_web.procedures.models import Procedure
+    from inference.datasets.real_colon import ListedVideo
+
 
 _OPTION_FOR_REMEDY = {
     "ENCODING": "--encoding windows-1252, utf-16 or another",
@@ -71,14 +80,13 @@ def import_table(
     from colonoq_web.accounts import access_log
     from colonoq_web.accounts.models import User
     from colonoq_web.accounts.roles import Role
-    from colonoq_web.analysis.imports import write_import
-    from colonoq_web.procedures.importing.choices import CONFLICT_ANSWERS, Memory
-    from colonoq_web.procedures.importing.dates import ORDERS
-    from colonoq_web.procedures.importing.files import read_sheet
-    from colonoq_web.procedures.importing.limits import MOST_BYTES
-    from colonoq_web.procedures.importing.planning import plan_import
-    from colonoq_web.procedures.importing.problems import UnreadableError
-    from colonoq_web.procedures.importing.withdrawal_times import UNITS
+    from colonoq_web.importing.columns import CONFLICT_ANSWERS, Memory
+    from colonoq_web.importing.dates import ORDERS
+    from colonoq_web.importing.planning import plan_import
+    from colonoq_web.importing.reader import read_sheet
+    from colonoq_web.importing.sheet import MOST_BYTES, UnreadableError
+    from colonoq_web.importing.values import UNITS
+    from colonoq_web.importing.writing import write_import
 
     operator = User(role=Role.ADMIN)  # Whoever can run this can open the database anyway.
     choices = Memory(operator).choices()
@@ -128,7 +136,7 @@ def _one_of(known: Collection[str], given: str, what: str) -> str:
 
 def _add_columns(choices: "Choices", options: list[str]) -> dict[str, str]:
     """Returns the headings by their keys."""
-    from colonoq_web.procedures.importing.columns import LABELS, heading_key
+    from colonoq_web.importing.columns import LABELS, heading_key
 
     named = {}
     for option in options:
@@ -142,7 +150,7 @@ def _add_columns(choices: "Choices", options: list[str]) -> dict[str, str]:
 
 def _add_values(choices: "Choices", options: list[str]) -> None:
     from colonoq_web.accounts.names import name_key
-    from colonoq_web.procedures.importing.columns import MAPPABLE
+    from colonoq_web.importing.columns import MAPPABLE
 
     for option in options:
         field, _, rest = option.partition(":")
@@ -154,8 +162,8 @@ def _add_values(choices: "Choices", options: list[str]) -> None:
 
 
 def _add_empty_meanings(choices: "Choices", options: list[str]) -> None:
-    from colonoq_web.procedures.importing.choices import EVERY
-    from colonoq_web.procedures.importing.empty_counts import COUNTS, MEANINGS
+    from colonoq_web.importing.columns import EVERY
+    from colonoq_web.importing.records import COUNTS, MEANINGS
 
     for option in options:
         field, _, meaning = option.lower().rpartition("=")
@@ -169,7 +177,7 @@ def _add_empty_meanings(choices: "Choices", options: list[str]) -> None:
 
 def _add_namesakes(choices: "Choices", options: list[str]) -> None:
     from colonoq_web.accounts.names import loose_key
-    from colonoq_web.procedures.importing.choices import NAMESAKE_ANSWERS
+    from colonoq_web.importing.columns import NAMESAKE_ANSWERS
 
     for option in options:
         name, _, answer = option.rpartition("=")
@@ -177,29 +185,35 @@ def _add_namesakes(choices: "Choices", options: list[str]) -> None:
 
 
 def _describe(plan: "Plan") -> None:
-    from colonoq_web.procedures.importing import summary
-    from colonoq_web.procedures.importing.problems import quoted
+    from colonoq_web.importing.plan import (
+        effects_in_words,
+        meanings,
+        shown,
+        unknown_names,
+        words_in,
+    )
+    from colonoq_web.importing.sheet import quoted
 
     columns = plan.table.columns
     if read := [f"{quoted(each.heading)} as {each.field}" for each in columns if each.field]:
         print(f"Columns read: {', '.join(read)}")
     if left_out := [quoted(each.heading) for each in columns if not each.field]:
         print(f"Columns left out: {', '.join(left_out)}")
-    spellings = summary.words_in(plan)
+    spellings = words_in(plan)
     for kind in plan.directories:
-        spellings += summary.unknown_names(plan, kind)
+        spellings += unknown_names(plan, kind)
         if names := plan.new_names(kind):
             print(f"New {kind}s: {', '.join(map(quoted, names))}")
     for each in spellings:
-        if each.key in summary.meanings(plan, each.kind) and not each.is_unread:
-            meaning = summary.shown(each.kind, each.outcome)
+        if each.key in meanings(plan, each.kind) and not each.is_unread:
+            meaning = shown(each.kind, each.outcome)
             print(f"The {each.kind} {quoted(each.text)} is read as {quoted(meaning)}.")
         elif each.resembles and each.kind == "physician":
             print(
                 f"The new {each.kind} {quoted(each.text)} looks like {quoted(each.resembles[0])}. "
                 f"If they are the same, use --value '{each.kind}:TEXT=MEANING'."
             )
-    for line in (*plan.notes, *summary.effects_in_words(plan)):
+    for line in (*plan.notes, *effects_in_words(plan)):
         print(line)
 
 
@@ -208,3 +222,192 @@ def _refuse_for(problems: "list[Problem]") -> NoReturn:
     option = f" Use {_OPTION_FOR_REMEDY[first.remedy.name]}." if first.remedy else ""
     more = f" {len(problems) - 1:,} more on standard output." if problems[1:] else ""
     refuse(f"{first}{option}{more} Nothing was imported.")
+
+
+def import_marks(
+    file: Annotated[Path, typer.Argument(help="A table with reference, kind, start and end.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, but write nothing.")] = False,
+    site: Annotated[str, typer.Option(help="Where several sites use the same references.")] = "",
+    encoding: Annotated[str, typer.Option(help="Of a CSV file that is not UTF-8.")] = "",
+    sheet: Annotated[str, typer.Option(help="Of a workbook with several tables.")] = "",
+) -> None:
+    """Import marks. They replace each procedure's earlier marks of the same kinds."""
+    start_django()
+    from colonoq_web.accounts.models import User
+    from colonoq_web.accounts.roles import Role
+    from colonoq_web.importing.marks import plan_marks, write_marks
+    from colonoq_web.importing.sheet import MOST_BYTES
+
+    try:
+        with file.open("rb") as opened:
+            content = opened.read(MOST_BYTES + 1)
+    except OSError as error:
+        refuse(f"{file} cannot be read: {error.strerror}.")
+    operator = User(role=Role.ADMIN)
+    plan = plan_marks(user=operator, content=content, site=site, encoding=encoding, sheet=sheet)
+    if others := plan.problems[1:]:
+        print(*plan.problems, sep="\n")
+    if plan.problems:
+        more = f" {len(others):,} more on standard output." if others else ""
+        refuse(f"{plan.problems[0]}{more} Nothing was imported.")
+    summary = plan.summary()
+    if not dry_run:
+        with writing("import-marks"):
+            write_marks(user=operator, plan=plan)
+    print(f"{'Would import' if dry_run else 'Imported'} {summary}.")
+
+
+def import_real_colon(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The unpacked download.")],
+    site: Annotated[
+        str, typer.Option(metavar="NAME", help="A site for it alone; created if new.")
+    ] = "REAL-Colon",
+    queue_only: Annotated[
+        bool, typer.Option("--queue-only", help="Leave the analyses to a running ColonoQ.")
+    ] = False,
+) -> None:
+    """Import the public REAL-Colon data set. Repeat it to resume, or to add what has arrived."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from inference.datasets.real_colon import list_videos
+    from inference.errors import RefusedInputError
+
+    try:
+        videos = list_videos(folder)
+    except RefusedInputError as error:
+        refuse(error)
+    start_django()
+    from django.core.exceptions import ValidationError
+
+    from colonoq_web.importing.real_colon import analyse_here, own_site
+
+    try:
+        home = own_site(site)
+    except ValidationError as error:
+        refuse(f"--site: {' '.join(error.messages)}")
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+    ) as progress:
+        with writing("import-real-colon"):
+            procedures, skipped = _import_all(videos, home, progress)
+        if not queue_only:
+            analyse_here(procedures, _shown_in(progress))
+    failed = _summarise(procedures, len(videos), home)
+    if skipped or failed:
+        raise SystemExit(1)
+
+
+def _say(progress: "Progress", line: str) -> None:
+    """Above the bar, which would otherwise draw over it."""
+    progress.stop()
+    print(line, flush=True)
+    progress.start()
+
+
+def _shown_in(progress: "Progress", subject: str = "") -> "OnStep":
+    task = progress.task_ids[0] if progress.task_ids else progress.add_task("")
+
+    def show(step: str, done: float, total: float) -> None:
+        progress.update(task, description=f"{subject}{step}", completed=done, total=total)
+        if progress.disable and not subject:
+            print(f"{step} {done + 1:g} of {total:g}.", flush=True)
+
+    return show
+
+
+def _import_all(
+    videos: list["ListedVideo"], site: "Site", progress: "Progress"
+) -> tuple[list["Procedure"], list[str]]:
+    from django.core.exceptions import ValidationError
+
+    from colonoq_web.analysis.outages import RefusedVideoError
+    from colonoq_web.analysis.videos.intake import NoRoomError
+    from colonoq_web.importing.real_colon import cause_of, import_video
+    from inference.errors import RefusedInputError
+
+    procedures, skipped = [], []
+    for number, video in enumerate(videos, 1):
+        on_step = _shown_in(progress, f"{video.name} ({number} of {len(videos)}): ")
+        try:
+            imported = import_video(video, site, on_step)
+        except NoRoomError as error:
+            refuse(error)
+        except (RefusedInputError, RefusedVideoError, ValidationError) as error:
+            skipped.append(f"{video.name}: skipped. {cause_of(error)}")
+            _say(progress, skipped[-1])
+            continue
+        if imported:
+            procedures.append(imported.procedure)
+            state = "imported." if imported.new else "already imported."
+            _say(progress, " ".join([f"{video.name}: {state}", *imported.notes]))
+    if not procedures:
+        hint = "Unpack at least one SSS-VVV_frames folder beside video_info.csv."
+        refuse(f"No video could be imported. {skipped[0] if skipped else hint}")
+    return procedures, skipped
+
+
+def _summarise(procedures: list["Procedure"], listed: int, site: "Site") -> int:
+    """Returns how many analyses failed."""
+    from colonoq_web.procedures.models import Status
+    from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE
+
+    for procedure in procedures:
+        procedure.refresh_from_db()
+        if procedure.status == Status.FAILED:
+            print(f"{procedure.reference}: its analysis failed. {procedure.error}")
+    counts = Counter(procedure.status for procedure in procedures)
+    print(
+        f"{len(procedures)} of the {listed} listed videos are at the site {site}, "
+        f"and {counts[Status.SCORED]} of them are scored."
+    )
+    if waiting := counts[Status.QUEUED] + counts[Status.RUNNING]:
+        print(f"{waiting} are left to a running ColonoQ (`colonoq up`), which analyses them.")
+    print(
+        "REAL-Colon names no physicians or dates. Each study stands in as one physician, and "
+        f"every date is {PLACEHOLDER_DATE}."
+    )
+    return counts[Status.FAILED]
+
+
+def watch(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The recorder's share.")],
+    site: Annotated[
+        str | None, typer.Option(help="The site of these videos, if there are several.")
+    ] = None,
+    settle: Annotated[
+        float, typer.Option(min=0, help="Seconds that a file must stay unchanged.")
+    ] = 30,
+    once: Annotated[bool, typer.Option("--once", help="Take what is there, then exit.")] = False,
+) -> None:
+    """Take videos from a folder once they have stopped growing. The folder is never changed."""
+    if not folder.is_dir():
+        refuse(f"{folder} is not a folder.")
+    start_django()
+    from django.db import OperationalError, close_old_connections
+
+    from colonoq_web import environment
+    from colonoq_web.accounts.models import Site
+    from colonoq_web.procedures.directory import find_site
+    from colonoq_web.uploads.watching import FolderWatch
+
+    if environment.DATA_DIR.is_relative_to(folder.resolve()):
+        refuse("The watched folder must not contain ColonoQ's own data folder.")
+    sites = Site.objects.all()
+    only = sites[0] if len(sites) == 1 else None
+    if (chosen := find_site(site, sites) if site else only) is None:
+        known = ", ".join(Site.objects.values_list("name", flat=True)) or "there is none yet"
+        refuse(f"Give --site with the name of a site ({known}).")
+    watcher = FolderWatch(folder, chosen, settle)
+    print(f"Watching for videos of {chosen}. A running ColonoQ analyses them.", flush=True)
+    while True:
+        try:
+            close_old_connections()
+            for outcome in watcher.scan():
+                print(outcome, flush=True)
+            if once and not watcher.growing:
+                return
+        except OperationalError:
+            print("The database did not answer. Trying again.", flush=True)
+        time.sleep(min(max(settle / 2, 0.2), 5))

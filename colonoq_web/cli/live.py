@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from colonoq_web import environment
-from colonoq_web.cli.own_encoder import EncoderOption, own_encoder_folder
+from colonoq_web.cli.analyze import EncoderOption, own_encoder_folder
 from colonoq_web.cli.startup import refuse
 from inference.errors import InferenceError
-from inference.field_of_view import FieldOfView
+from inference.features import FieldOfView
 
 if TYPE_CHECKING:
     from inference.live.scorer import Reading
@@ -79,17 +79,22 @@ def _start(
     crop: FieldOfView | None,
 ) -> Iterator["Reading"]:
 
-    from colonoq_web.analysis.limits import LIMITS
-    from inference.encoders import load_encoder
+    from colonoq_web.analysis.videos.probing import LIMITS
+    from inference.encoders.loading import load_encoder
     from inference.encoders.protocols import embed_blank
-    from inference.live.capture import capturing, device_named, find_live_layout, sample_live
-    from inference.live.pace import Pace
-    from inference.live.playing import play
+    from inference.heads.in_body import load_in_body_head
     from inference.live.scorer import score_live
-    from inference.quality.in_body import load_in_body_head
+    from inference.live.sources import (
+        Pace,
+        capturing,
+        device_named,
+        find_live_layout,
+        play,
+        sample_live,
+    )
     from inference.video.layout_changes import look_through
-    from inference.video.progress import Progress
     from inference.video.recording import examine
+    from inference.video.source import Progress
 
     head = load_in_body_head()
     # The source is opened before the encoder loads, so that a refusal is quick.

@@ -162,8 +162,8 @@ def _train(
     except OSError as error:
         refuse(f"{error.filename} cannot be used: {error.strerror}.")
 
-    from colonoq_web.analysis.limits import LIMITS
-    from inference.encoders import DEFAULT_ENCODER
+    from colonoq_web.analysis.videos.probing import LIMITS
+    from inference.encoders.loading import DEFAULT_ENCODER
     from inference.training.self_supervised.footage import find_footage, origin_of
     from inference.training.self_supervised.frame_cache import FrameCache, Sampling, is_cache
     from inference.training.self_supervised.run import Run, Source, train_encoder
@@ -237,7 +237,7 @@ def _in_installation() -> "Sequence[Footage]":
 
     from colonoq_web.accounts import access_log
     from colonoq_web.accounts.models import Action
-    from colonoq_web.analysis.training_footage import training_footage
+    from colonoq_web.analysis.fitting.material import training_footage
 
     with access_log.command("train"):
         if footage := training_footage():

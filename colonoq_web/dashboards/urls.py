@@ -1,11 +1,12 @@
-from django.urls import include, path
+from django.urls import path
 
-from colonoq_web.dashboards import entrance, single_sign_on
-from colonoq_web.dashboards.admin_pages import access_log, directory, profiles, tokens, users
-from colonoq_web.dashboards.audit_pages import data_quality, indicators, signoff, subjects
-from colonoq_web.dashboards.import_pages import merge, preview, upload
+from colonoq_web.dashboards import concept_pages, sign_in
+from colonoq_web.dashboards.admin_pages import access_log, directory, jobs, users
+from colonoq_web.dashboards.audit_pages import overview, report_card, signoff, subjects
+from colonoq_web.dashboards.import_pages import preview, upload
+from colonoq_web.dashboards.model_pages import detail as model_detail
+from colonoq_web.dashboards.model_pages import listing as model_listing
 from colonoq_web.dashboards.procedure_pages import (
-    crop,
     editing,
     listing,
     media,
@@ -13,26 +14,29 @@ from colonoq_web.dashboards.procedure_pages import (
     videos,
     withdrawals,
 )
-from colonoq_web.dashboards.report_card import views as report_card
 
 _PROCEDURE = "procedures/<int:procedure_id>/"
 _VIDEO = "videos/<int:video_id>/"
+_FRAME = _VIDEO + "frames/<int:frame_id>/"
+_MODEL = "models/named/<name>/"
+_SET = "concepts/named/<set_name>/"
+_CONCEPT = _SET + "<int:concept_id>/"
 
 urlpatterns = [
-    path("healthz", entrance.health, name="health"),
-    path("setup/<token>/", entrance.setup, name="setup"),
-    path("sign-in/", entrance.SignIn.as_view(), name="sign-in"),
-    path("sign-in/oidc/", single_sign_on.start, name="single-sign-on"),
-    path("sign-in/oidc/return/", single_sign_on.finish, name="single-sign-on-return"),
-    path("sign-out/", entrance.SignOut.as_view(), name="sign-out"),
-    path("session/", entrance.session, name="session"),
-    path("password/", entrance.ChangePassword.as_view(), name="change-password"),
-    path("password/<uidb64>/<token>/", entrance.ChoosePassword.as_view(), name="choose-password"),
-    path("", entrance.home, name="home"),
-    path("indicators/", indicators.table, name="indicators"),
-    path("funnels/", indicators.funnels, name="funnels"),
-    path("trends/", indicators.trends, name="trends"),
-    path("data-quality/", data_quality.data_quality, name="data-quality"),
+    path("healthz", sign_in.health, name="health"),
+    path("setup/<token>/", sign_in.setup, name="setup"),
+    path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
+    path("sign-in/oidc/", sign_in.start, name="single-sign-on"),
+    path("sign-in/oidc/return/", sign_in.finish, name="single-sign-on-return"),
+    path("sign-out/", sign_in.SignOut.as_view(), name="sign-out"),
+    path("session/", sign_in.session, name="session"),
+    path("password/", sign_in.ChangePassword.as_view(), name="change-password"),
+    path("password/<uidb64>/<token>/", sign_in.ChoosePassword.as_view(), name="choose-password"),
+    path("", sign_in.home, name="home"),
+    path("indicators/", overview.table, name="indicators"),
+    path("funnels/", overview.funnels, name="funnels"),
+    path("trends/", overview.trends, name="trends"),
+    path("data-quality/", overview.data_quality, name="data-quality"),
     path("physicians/<int:physician_id>/", subjects.physician, name="physician"),
     path("sites/<int:site_id>/", subjects.site, name="site"),
     path("physicians/<int:physician_id>/report.pdf", report_card.physician, name="physician-card"),
@@ -50,7 +54,7 @@ urlpatterns = [
     path(_PROCEDURE + "full-rate/", review.ask_full_rate, name="ask-full-rate"),
     path("import/", upload.upload, name="import"),
     path("import/<uuid:token>/", preview.preview, name="import-preview"),
-    path("physicians/<int:physician_id>/merge/", merge.merge, name="merge-physician"),
+    path("physicians/<int:physician_id>/merge/", upload.merge, name="merge-physician"),
     path(_PROCEDURE + "next-unconfirmed/", withdrawals.next_unconfirmed, name="next-unconfirmed"),
     path(_PROCEDURE + "length/", withdrawals.decide_length, name="decide-length"),
     path("withdrawals/", withdrawals.queue, name="withdrawals"),
@@ -63,14 +67,37 @@ urlpatterns = [
     path(_VIDEO + "site/", videos.move_to_site, name="move-video-to-site"),
     path(_VIDEO + "move-up/", videos.move_up, name="move-video-up"),
     path(_VIDEO + "delete/", videos.delete, name="delete-video"),
-    path(_VIDEO + "crop/", crop.crop, name="crop"),
+    path(_VIDEO + "crop/", editing.crop, name="crop"),
     path(_VIDEO + "review.mp4", media.review_copy, name="review-copy"),
     path(_VIDEO + "full-rate.mp4", media.full_rate_copy, name="full-rate-copy"),
     path(_VIDEO + "layout.jpg", media.layout_picture, name="layout-picture"),
     path(_VIDEO + "pictures/<int:second>.jpg", media.picture, name="picture"),
-    path("models/", include("colonoq_web.dashboards.model_pages.urls")),
-    path("", include("colonoq_web.dashboards.mucosa_pages.urls")),
-    path("", include("colonoq_web.dashboards.operation_pages.urls")),
+    path("models/", model_listing.models, name="models"),
+    path("models/fit/", model_listing.fit, name="fit-model"),
+    path("models/import/", model_listing.import_model, name="import-model"),
+    path("models/encoders/<int:encoder_id>/", model_listing.encoder, name="encoder"),
+    path("models/encoders/<int:encoder_id>/adopt/", model_listing.adopt, name="adopt-encoder"),
+    path("models/encoders/<int:encoder_id>/stop/", model_listing.stop, name="stop-encoder"),
+    path(_MODEL, model_detail.model, name="model"),
+    path(_MODEL + "compare/", model_detail.compare, name="compare-models"),
+    path(_MODEL + "activate/", model_listing.activate, name="activate-model"),
+    path(_MODEL + "export/", model_listing.export, name="export-model"),
+    path(_MODEL + "clusters/<int:cluster>/", model_detail.name_cluster, name="name-cluster"),
+    path("concepts/", concept_pages.concept_sets, name="concepts"),
+    path("concepts/discover/", concept_pages.discover, name="discover-concepts"),
+    path(_SET, concept_pages.concept_set, name="concept-set"),
+    path(_SET + "activate/", concept_pages.activate, name="activate-concepts"),
+    path(_CONCEPT, concept_pages.edit, name="edit-concept"),
+    path(_CONCEPT + "procedures/", concept_pages.procedures_behind, name="concept-procedures"),
+    path(_FRAME + "picture.jpg", media.plain, name="frame-picture"),
+    path(_FRAME + "overlay.jpg", media.overlay, name="frame-overlay"),
+    path(_FRAME + "segments/<int:segment>.jpg", media.segment, name="frame-segment"),
+    path("procedures/<int:procedure_id>/segment/", review.segment, name="segment-procedure"),
+    path("admin/jobs/", jobs.jobs, name="jobs"),
+    path("admin/jobs/retry/", jobs.retry_all, name="retry-jobs"),
+    path("admin/jobs/<int:job_id>/retry/", jobs.retry, name="retry-job"),
+    path("admin/jobs/<int:job_id>/cancel/", jobs.cancel, name="cancel-job"),
+    path("metrics", jobs.metrics, name="metrics"),
     path("admin/users/", users.users, name="users"),
     path("admin/users/new/", users.edit_user, name="new-user"),
     path("admin/users/<int:user_id>/", users.edit_user, name="edit-user"),
@@ -78,8 +105,8 @@ urlpatterns = [
     path("admin/users/<int:user_id>/unlock/", users.unlock, name="unlock-user"),
     path("admin/waiting/<int:identity_id>/dismiss/", users.dismiss, name="dismiss-identity"),
     path("admin/access-log/", access_log.access_log, name="access-log"),
-    path("admin/tokens/", tokens.tokens, name="tokens"),
-    path("admin/tokens/<digest>/revoke/", tokens.revoke, name="revoke-token"),
+    path("admin/tokens/", users.tokens, name="tokens"),
+    path("admin/tokens/<digest>/revoke/", users.revoke, name="revoke-token"),
     path("admin/sites/", directory.sites, name="sites"),
     path("admin/sites/new/", directory.edit_site, name="new-site"),
     path("admin/sites/<int:site_id>/", directory.edit_site, name="edit-site"),
@@ -92,8 +119,10 @@ urlpatterns = [
         directory.delete_physician,
         name="delete-physician",
     ),
-    path("admin/profiles/", profiles.profiles, name="profiles"),
-    path("admin/profiles/new/", profiles.edit_profile, name="new-profile"),
-    path("admin/profiles/<int:profile_id>/", profiles.edit_profile, name="edit-profile"),
-    path("admin/profiles/<int:profile_id>/default/", profiles.make_default, name="default-profile"),
+    path("admin/profiles/", directory.profiles, name="profiles"),
+    path("admin/profiles/new/", directory.edit_profile, name="new-profile"),
+    path("admin/profiles/<int:profile_id>/", directory.edit_profile, name="edit-profile"),
+    path(
+        "admin/profiles/<int:profile_id>/default/", directory.make_default, name="default-profile"
+    ),
 ]

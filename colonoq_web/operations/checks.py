@@ -16,15 +16,15 @@ from django.utils import timezone
 from django.utils.timesince import timesince
 
 from colonoq_web import environment
-from colonoq_web.analysis.adoption.files import has_its_files, lost_embeddings
+from colonoq_web.analysis.fitting.own_encoders import has_its_files, lost_embeddings
 from colonoq_web.analysis.models import Job, JobState, StoredEncoder
 from colonoq_web.analysis.outages import storage_outage
-from colonoq_web.analysis.unclaimed import put_there_by_others, scratch_folder
+from colonoq_web.analysis.videos.orphan_files import put_there_by_others, scratch_folder
 from colonoq_web.celery import app
 from colonoq_web.operations import heartbeats, schema
 from colonoq_web.operations.backups import inventory
 from colonoq_web.operations.backups.layout import last_backup_at
-from colonoq_web.operations.findings import Finding, Level, fine, problem, warning
+from colonoq_web.operations.check_results import CheckResult, Level, fine, problem, warning
 from colonoq_web.operations.models import Heartbeat
 from colonoq_web.operations.retention import originals_overdue
 from colonoq_web.procedures.models import Video
@@ -34,7 +34,7 @@ _BACKUP_STALE = timedelta(days=7)
 _WITHOUT_WORKER = {"gpu": "No video is analysed", "cpu": "No copy or model is made"}
 
 
-def check_installation() -> Iterator[Finding]:
+def check_installation() -> Iterator[CheckResult]:
     database = _database()
     yield database
     yield _broker()
@@ -50,7 +50,7 @@ def check_installation() -> Iterator[Finding]:
     yield _backups()
 
 
-def _database() -> Finding:
+def _database() -> CheckResult:
     given, on_sqlite = connection.settings_dict, connection.vendor == "sqlite"
     place = given["NAME"] if on_sqlite else f"{given['HOST']}:{given['PORT'] or 5432}"
     name = f"{connection.display_name} at {place}"
@@ -72,7 +72,7 @@ def _database() -> Finding:
     return fine("Database", f"{name} answers and is up to date.")
 
 
-def _broker() -> Finding:
+def _broker() -> CheckResult:
     if settings.REDIS_URL:
         return _redis()
     path = settings.EMBEDDED_BROKER_FILE
@@ -86,7 +86,7 @@ def _broker() -> Finding:
     return fine("Broker", f"The embedded one, at {path}")
 
 
-def _redis() -> Finding:
+def _redis() -> CheckResult:
     configured = {}
     try:
         # Celery's own connection, so that what passes here is what the services use.
@@ -117,7 +117,7 @@ def _redis() -> Finding:
     return fine("Broker", "Redis answers.")
 
 
-def check_services() -> Iterator[Finding]:
+def check_services() -> Iterator[CheckResult]:
     for queue, count in heartbeats.workers_by_queue().items():
         if count:
             yield fine("Workers", f"{count} running for the {queue} queue.")
@@ -140,14 +140,14 @@ def check_services() -> Iterator[Finding]:
         )
 
 
-def _failed_jobs() -> Finding:
+def _failed_jobs() -> CheckResult:
     if failed := Job.objects.filter(state=JobState.FAILED).count():
         remedy = "Read the causes under Admin, Jobs, and try again there."
         return warning("Jobs", f"{failed} {pluralize(failed, 'has,have')} failed.", remedy)
     return fine("Jobs", "None has failed.")
 
 
-def _files() -> Iterator[Finding]:
+def _files() -> Iterator[CheckResult]:
     folders = {path.name for path in Path(settings.DATA_DIR).glob("videos/*")}
     videos = list(Video.objects.select_related("extraction"))
     lost = [video.pk for video in videos if not _has_its_essential_file(video)]
@@ -188,7 +188,7 @@ def _files() -> Iterator[Finding]:
         )
 
 
-def _own_encoders() -> Iterator[Finding]:
+def _own_encoders() -> Iterator[CheckResult]:
     for encoder in StoredEncoder.objects.all():
         mend = "Restore a backup, or run `colonoq fit --embed-only --encoder {}`"
         if not has_its_files(encoder):
@@ -209,7 +209,7 @@ def _has_its_essential_file(video: Video) -> bool:
     return video.original.exists()
 
 
-def _writing() -> Finding | None:
+def _writing() -> CheckResult | None:
     try:
         with scratch_folder() as scratch:
             Path(scratch, "file").touch()
@@ -223,13 +223,13 @@ def _writing() -> Finding | None:
     return None
 
 
-def check_storage() -> Finding:
+def check_storage() -> CheckResult:
     if outage := storage_outage():
         return problem("Disk", str(outage), "Jobs wait, and then go on by themselves.")
     return check_space()
 
 
-def check_space() -> Finding:
+def check_space() -> CheckResult:
     free = shutil.disk_usage(settings.DATA_DIR).free
     text = f"{free / 1e9:,.1f} GB is free for the data folder"
     remedy = "Enlarge the disk, delete videos, or set COLONOQ_KEEP_ORIGINALS_DAYS."
@@ -240,7 +240,7 @@ def check_space() -> Finding:
     return fine("Disk", f"{text}.")
 
 
-def _backups() -> Finding:
+def _backups() -> CheckResult:
     last, remedy = last_backup_at(), "Run `colonoq backup DIR` every night."
     if last is None:
         return warning("Backups", "None has been made with ColonoQ.", remedy)

@@ -1,16 +1,27 @@
-"""Which workers and sweeps are running."""
+"""Which workers and sweeps are running.
 
+A worker's heartbeat, from its main process, which outlives the child that does the jobs.
+"""
+
+import logging
 import socket
+import threading
 from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
 from importlib.metadata import version
+from typing import Any
 
+from celery import signals
+from django.db import Error as DatabaseError
+from django.db import connection
 from django.utils import timezone
 
 from colonoq_web import environment
-from colonoq_web.analysis import jobs
+from colonoq_web.analysis.jobs import queue
 from colonoq_web.operations.models import Heartbeat, Service
+
+logger = logging.getLogger(__name__)
 
 BEAT_EVERY_S = min(environment.JOB_LEASE_S / 3, 10)
 VERSION = version("colonoq")
@@ -29,7 +40,7 @@ def beat(service: Service, name: str, queues: Iterable[str] = ()) -> None:
 
 def sign_off(name: str) -> None:
     """For a process that is stopped on purpose. Its job goes back to the queue."""
-    jobs.release(name)
+    queue.release(name)
     Heartbeat.objects.filter(name=name).delete()
 
 
@@ -40,7 +51,7 @@ def forget_the_silent() -> None:
 def workers_by_queue() -> dict[str, int]:
     alive = Heartbeat.objects.alive().values_list("queues", flat=True)
     counts = Counter(queue for queues in alive for queue in queues)
-    return {queue: counts[queue] for queue in sorted(set(jobs.QUEUES.values()))}
+    return {queue: counts[queue] for queue in sorted(set(queue.QUEUES.values()))}
 
 
 def sweep_is_running() -> bool:
@@ -50,3 +61,40 @@ def sweep_is_running() -> bool:
 def runs_on_this_host(service: str) -> bool:
     here = Heartbeat.objects.alive().filter(name__startswith=f"{socket.gethostname()}:")
     return here.filter(service=service).exists()
+
+
+def _keep_beating(queues: list[str], stopping: threading.Event) -> None:
+    name = queue.worker_name()
+    while not stopping.is_set():
+        try:
+            beat(Service.WORKER, name, queues)
+        except DatabaseError:
+            logger.warning("The database did not take the worker's heartbeat.")
+        connection.close()
+        stopping.wait(BEAT_EVERY_S)
+    try:
+        # The child finds its lease gone and drops the job, so that a stop takes seconds.
+        sign_off(name)
+        queue.wake_for_waiting()
+    except DatabaseError:
+        logger.warning("The worker could not hand its job back. The sweep will.")
+    connection.close()
+
+
+def _start(sender: Any, **_: Any) -> None:
+    queues, stopping = list(sender.app.amqp.queues.consume_from), threading.Event()
+    thread = threading.Thread(target=_keep_beating, args=(queues, stopping), daemon=True)
+    thread.start()
+
+    def stop(**_: Any) -> None:
+        stopping.set()
+
+    def wait(**_: Any) -> None:
+        stopping.set()
+        thread.join(BEAT_EVERY_S)
+
+    signals.worker_shutting_down.connect(stop, weak=False)
+    signals.worker_shutdown.connect(wait, weak=False)
+
+
+signals.worker_ready.connect(_start)

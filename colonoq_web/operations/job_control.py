@@ -9,12 +9,11 @@ from django.utils import timezone
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import jobs
-from colonoq_web.analysis.adoption.requests import ENCODER_STOPPED, after_cancelling
+from colonoq_web.analysis.fitting.own_encoders import ENCODER_STOPPED, after_cancelling
+from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState
 from colonoq_web.analysis.models.job import UNDER_WAY
-from colonoq_web.analysis.requests import hold
-from colonoq_web.analysis.scoring import rescore
+from colonoq_web.analysis.scoring.rescoring import lock_video, rescore
 
 _CANCELLED = "An admin cancelled it."
 _NEED_THE_ORIGINAL = (JobKind.ANALYSE, JobKind.EMBED, JobKind.FULL_RATE)
@@ -30,7 +29,7 @@ def cancel_job(*, user: User, job: Job) -> None:
     """It fails, so that it stays in sight. Its worker soon drops it."""
     user.require(Right.ADMINISTER)
     if job.video:
-        hold(job.video)
+        lock_video(job.video)
     under_way = Job.objects.filter(pk=job.pk, state__in=UNDER_WAY)
     if not under_way.update(state=JobState.FAILED, error=_CANCELLED, progress=None):
         raise ValidationError("This job has already ended.")
@@ -43,19 +42,19 @@ def cancel_job(*, user: User, job: Job) -> None:
 def retry_job(*, user: User, job: Job) -> None:
     user.require(Right.ADMINISTER)
     if job.video:
-        hold(job.video)
+        lock_video(job.video)
     if not Job.objects.filter(pk=job.pk, state=JobState.FAILED).exists():
         raise ValidationError("This job has not failed.")
     job.refresh_from_db()
     if job.video is None:
         try:
-            jobs.enqueue_task(job.kind, _options_for_retry(job))
-        except jobs.TaskUnderWayError as error:
+            queue.enqueue_task(job.kind, _options_for_retry(job))
+        except queue.TaskUnderWayError as error:
             raise ValidationError(str(error)) from error
     elif job.kind in _NEED_THE_ORIGINAL and not job.video.original.exists():
         raise ValidationError("The original video is no longer stored, and this job needs it.")
     else:
-        jobs.enqueue(job.video, job.kind)
+        queue.enqueue(job.video, job.kind)
         _show_on_procedure(job)
 
 

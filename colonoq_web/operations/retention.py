@@ -1,4 +1,7 @@
-"""Deleting videos and pictures once they are old. Features, segments, marks and scores stay."""
+"""Deleting videos and pictures once they are old. Features, segments, marks and scores stay.
+
+Files go with their rows, whichever deletion cascades to those.
+"""
 
 import logging
 import re
@@ -6,9 +9,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 from django.utils import timezone
 from filelock import Timeout
 
@@ -17,10 +24,13 @@ from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action
 from colonoq_web.analysis.models import Job, JobKind, JobState
 from colonoq_web.analysis.models.job import CHECKS, UNDER_WAY
-from colonoq_web.analysis.requests import has_features, hold
+from colonoq_web.analysis.scoring.rescoring import lock_video
+from colonoq_web.analysis.videos import orphan_files
+from colonoq_web.analysis.videos.reanalysis import has_features
 from colonoq_web.operations.backups.layout import backup_lock
 from colonoq_web.operations.models import Expiry
 from colonoq_web.procedures.models import Video
+from colonoq_web.uploads.models import Upload
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +97,7 @@ def _remove_each(old: QuerySet[Video], remove: Callable[[Video], None], turn_end
     for video_id in list(due.order_by("pk").values_list("pk", flat=True)):
         if video := Video.objects.filter(pk=video_id).first():
             with transaction.atomic():
-                hold(video)
+                lock_video(video)
                 if due.filter(pk=video_id).exists():
                     remove(video)
         if time.monotonic() > turn_ends:
@@ -114,3 +124,14 @@ def _record_expiry(video: Video, field: str, what: str) -> None:
         access_log.note(detail, action=Action.DELETED, procedure_id=video.procedure_id)
         Expiry.objects.update_or_create(video=video, defaults={field: timezone.now()})
     logger.info("Retention deletes %s of %s.", what, video)
+
+
+@receiver(post_delete, sender=Video)
+def _remove_folder(instance: Video, **_: Any) -> None:
+    orphan_files.note(instance)
+    transaction.on_commit(partial(orphan_files.settle, instance))
+
+
+@receiver(post_delete, sender=Upload)
+def _remove_received_bytes(instance: Upload, **_: Any) -> None:
+    transaction.on_commit(partial(instance.path.unlink, missing_ok=True))

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from django.db import connection
 
-from colonoq_web import environment
-from colonoq_web.analysis import broker, jobs
-from colonoq_web.analysis.mucosa.sampling import choose_due_frames, segment_earlier_videos
+from colonoq_web import celery, environment
+from colonoq_web.analysis.fitting.timing import learn_timing_when_due
+from colonoq_web.analysis.jobs import queue
+from colonoq_web.analysis.mucosa.frame_selection import choose_due_frames, segment_earlier_videos
 from colonoq_web.analysis.outages import DATABASE_OUTAGES, DiskFullError, storage_outage
-from colonoq_web.analysis.picture_checks import queue_picture_checks
-from colonoq_web.analysis.scoring import rescore_owed
-from colonoq_web.analysis.timing import learn_timing_when_due
+from colonoq_web.analysis.scoring.rescoring import rescore_owed
+from colonoq_web.analysis.videos.picture_checks import queue_picture_checks
 from colonoq_web.audit.mirror.change_log import shorten_the_change_log
 from colonoq_web.operations import heartbeats
 from colonoq_web.operations.backups.making import remove_killed_backups
@@ -28,17 +28,17 @@ _SLOW_S = min(environment.JOB_LEASE_S, 20)
 
 
 def _report_itself() -> None:
-    heartbeats.beat(Service.SWEEP, jobs.worker_name())
+    heartbeats.beat(Service.SWEEP, queue.worker_name())
 
 
 # With the seconds from the end of one turn to the next.
 _CHORES: dict[Callable[[], object], float] = {
     _report_itself: heartbeats.BEAT_EVERY_S,
-    jobs.recover_lapsed: _QUICK_S,
+    queue.recover_lapsed: _QUICK_S,
     rescore_owed: _QUICK_S,
     choose_due_frames: _QUICK_S,
-    jobs.wake_for_waiting: _SLOW_S,
-    broker.purge_delivered: _SLOW_S,
+    queue.wake_for_waiting: _SLOW_S,
+    celery.purge_delivered: _SLOW_S,
     tidy_uploads: _SLOW_S,
     learn_timing_when_due: _SLOW_S,
     queue_picture_checks: _SLOW_S,
@@ -92,11 +92,11 @@ class Sweep:
 
     def _spare_leases(self) -> None:
         """Nobody could renew one meanwhile, and that is not the videos' fault."""
-        self._due[jobs.recover_lapsed] = time.monotonic() + environment.JOB_LEASE_S
+        self._due[queue.recover_lapsed] = time.monotonic() + environment.JOB_LEASE_S
 
 
 def sweep_for_ever() -> None:
-    broker.prepare_broker()
+    celery.prepare_broker()
     sweep = Sweep()
     while True:
         sweep.turn()

@@ -7,4 +7,4 @@ class ProceduresConfig(AppConfig):
     name = "colonoq_web.procedures"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.following")  # for its signal receivers
+        import_module(f"{self.name}.change_feed")  # for its signal receivers

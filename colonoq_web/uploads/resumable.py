@@ -18,16 +18,16 @@ from django.http import Http404
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import unclaimed
-from colonoq_web.analysis.intake import (
+from colonoq_web.analysis.outages import PassingError, RefusedVideoError
+from colonoq_web.analysis.scoring.rescoring import rescore
+from colonoq_web.analysis.videos import orphan_files
+from colonoq_web.analysis.videos.intake import (
     TooLargeError,
     check_room_for,
     plain_name,
     receive_video,
     reporting_full_disk,
 )
-from colonoq_web.analysis.probing import PassingError, RefusedVideoError
-from colonoq_web.analysis.scoring import rescore
 from colonoq_web.procedures.models import Procedure
 from colonoq_web.uploads.models import Upload, WatchedFile
 
@@ -133,7 +133,9 @@ def tidy_uploads() -> None:
     for upload in Upload.objects.filter(video=None):
         with suppress(BusyError, PassingError, Http404), access_log.command("sweep"):
             _tidy(upload)
-    unclaimed.remove_leftovers(keep={upload.path for upload in Upload.objects.filter(video=None)})
+    orphan_files.remove_leftovers(
+        keep={upload.path for upload in Upload.objects.filter(video=None)}
+    )
 
 
 def _tidy(upload: Upload) -> None:

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
-from colonoq_web.analysis import parts
-from colonoq_web.analysis.intake import check_room_for, plain_name, receive_video
-from colonoq_web.analysis.probing import PassingError, RefusedVideoError
-from colonoq_web.analysis.unclaimed import scratch_folder
+from colonoq_web.analysis.outages import PassingError, RefusedVideoError
+from colonoq_web.analysis.videos import parts
+from colonoq_web.analysis.videos.intake import check_room_for, plain_name, receive_video
+from colonoq_web.analysis.videos.orphan_files import scratch_folder
 from colonoq_web.procedures.file_names import natural_key
 from colonoq_web.procedures.models import Video
 from colonoq_web.uploads.models import WatchedFile

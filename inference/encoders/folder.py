@@ -14,9 +14,9 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from inference.atomic import written_by_rename
 from inference.encoder_id import PREPROCESSING, EncoderId
 from inference.errors import ModelError
+from inference.storage import written_by_rename
 
 DESCRIPTION_FILE = "encoder.json"
 WEIGHTS_FILE = "model.safetensors"

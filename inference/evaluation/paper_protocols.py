@@ -1,35 +1,107 @@
-"""The experiments of Yao et al. on HyperKvasir. A fold is scored by what the other fitted."""
+"""The paper's two classifiers on frozen embeddings (Yao et al., C.3), over two folds.
+
+The experiments of Yao et al. on HyperKvasir. A fold is scored by what the other fitted.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from inference.encoders import Encoder
-from inference.encoders.patch_cache import CachedPatches
+from inference.datasets.hyperkvasir import CECUM, MAYO_GRADES, HyperKvasir, Still, black_out_inset
+from inference.encoders.protocols import Encoder
 from inference.errors import RefusedInputError
-from inference.evaluation.classification import cross_validate, linear_probe, weighted_neighbours
-from inference.evaluation.hyperkvasir import CECUM, MAYO_GRADES, HyperKvasir, Still
-from inference.evaluation.mask_scores import Match, match_masks, score_matches
-from inference.evaluation.segment_protocols import fit_segment_probe, fit_unsupervised, with_truth
-from inference.segmentation.maps import enlarge_mask
+from inference.evaluation.mask_scores import (
+    Match,
+    fit_segment_probe,
+    fit_unsupervised,
+    match_masks,
+    score_matches,
+    with_truth,
+)
 from inference.segmentation.method import Method
-from inference.segmentation.outlining import FIRST_SIDE
-from inference.segmentation.scene import find_scene
-from inference.segmentation.segmenter import PolypProbe, Segmenter, find_polyps
-from inference.training.polyp_examples import gather_examples
+from inference.segmentation.scene import enlarge_mask, find_scene
+from inference.segmentation.segmenter import FIRST_SIDE, PolypProbe, Segmenter, find_polyps
+from inference.training.polyp_examples import CachedPatches, gather_examples
 from inference.training.polyp_heads import PROBE_RECIPE, fit_polyp_head
 from inference.training.probes import group_twins
-from inference.training.stills import black_out_inset
+
+_Points = NDArray[np.float32]
+_Labels = NDArray[np.str_]
+
+_NEIGHBOURS, _TEMPERATURE = 20, 0.07  # as in DINO's protocol
+_INVERSE_PENALTIES = (0.003, 0.03, 0.3)
+_INNER_FOLDS = 3
 
 # Passes stills through, and may show how far the named step has come.
 Track = Callable[[Sequence[Still], str], Iterable[Still]]
 Figures = dict[str, Any]
 
 _FOLDS = (0, 1)
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    macro_f1: float
+    micro_f1: float
+
+
+def linear_probe(known: _Points, labels: _Labels, unknown: _Points) -> _Labels:
+    """Logistic regression, with the penalty that cross-validates best on the known points."""
+
+    def predict(fitted: NDArray[np.bool_], asked: _Points, inverse_penalty: float) -> _Labels:
+        if len(set(labels[fitted])) < 2:
+            return np.full(len(asked), labels[0])
+        probe = make_pipeline(
+            StandardScaler(), LogisticRegression(C=inverse_penalty, max_iter=1000)
+        )
+        return np.asarray(probe.fit(known[fitted], labels[fitted]).predict(asked))
+
+    # Each class is dealt round the inner folds; some have too few stills for scikit-learn's.
+    inner = np.argsort(np.argsort(labels, kind="stable")) % _INNER_FOLDS
+
+    def merit(inverse_penalty: float) -> float:
+        guesses = labels.copy()
+        for fold in np.unique(inner):
+            guesses[inner == fold] = predict(inner != fold, known[inner == fold], inverse_penalty)
+        return _score(labels, guesses).macro_f1
+
+    return predict(np.ones(len(known), bool), unknown, max(_INVERSE_PENALTIES, key=merit))
+
+
+def weighted_neighbours(known: _Points, labels: _Labels, unknown: _Points) -> _Labels:
+    """The 20 nearest points of unit length vote, each with exp(cosine / 0.07)."""
+    cosines = unknown @ known.T
+    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, :_NEIGHBOURS]
+    weights = np.exp(np.take_along_axis(cosines, nearest, 1) / _TEMPERATURE)
+    classes = np.unique(labels)
+    votes = [(weights * (labels[nearest] == name)).sum(1) for name in classes]
+    return np.asarray(classes[np.argmax(votes, 0)])
+
+
+def cross_validate(
+    classify: Callable[[_Points, _Labels, _Points], _Labels],
+    points: _Points,
+    labels: _Labels,
+    folds: NDArray[np.int64],
+) -> list[ClassScores]:
+    """The scores on fold 0 and on fold 1, each when fitted on the other."""
+    return [
+        _score(labels[test], classify(points[~test], labels[~test], points[test]))
+        for test in (folds == 0, folds == 1)
+    ]
+
+
+def _score(truth: _Labels, guesses: _Labels) -> ClassScores:
+    macro, micro = (f1_score(truth, guesses, average=mean) for mean in ("macro", "micro"))
+    return ClassScores(float(macro), float(micro))
 
 
 def evaluate_classes(data: HyperKvasir, encoder: Encoder, track: Track) -> Figures:

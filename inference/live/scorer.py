@@ -8,16 +8,15 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.encoders import Encoder
+from inference.encoders.protocols import Encoder
 from inference.errors import ModelError
 from inference.features import Validity
-from inference.live.pace import LiveSample
-from inference.quality.cues import measure_cues
-from inference.quality.in_body import SMOOTHING_RADIUS, InBodyHead, smooth_in_body
+from inference.heads.in_body import SMOOTHING_RADIUS, InBodyHead, smooth_in_body
+from inference.live.sources import LiveSample
 from inference.quality.model import QualityModel
 from inference.quality.timeline import window_means
-from inference.video.frozen import SHORTEST_FREEZE_SAMPLES, FreezeDetector
-from inference.video.scaling import Picture
+from inference.video.cues import measure_cues
+from inference.video.scaling import SHORTEST_FREEZE_SAMPLES, FreezeDetector, Picture
 
 
 @dataclass(frozen=True)

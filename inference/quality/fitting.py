@@ -1,6 +1,13 @@
-"""The two fitted parts of a model of Q: cluster centres, and the linear layer on assignments."""
+"""The two fitted parts of a model of Q: cluster centres, and the linear layer on assignments.
+
+Kligvasser et al., sections 2.2 and 2.3: once for each fold of procedures, and once on all.
+
+A unit with 30 polyps cannot spare a test set. So every procedure is scored by a model, centres
+and all, that was fitted without it, and the model that is kept is fitted to every procedure.
+"""
 
 import warnings
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +15,21 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from inference.errors import ModelError
+from inference.errors import InferenceError, ModelError
+from inference.quality.marked import Samples, Survey, Tick, stream
+from inference.quality.model import QualityModel, soft_assign
 
 _RESTARTS = 10
 _MAX_STEPS = 10_000
+
+FOLDS = 5
+
+_CLUSTERS = 10
+# The paper draws one random window for each polyp. Here there are more, which together weigh
+# the same: the same fit on average, without the luck of the draw.
+_RANDOM_FOR_EACH_POLYP, _FEWEST_RANDOM, _MOST_RANDOM = 20, 2_000, 60_000
+# The penalty is a prior of this spread on each weight, so it fades as polyps add up.
+_WEIGHT_SPREAD = 3.0
 
 
 def fit_centres(points: NDArray[np.floating], count: int, *, seed: int) -> NDArray[np.float64]:
@@ -45,3 +63,86 @@ def fit_linear_layer(
     if layer.n_iter_.max() >= _MAX_STEPS:
         raise ModelError("The linear layer did not converge. Fit it again with a larger penalty.")
     return layer.coef_[0].astype(np.float64), float(layer.intercept_[0])
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutWindows:
+    owner: NDArray[np.intp]  # (n,) an index into the survey's procedures
+    positive: NDArray[np.bool_]  # (n,) whether it leads to a polyp
+    timed: NDArray[np.bool_]  # (n,) whether its procedure's withdrawal is known
+    in_withdrawal: NDArray[np.bool_]
+    q: NDArray[np.float64]  # (n,) by the model that was fitted without its procedure
+    rival_q: NDArray[np.float64] | None
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    model: QualityModel
+    fold: NDArray[np.intp]  # (p,) of each procedure
+    without_fold: list[QualityModel]
+    windows: HeldOutWindows
+
+
+def cross_fit(
+    found: Survey, space: QualityModel, rival: QualityModel | None, seed: int, tick: Tick
+) -> CrossFit:
+    """`space` gives the encoder, cues and alpha. `rival` is only scored, on the same windows."""
+    rng = np.random.default_rng([seed, 1])
+    fold = deal_folds(found.positives, rng)
+    # No procedure is in fold number FOLDS, so the last set of centres is fitted to them all.
+    centres = []
+    for left_out in range(FOLDS + 1):
+        tick()
+        frames = found.points[fold[found.owner] != left_out]
+        count = min(_CLUSTERS, len({frame.tobytes() for frame in frames}))
+        centres.append(fit_centres(frames, max(count, 2), seed=seed))
+
+    wanted = np.clip(_RANDOM_FOR_EACH_POLYP * found.positives.sum(), _FEWEST_RANDOM, _MOST_RANDOM)
+    labels, rival_q = [], []
+    means: list[list[NDArray[np.float64]]] = [[] for _ in centres]
+    for index, samples, points in stream(found.procedures, space, tick):
+        before, others = samples.before_polyps(), samples.other_windows()
+        others = others[rng.random(len(others)) * found.other_windows < wanted]
+        ends = np.concatenate([before, others])
+        for kept, own in zip(means, centres, strict=True):
+            kept.append(samples.windows(soft_assign(points, own, space.alpha), samples.free)[ends])
+        if rival and (rivals := _assigned_by(rival, samples)) is not None:
+            rival_q.append(rival.q(samples.windows(rivals, samples.free)[ends]))
+        else:
+            rival = None  # On fewer windows, its figures could not stand beside the model's.
+        withdrawal = samples.procedure.withdrawal
+        within = samples.touching([withdrawal] if withdrawal else [])[ends]
+        leads = np.arange(len(ends)) < len(before)
+        labels.append(np.stack(np.broadcast_arrays(index, leads, bool(withdrawal), within)))
+    owner, *flags = np.concatenate(labels, axis=1)
+    positive, timed, in_withdrawal = (flag.astype(bool) for flag in flags)
+
+    models, q = [], np.empty(len(owner))
+    for left_out, (own, kept) in enumerate(zip(centres, means, strict=True)):
+        windows, held = np.concatenate(kept), fold[owner] == left_out
+        penalty = 1 / (_WEIGHT_SPREAD**2 * 2 * max(positive[~held].sum(), 1))
+        weights, bias = fit_linear_layer(windows[~held], positive[~held], penalty=penalty)
+        names = tuple(f"View {number + 1}" for number in range(len(own)))
+        models.append(replace(space, centres=own, cluster_names=names, weights=weights, bias=bias))
+        q[held] = models[-1].q(windows[held])
+    rivals_q = np.concatenate(rival_q) if rival else None
+    held_out = HeldOutWindows(owner, positive, timed, in_withdrawal, q, rivals_q)
+    return CrossFit(models[FOLDS], fold, models[:FOLDS], held_out)
+
+
+def _assigned_by(rival: QualityModel, samples: Samples) -> NDArray[np.float64] | None:
+    load = samples.procedure.load_for_rival
+    try:
+        parts = load() if load else samples.parts
+    except InferenceError:
+        return None
+    if any(part.encoder != rival.encoder for part in parts):
+        return None
+    return np.concatenate([rival.assign(part.embedding, part.cues) for part in parts])
+
+
+def deal_folds(positives: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
+    """Like cards, those with most polyps first, so that the folds are alike in polyps."""
+    shuffled = rng.permutation(len(positives))
+    order = shuffled[np.argsort(-positives[shuffled], kind="stable")]
+    return np.argsort(order) % FOLDS

@@ -1,7 +1,19 @@
-"""A model of Q: an immutable folder of JSON and safetensors."""
+"""Soft assignment of samples to clusters.
 
+A model of Q: an immutable folder of JSON and safetensors.
+
+What must hold of a model that was read from files, which may have come from anywhere.
+
+A model as one file, to take to another installation: a zip of its folder.
+"""
+
+import io
 import json
-from collections.abc import Mapping
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,8 +25,6 @@ from safetensors.numpy import load_file, save_file
 
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError
-from inference.quality.clusters import soft_assign, squared_distances
-from inference.quality.model_checks import fault_in
 
 STARTER_MODEL = Path(__file__).parent.parent / "shipped" / "starter-1"
 MODEL_FILES = ("model.json", "model.safetensors")
@@ -31,6 +41,47 @@ _UNREADABLE = (
     TypeError,
     ValueError,
 )
+
+LONGEST_CLUSTER_NAME = 40
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+_MOST_CLUSTERS = 100
+# Far beyond anything that fitting gives, and far below what could overflow.
+_LARGEST = 1e6
+
+LARGEST_ARCHIVE_BYTES = 2_000_000
+
+_DAMAGED = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,  # a password, or an unknown kind of compression
+    ValueError,
+)
+
+
+def squared_distances(
+    points: NDArray[np.float64], centres: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """(n, k), from (n, d) points to (k, d) centres. Never quite zero, so that it has a log."""
+    # Written so that nothing as large as the points is copied.
+    lengths = np.einsum("nd,nd->n", points, points)
+    squared = lengths[:, None] - 2 * (points @ centres.T) + (centres**2).sum(1)
+    return np.asarray(np.maximum(squared, np.finfo(np.float64).tiny))
+
+
+def soft_assign(
+    points: NDArray[np.float64], centres: NDArray[np.float64], alpha: float
+) -> NDArray[np.float64]:
+    """Kligvasser et al., Eq. 2: (n, d) points and (k, d) centres give (n, k) rows that sum to 1.
+
+    Computed as softmax(-alpha * log(squared distance)), because the printed powers overflow.
+    """
+    logits = -alpha * np.log(squared_distances(points, centres))
+    weights: NDArray[np.float64] = np.exp(logits - logits.max(1, keepdims=True))
+    weights /= weights.sum(1, keepdims=True)
+    return weights
 
 
 @dataclass(frozen=True)
@@ -143,3 +194,111 @@ def load_model(folder: Path = STARTER_MODEL, *, called: str = "") -> QualityMode
     if fault:
         raise ModelError(f"{called} cannot be used: {fault}.")
     return model
+
+
+def fault_in(model: "QualityModel") -> str | None:
+    """The first thing that is wrong with the model, as a clause."""
+    return next((fault for holds, fault in _conditions(model) if not holds), None)
+
+
+def _conditions(model: "QualityModel") -> Iterator[tuple[object, str]]:
+    """Each may rely on those before it."""
+    yield (
+        isinstance(model.name, str) and _NAME.fullmatch(model.name),
+        "its name must be up to 100 letters, digits, dots and dashes",
+    )
+    yield model.kind in ("starter", "fitted"), "its kind must be starter or fitted"
+    encoder = model.encoder
+    yield (
+        _is_text(encoder.name, 255)
+        and _is_text(encoder.weights_sha256, 64)
+        and type(encoder.preprocessing) is int,
+        "it does not name its encoder",
+    )
+    yield _is_record(model.fitted_on), "it does not say properly what it was fitted on"
+    yield all(_is_text(name, 100) for name in model.cue_names), "its cues are not named"
+    yield (
+        all(_is_text(name, LONGEST_CLUSTER_NAME) for name in model.cluster_names),
+        f"each cluster needs a name of up to {LONGEST_CLUSTER_NAME} characters",
+    )
+    clusters, cues = len(model.cluster_names), len(model.cue_names)
+    yield 2 <= clusters <= _MOST_CLUSTERS, f"it must have 2 to {_MOST_CLUSTERS} clusters"
+    yield (
+        model.centres.ndim == 2
+        and model.centres.shape[1] > cues
+        and model.weights.shape == model.centres.shape[:1] == (clusters,)
+        and model.cue_mean.shape == model.cue_scale.shape == (cues,),
+        "the sizes of its arrays do not agree",
+    )
+    arrays = (model.centres, model.weights, model.cue_mean, model.cue_scale)
+    yield (
+        all(array.dtype == np.float64 and (np.abs(array) <= _LARGEST).all() for array in arrays)
+        and _between(model.bias, -_LARGEST, _LARGEST),
+        "it holds a value that is not an ordinary finite number",
+    )
+    yield _between(model.alpha, 0.1, 1000), "its alpha must lie between 0.1 and 1000"
+    yield _between(model.window_s, 1, 600), "its window must last 1 to 600 seconds"
+    yield (
+        model.familiar_within is None or _between(model.familiar_within, 0, _LARGEST),
+        "its limit for familiar recordings is not a distance",
+    )
+    if curve := model.detection:
+        yield (
+            len(curve.q) == len(curve.chance) > 0
+            and all(_between(value, 0, 1) for value in (*curve.q, *curve.chance))
+            and list(curve.q) == sorted(curve.q),
+            "its chances of detection must lie between 0 and 1, in rising order of Q",
+        )
+
+
+def _is_text(value: object, longest: int) -> bool:
+    return isinstance(value, str) and value.isprintable() and 0 < len(value.strip()) <= longest
+
+
+def _between(value: float, low: float, high: float) -> bool:
+    return type(value) in (int, float) and low <= value <= high
+
+
+def _is_record(value: object) -> bool:
+    try:
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:
+        return False
+    return isinstance(value, dict)
+
+
+def pack_model(model: QualityModel) -> bytes:
+    archive = io.BytesIO()
+    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(archive, "w") as packing:
+        save_model(model, Path(scratch))
+        for name in MODEL_FILES:
+            packing.writestr(zipfile.ZipInfo(name), Path(scratch, name).read_bytes())
+    return archive.getvalue()
+
+
+def unpack_model(archive: bytes) -> QualityModel:
+    try:
+        with zipfile.ZipFile(io.BytesIO(archive)) as packed:
+            if sorted(packed.namelist()) != sorted(MODEL_FILES):
+                raise ModelError(
+                    "This is not an exported model: it must hold "
+                    f"{' and '.join(MODEL_FILES)}, and nothing else."
+                )
+            contents = {name: _read(packed, name) for name in MODEL_FILES}
+    except _DAMAGED as error:
+        raise ModelError("This is not a whole zip file. Export the model again.") from error
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, content in contents.items():
+            Path(scratch, name).write_bytes(content)
+        return load_model(Path(scratch), called="This file")
+
+
+def _read(packed: zipfile.ZipFile, name: str) -> bytes:
+    member = packed.getinfo(name)
+    if member.file_size > LARGEST_ARCHIVE_BYTES:
+        raise ModelError(f"This is not an exported model: its {name} is far too large.")
+    # Only these two are unpacked a piece at a time, whatever size the archive claims.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ModelError("This zip file uses an unusual compression. Export the model again.")
+    with packed.open(member) as content:
+        return content.read(LARGEST_ARCHIVE_BYTES)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from inference.features import Features, Validity
-from inference.video.frozen import runs
+from inference.video.scaling import runs
 
 _Rows = NDArray[np.float32]  # (n, d) of unit length, or zeros for a sample that does not move
 _Times = NDArray[np.float64]

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError, RefusedInputError
-from inference.quality.clusters import squared_distances
-from inference.quality.head_folder import load_head, save_head
+from inference.quality.model import squared_distances
 from inference.segmentation.result import Segmentation
+from inference.storage import load_head, save_head
 
 STARTER_CONCEPTS = Path(__file__).parent.parent / "shipped" / "concepts-1"
 DEFAULT_CONCEPTS, MAX_CONCEPTS = 15, 30

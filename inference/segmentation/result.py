@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from inference.atomic import written_by_rename
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError
+from inference.storage import written_by_rename
 
 _FORMAT_VERSION = 1
 

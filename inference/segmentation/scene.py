@@ -1,15 +1,43 @@
-"""The endoscope's view in a single picture, and square cuts of it for the encoder."""
+"""Reading still images as RGB pictures.
 
+Small maps of a picture, and moving them between scales.
+
+Taking the light's reflections out of a picture, and evening out its contrast.
+
+The endoscope's view in a single picture, and square cuts of it for the encoder.
+"""
+
+import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from inference.segmentation.retouching import Mask, Picture, mask_highlights
+from inference.errors import RefusedInputError
+
+MAX_PIXELS = 50_000_000
+
+_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+
+Shape = tuple[int, int]  # height, width
+
+# Borders are smoothed at this scale at most, which keeps a large picture quick.
+_SMOOTH_SIDE = 768
+
+Picture = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+
+# A highlight is bright in all three channels, and much brighter than what surrounds it.
+_HIGHLIGHT_LEVEL, _HIGHLIGHT_CONTRAST = 150, 45
+_SURROUNDINGS = 1 / 14  # of the picture's side
+_FILL_RADII = (3, 7, 20)
+_TILES, _CLIP = 4, 2.0
 
 _SURVEY_SIDE = 112
 # The brightest channel: above the first there is tissue, below the second not even a dark lumen.
@@ -17,6 +45,103 @@ _LIT, _BLANK = 28, 7
 _SMALLEST_PART = 0.15  # of the largest lit part
 _SMALLEST_VIEW = 0.02  # of the picture
 _LEAST_CONTRAST = 0.6  # in grey levels
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+
+
+def read_image(path: Path) -> NDArray[np.uint8]:
+    """(height, width, 3), turned as a viewer would show it."""
+    too_large = f"{path.name} has over {MAX_PIXELS // 10**6} megapixels. Make it smaller."
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise RefusedInputError(too_large)
+            upright = ImageOps.exif_transpose(image)
+            # Converting would clip 16 bits to white.
+            if upright.mode.startswith("I;16"):
+                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            return np.asarray(upright.convert("RGB"))
+    except Image.DecompressionBombError as error:
+        raise RefusedInputError(too_large) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise RefusedInputError(
+            f"{path.name} cannot be read as an image. Use a whole JPEG, PNG, BMP, TIFF or WebP."
+        ) from error
+
+
+def map_shape(shape: tuple[int, ...], long_side: int) -> Shape:
+    scale = long_side / max(shape[:2])
+    return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
+
+
+def resized(plane: NDArray[np.floating] | NDArray[np.bool_], shape: Shape) -> NDArray[np.float32]:
+    image = Image.fromarray(plane.astype(np.float32))
+    return np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR))
+
+
+def enlarge_mask(mask: NDArray[np.bool_], shape: Shape) -> NDArray[np.bool_]:
+    image = Image.fromarray(mask.astype(np.uint8) * 255)
+    return np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR)) > 127
+
+
+def enlarge(regions: NDArray[np.integer], shape: Shape) -> NDArray[np.int16]:
+    """A map of regions at another (height, width), with smooth borders in place of steps."""
+    smooth = shape if max(shape) <= _SMOOTH_SIDE else map_shape(shape, _SMOOTH_SIDE)
+    best, winners = np.zeros(smooth, np.float32), np.zeros(smooth, np.int16)
+    for region in np.unique(regions):
+        share = resized(regions == region, smooth)
+        winners[share > best] = region
+        np.maximum(best, share, out=best)
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(smooth, shape, strict=True)
+    )
+    return winners[rows][:, columns]
+
+
+def find_highlights(picture: Picture) -> Mask:
+    """Specular highlights with their rims. White print counts too; wide glare does not."""
+    whiteness = np.minimum(np.minimum(picture[..., 0], picture[..., 1]), picture[..., 2])
+    around = ndimage.grey_opening(whiteness, 2 * round(len(picture) * _SURROUNDINGS / 2) + 1)
+    glints = (whiteness >= _HIGHLIGHT_LEVEL) & (whiteness - around >= _HIGHLIGHT_CONTRAST)
+    grown: Mask = ndimage.binary_dilation(glints, iterations=2)
+    return grown
+
+
+def mask_highlights(picture: Picture, inside: Mask) -> Picture:
+    """Highlights take the colour of the nearest tissue, since a hole would be a segment too."""
+    holes = find_highlights(picture) & inside
+    known = (inside & ~holes)[..., None]
+    totals = np.pad(np.dstack([picture * known, known]).astype(np.int32), ((1, 0), (1, 0), (0, 0)))
+    totals = totals.cumsum(0, np.int32).cumsum(1, np.int32)
+    rows, columns = np.nonzero(holes)
+    # A hole with no tissue in reach keeps its own colour.
+    sums = 1e-9 * np.column_stack([picture[holes], np.ones(len(rows))])
+    for radius in _FILL_RADII:
+        top, bottom = (np.clip(rows + step, 0, holes.shape[0]) for step in (-radius, radius + 1))
+        left, right = (np.clip(columns + step, 0, holes.shape[1]) for step in (-radius, radius + 1))
+        box = totals[bottom, right] - totals[top, right] - totals[bottom, left] + totals[top, left]
+        sums += box / radius**4
+    filled = picture.copy()
+    filled[holes] = (sums[:, :3] / sums[:, 3:]).round()
+    return filled
+
+
+def equalise(picture: Picture, inside: Mask) -> Picture:
+    """Contrast-limited adaptive histogram equalisation of brightness. Hue is kept."""
+    value = picture.max(2)
+    # Each pixel's place on the grid of tiles, whose centres lie at whole numbers.
+    places = [(np.arange(side) + 0.5) * _TILES / side - 0.5 for side in value.shape]
+    y, x = np.meshgrid(*places, indexing="ij")
+    tile = (y.round() * _TILES + x.round()).astype(np.int64)
+    counts = np.bincount((256 * tile + value)[inside], minlength=256 * _TILES**2)
+    shares = counts.reshape(_TILES, _TILES, 256).astype(np.float64)
+    shares = np.minimum(shares / np.maximum(shares.sum(2, keepdims=True), 1), _CLIP / 256)
+    shares += (1 - shares.sum(2, keepdims=True)) / 256
+    wanted = ndimage.map_coordinates(255 * shares.cumsum(2), [y, x, value], order=1, mode="nearest")
+    scaled = picture * (wanted / np.maximum(value, 1))[..., None]
+    return np.asarray(np.clip(scaled, 0, 255).round(), np.uint8)
 
 
 class Box(NamedTuple):

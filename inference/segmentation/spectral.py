@@ -1,13 +1,61 @@
-"""Segments from the eigenvectors of a graph's normalised Laplacian."""
+"""How alike the patches of one picture are (Yao et al., C.4, after Melas-Kyriazi et al.).
+
+Segments from the eigenvectors of a graph's normalised Laplacian.
+
+The first stage of the method: one view's segments.
+
+A feature for each segment, to be clustered across pictures.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from scipy import linalg, ndimage
+from scipy.spatial import KDTree
+
+from inference.encoders.loading import PatchEncoder
+from inference.segmentation.scene import View
+
+Matrix = NDArray[np.float32]
+
+# Neighbours, and the weight of position against colour: one graph near at hand, one far-reaching.
+_COLOUR_GRAPHS = ((20, 2.0), (10, 0.1))
 
 _FEWEST, _MOST = 4, 12
 _EIGENVALUE_LIMIT = 0.36
 _ROUNDS = 30
 _SMALLEST_SEGMENT = 3  # patches
+
+_LEAST_INSIDE = 0.6  # of a patch
+
+Segments = NDArray[np.int16]  # (rows, columns) numbers, or -1
+
+_CROP_SIDE = 112
+_CROP_MARGIN = 1  # patches
+_PICTURE_SHARE = 0.5
+
+
+def feature_affinity(features: Matrix) -> Matrix:
+    """max(FFᵀ, 0)³: (n, d) features give (n, n).
+
+    Every patch of a colon resembles every other, which drowns what differs. So F is centred, and
+    the power weakens faint likenesses.
+    """
+    centred = features - features.mean(0)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9
+    affinity: Matrix = np.maximum(centred @ centred.T, 0)
+    return affinity * affinity * affinity
+
+
+def colour_affinity(colours: Matrix, positions: Matrix) -> Matrix:
+    """The KNN-matting graphs: (n, 3) colours and (n, 2) positions, from 0 to 1, give (n, n)."""
+    count = len(colours)
+    affinity = np.zeros((count, count), np.float32)
+    for neighbours, weight in _COLOUR_GRAPHS:
+        points = np.hstack([colours, weight * positions])
+        _, nearest = KDTree(points).query(points, range(1, min(neighbours, count) + 1))
+        affinity[np.arange(count)[:, None], nearest] += 1
+    return affinity + affinity.T
 
 
 def cluster_spectrally(affinity: NDArray[np.float32]) -> NDArray[np.int64]:
@@ -55,3 +103,72 @@ def connected_segments(clusters: NDArray[np.int64]) -> NDArray[np.int16]:
         segments < 0, return_distances=False, return_indices=True
     )
     return np.where(clusters >= 0, segments[tuple(nearest)], -1).astype(np.int16)
+
+
+def find_segments(
+    view: View, patches: NDArray[np.float16], colour_weight: float
+) -> NDArray[np.int16]:
+    """(rows, columns, d) features give a segment for each patch, or -1 outside the view."""
+    rows = len(patches)
+    coverage = _by_patch(view.inside.astype(np.uint8) * 255, rows)
+    inside = coverage >= _LEAST_INSIDE
+    clusters = np.full(inside.shape, -1)
+    if inside.any():
+        affinity = feature_affinity(patches[inside].astype(np.float32))
+        if colour_weight:
+            colours = _by_patch(view.pixels, rows)[inside] / coverage[inside, None]
+            positions = (np.argwhere(inside) / rows).astype(np.float32)
+            affinity += colour_weight * colour_affinity(colours, positions)
+        clusters[inside] = cluster_spectrally(affinity)
+    return connected_segments(clusters)
+
+
+def _by_patch(plane: NDArray[np.uint8], rows: int) -> NDArray[np.float32]:
+    """Means from 0 to 1."""
+    small = Image.fromarray(plane).resize((rows, rows), Image.Resampling.BOX)
+    return np.asarray(np.asarray(small) / 255, np.float32)
+
+
+def find_place_axes(encoder: PatchEncoder, side: int) -> Matrix:
+    """(d, 8) orthonormal directions in which a patch's feature tells where the patch lies.
+
+    They are read off a picture of noise, in which nothing else varies smoothly.
+    """
+    noise = np.random.default_rng(0).integers(0, 256, (1, side, side, 3), np.uint8)
+    patches = encoder.patches(noise)[0]
+    y, x = np.linspace(-1, 1, len(patches))[np.indices(patches.shape[:2]).reshape(2, -1)]
+    # No term is the same all round the centre: the rim does differ from the middle of a view.
+    terms = np.column_stack([x, y, x * y, x * x - y * y, x**3, y**3, x * x * y, x * y * y])
+    slopes = np.linalg.lstsq(terms, patches.reshape(len(terms), -1).astype(np.float64))[0]
+    return np.asarray(np.linalg.qr(slopes.T)[0], np.float32)
+
+
+def pooled_features(segments: Segments, patches: NDArray[np.float16], place_axes: Matrix) -> Matrix:
+    """The mean of each segment's patches, less their place: "top left" is no concept."""
+    members = (segments.ravel() == np.arange(segments.max() + 1)[:, None]).astype(np.float32)
+    means = members @ patches.reshape(segments.size, -1).astype(np.float32)
+    means /= members.sum(1, keepdims=True)
+    return np.asarray(means - means @ place_axes @ place_axes.T)
+
+
+def crop_features(segments: Segments, view: View, encoder: PatchEncoder) -> Matrix:
+    """The mean of the patches of a crop around each segment, as in Yao et al., C.4."""
+    image, scale = Image.fromarray(view.pixels), len(view.pixels) / len(segments)
+    crops = []
+    for rows, columns in ndimage.find_objects(segments + 1):
+        near = np.array([columns.start, rows.start]) - _CROP_MARGIN
+        far = np.array([columns.stop, rows.stop]) + _CROP_MARGIN
+        left, top, right, bottom = np.clip(np.append(near, far) * scale, 0, image.width)
+        box = left, top, right, bottom
+        crop = image.resize((_CROP_SIDE, _CROP_SIDE), Image.Resampling.BICUBIC, box)
+        crops.append(np.asarray(crop))
+    return np.asarray(encoder.patches(np.stack(crops)).mean((1, 2), dtype=np.float32))
+
+
+def less_the_picture(features: Matrix, segments: Segments) -> NDArray[np.float16]:
+    """Takes away half of what all of a picture's segments share.
+
+    Left in, it sorts segments by endoscope and light. Taken out, a wall of stool would be no stool.
+    """
+    areas = np.bincount(segments[segments >= 0])
+    return np.asarray(features - _PICTURE_SHARE * np.average(features, 0, areas), np.float16)

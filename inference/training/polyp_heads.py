@@ -1,7 +1,10 @@
-"""Fitting a polyp head on frozen patch features."""
+"""A polyp head's network in PyTorch, for fitting. It equals `segmentation.polyp_network`.
+
+Fitting a polyp head on frozen patch features.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +17,29 @@ from inference.encoder_id import EncoderId
 from inference.encoders.devices import choose_precision
 from inference.encoders.protocols import PATCH_BLOCKS
 from inference.errors import RefusedInputError
-from inference.segmentation.polyp_head import PolypHead
+from inference.heads.polyps import STRONGEST_PATCHES, PolypHead
 from inference.training.polyp_examples import PolypExample
-from inference.training.polyp_network import run_network
+
+_BATCH = 12
+_FEWEST_STEPS = 60
+_VISIBLE = 0.003  # of the picture: a smaller sliver of polyp counts neither way for presence
+_SAMPLED_FOR_SCALE = 64
+
+
+def run_network(weights: Mapping[str, Tensor], patches: Tensor) -> tuple[Tensor, Tensor]:
+    """(n, rows, columns, d) features give logits: (n, 2 rows, 2 columns) of a polyp's outline,
+    and (n,) of there being a polyp at all."""
+    hidden = functional.linear(patches, weights["narrow"], weights["narrow_bias"])
+    whole = functional.linear(hidden.mean((1, 2), keepdim=True), weights["context"])
+    hidden = functional.gelu(hidden + whole).permute(0, 3, 1, 2)
+    for layer, (mixer, bias) in enumerate(
+        zip(weights["mixers"], weights["mixer_biases"], strict=True)
+    ):
+        reach = 2**layer
+        hidden = hidden + functional.gelu(functional.conv2d(hidden, mixer, bias, 1, reach, reach))
+    drawn = functional.conv2d(hidden, weights["draw"], weights["draw_bias"], padding=1).float()
+    presence = drawn[:, 4].flatten(1).topk(STRONGEST_PATCHES).values.mean(1)
+    return functional.pixel_shuffle(drawn[:, :4], 2)[:, 0], presence
 
 
 @dataclass(frozen=True)
@@ -34,11 +57,6 @@ class Recipe:
 PROBE_RECIPE = Recipe()
 # The embedding pass does not work out the last block's patches.
 SPOTTER_RECIPE = Recipe(blocks=(PATCH_BLOCKS - 2, PATCH_BLOCKS - 1))
-
-_BATCH = 12
-_FEWEST_STEPS = 60
-_VISIBLE = 0.003  # of the picture: a smaller sliver of polyp counts neither way for presence
-_SAMPLED_FOR_SCALE = 64
 
 
 def fit_polyp_head(

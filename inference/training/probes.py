@@ -1,6 +1,9 @@
-"""Fitting the cecum and preparation probes, and measuring them on stills they have not seen."""
+"""The pictures that the cecum and preparation probes are fitted on, each traced to its still.
 
-from collections.abc import Sequence
+Fitting the cecum and preparation probes, and measuring them on stills they have not seen.
+"""
+
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +13,23 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
+from inference.datasets.hyperkvasir import choose_stills, read_view
+from inference.heads.probes import CECUM_PROBE, PREPARATION_PROBE, Probe
 from inference.quality.fitting import fit_linear_layer
-from inference.quality.probes import CECUM_PROBE, PREPARATION_PROBE, Probe
-from inference.training.examples import CLEAR, FLUID, Examples
-from inference.training.stills import read_view
+from inference.training import distortions
+from inference.training.distortions import from_image
+from inference.training.starter import CLEAR, FLUID, Examples, Picture, make_pictures
+
+_DRAWN = 1200
+# The starter's draw holds few stills of the cecum and of stool, so these are shown once more.
+_SHOWN_AGAIN = {
+    "normal-cecum": 400,
+    "bbps-0-1": 300,
+    "impacted-stool": 131,
+    "bbps-2-3": 319,
+    "polyp": 200,
+}
+_INSET_SHARE = 0.2
 
 _CECUM = "normal-cecum"
 _POOR_PREPARATION = ("bbps-0-1", "impacted-stool")
@@ -23,6 +39,30 @@ _FOLDS = 5
 _PENALTY = 1e-4
 _THUMBNAIL = (16, 16)
 _TWIN_CORRELATION = 0.9
+
+
+def choose_probe_stills(images: Path, seed: int) -> tuple[list[Path], list[Path]]:
+    """The starter's stills, which give clear and poor views, and more that give a clear one."""
+    rng = np.random.default_rng(seed)
+    drawn = choose_stills(images, _DRAWN, rng)
+    again: list[Path] = []
+    for name, count in _SHOWN_AGAIN.items():
+        files = sorted((images / name).glob("*.jpg"))
+        again += [files[index] for index in rng.permutation(len(files))[:count]]
+    return drawn, again
+
+
+def make_probe_pictures(
+    drawn: Sequence[Path], again: Sequence[Path], seed: int
+) -> Iterator[Picture]:
+    """The pictures of each still follow one another, its clear one first."""
+    yield from make_pictures(drawn, seed)
+    for index, still in enumerate(again, len(drawn)):
+        rng = np.random.default_rng([seed, index])
+        pixels = distortions.relight(distortions.turn(from_image(read_view(still)), rng), rng)
+        recorded = distortions.record(distortions.frame(pixels, rng), rng)
+        inset = rng.random() < _INSET_SHARE
+        yield Picture(distortions.with_inset(recorded, rng) if inset else recorded, CLEAR, inset)
 
 
 def group_twins(stills: Sequence[Path]) -> NDArray[np.int64]:

@@ -1,22 +1,125 @@
-"""Decoding no more of a recording than some chosen pictures need, and surviving damage."""
+"""Decoding runs: stretches of packets that start at a keyframe and need nothing before it.
+
+Decoding no more of a recording than some chosen pictures need, and surviving damage.
+
+Choosing the picture that stands for a moment, and fetching it.
+"""
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
+from typing import Any
 
 import av
 import numpy as np
+from av.codec.context import ThreadType
 from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from inference.video.index import LONGEST_SMEAR_S, Index
-from inference.video.runs import decode_runs, drain, feed
+from inference.video.scaling import runs
 from inference.video.source import Source, Tick
+from inference.video.threads import in_order
+
+Mask = NDArray[np.bool_]
+Run = Iterable[tuple[int, "av.Packet[Any]"]]
+# Frames whose pts is their packet's number, and None for each failure.
+Frames = Iterable[av.VideoFrame | None]
+
+# In these codecs no picture depends on one that is marked as no reference.
+_MAY_SKIP = ("h264", "mpeg2video", "mpeg4")
+# In these a new decoder can start at any keyframe.
+_MAY_SHARE = ("h264", "hevc", "mjpeg", "mpeg2video", "prores")
+# Fixed, because it decides how many pictures around a fault are lost.
+_THREADS = 4
+# In packets: the longest run whose pictures wait in memory, and the longest whose packets do.
+_SHORT_RUN, _LONGEST_HELD_RUN = 3, 600
 
 Numbers = NDArray[np.intp]
 
 _KEYFRAMES_TRIED = 3
 REORDER_PICTURES = 4
+
+NO_PACKET = -1
+
+_HALF_A_SAMPLE_S = 0.501
+_LONG_S = 120
+# A nearby keyframe is another moment than the exact second, with a Q that differs by about 0.14.
+# It takes this many samples to bring that down to 1% of their sum, so a shorter recording is
+# sampled exactly, as is one that is cheap to decode.
+_EXACT_UP_TO_S = 480
+_EXACT_UP_TO_PIXELS = 4e9
+# A packet may yield no picture of its own; a neighbour this close stands in for it.
+_STAND_IN_S = 0.2
+
+
+def mostly_lone_keyframes(needed: Mask) -> bool:
+    return bool(needed.sum() < 2 * np.count_nonzero(needed[1:] > needed[:-1]))
+
+
+def decode_runs(
+    source: Source, index: Index, needed: Mask, wanted: Mask, tick: Tick
+) -> Iterator[av.VideoFrame | None]:
+    # Threads that take a frame each only cost time where most runs are a lone keyframe.
+    lone = mostly_lone_keyframes(needed)
+    with ExitStack() as stack:
+        # Entered first, so that it is left last: threads add their decoders to it as they start.
+        readings = stack.enter_context(ExitStack())
+
+        def open_reading(packets: Mask) -> tuple[av.VideoCodecContext, Run]:
+            decoder, read = readings.enter_context(source.read(packets, tick))
+            decoder.thread_type = ThreadType.SLICE if lone else ThreadType.AUTO
+            decoder.thread_count = _THREADS
+            return decoder, read
+
+        decoder, packets = open_reading(needed)
+        decode_here = partial(_decode_run, decoder, wanted, tick)
+
+        def another_decoder() -> Callable[[list[Any]], Frames]:
+            decode = partial(_decode_run, open_reading(np.zeros_like(needed))[0], wanted, _no_tick)
+            # A longer run is left to the calling thread, which takes its pictures one by one.
+            return lambda run: list(decode(run)) if len(run) <= _SHORT_RUN else decode_here(run)
+
+        run_of = np.cumsum(~needed)
+        grouped = (run for _, run in groupby(packets, lambda pair: run_of[pair[0]]))
+        decoded: Iterable[Frames] = map(decode_here, grouped)
+        longest = max((end - start for start, end in runs(needed)), default=0)
+        shared = decoder.name in _MAY_SHARE and not index.reconfigured
+        if lone and shared and longest <= _LONGEST_HELD_RUN:
+            decoded = stack.enter_context(closing(in_order(another_decoder, map(list, grouped))))
+        for frames in decoded:
+            yield from frames
+            tick()
+
+
+def feed(decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None") -> Frames:
+    try:
+        return list(decoder.decode(packet))
+    except av.FFmpegError:
+        return [None]
+
+
+def drain(decoder: av.VideoCodecContext) -> Frames:
+    frames = feed(decoder, None)
+    decoder.flush_buffers()
+    return frames
+
+
+def _decode_run(decoder: av.VideoCodecContext, wanted: Mask, tick: Tick, run: Run) -> Frames:
+    for number, packet in run:
+        if decoder.name in _MAY_SKIP:
+            decoder.skip_frame = "DEFAULT" if wanted[number] else "NONREF"
+        packet.pts = packet.dts = number
+        yield from feed(decoder, packet)
+        tick()
+    yield from drain(decoder)
+
+
+def _no_tick() -> None:
+    """Progress is reported by the calling thread alone."""
 
 
 @dataclass
@@ -95,3 +198,80 @@ def needed_for(index: Index, wanted: Numbers) -> NDArray[np.bool_]:
     np.add.at(edges, starts[np.maximum(group - leading, 0)], 1)
     np.add.at(edges, wanted + 1, -1)
     return np.cumsum(edges[:-1]) > 0
+
+
+def is_long(index: Index) -> bool:
+    """Long enough for small errors in single samples to even out."""
+    return index.duration_s > _LONG_S
+
+
+def plan_samples(source: Source, index: Index) -> Numbers:
+    """The packet for each whole second, or NO_PACKET where the recording has no picture."""
+    info = source.header.info
+    pixels = len(index.t_s) * info.width * info.height
+    exact = index.duration_s <= _EXACT_UP_TO_S or pixels <= _EXACT_UP_TO_PIXELS
+    seconds = np.arange(index.sample_count, dtype=np.float64)
+    return plan(index, seconds, keyframe_within_s=0 if exact else _HALF_A_SAMPLE_S)
+
+
+def plan(index: Index, times_s: NDArray[np.float64], keyframe_within_s: float) -> Numbers:
+    """The packet nearest to each time, or a keyframe if one is near enough."""
+    shown = np.isfinite(index.t_s)
+    reach_s = max(_HALF_A_SAMPLE_S, min(index.step_s, 1.0))
+    exact = _nearest(index, shown, times_s, reach_s)
+    keys = _nearest(index, shown & index.key & ~index.corrupt, times_s, keyframe_within_s)
+    return np.where(keys == NO_PACKET, exact, keys)
+
+
+def fetch(
+    source: Source, index: Index, planned: Numbers, tick: Tick, findings: Findings
+) -> Generator[av.VideoFrame | None, None, None]:
+    """One picture, or None, for each planned packet. They must be planned in order of time."""
+    exists = planned != NO_PACKET
+    with closing(_nearest_pictures(source, index, planned[exists], tick, findings)) as pictures:
+        for present in exists:
+            yield next(pictures) if present else None
+        # Runs the decoder on to the end, where a cut shows.
+        next(pictures, None)
+
+
+def _nearest(
+    index: Index, among: NDArray[np.bool_], times_s: NDArray[np.float64], reach_s: float
+) -> Numbers:
+    numbers = np.flatnonzero(among)
+    if not len(numbers):
+        return np.full(len(times_s), NO_PACKET, np.intp)
+    numbers = numbers[np.argsort(index.t_s[numbers], kind="stable")]
+    sorted_s = index.t_s[numbers]
+    found = numbers[np.searchsorted((sorted_s[:-1] + sorted_s[1:]) / 2, times_s)]
+    return np.where(np.abs(index.t_s[found] - times_s) <= reach_s, found, NO_PACKET)
+
+
+def _nearest_pictures(
+    source: Source, index: Index, wanted: Numbers, tick: Tick, findings: Findings
+) -> Generator[av.VideoFrame | None, None, None]:
+    wanted_s = index.t_s[wanted]
+    best: dict[int, tuple[float, av.VideoFrame]] = {}
+    settled, previous_s = 0, 0.0
+
+    def settle(count: int) -> Iterator[av.VideoFrame | None]:
+        nonlocal settled
+        while settled < count:
+            found = best.pop(settled, None)
+            settled += 1
+            yield found[1] if found else None
+
+    # The last packet is decoded too: only that shows whether the file ends in mid-picture.
+    with_last = np.append(wanted, len(index.t_s) - 1)
+    with closing(decode(source, index, with_last, tick, findings)) as frames:
+        for t_s, frame in frames:
+            first, end = np.searchsorted(wanted_s, [t_s - _STAND_IN_S, t_s + _STAND_IN_S])
+            for place in range(max(first, settled), end):
+                distance_s = abs(t_s - wanted_s[place])
+                if place not in best or distance_s < best[place][0]:
+                    best[place] = distance_s, frame
+            # Two pictures must agree that a moment has passed, since one stamp may be wild.
+            passed_s = min(t_s, previous_s) - _STAND_IN_S
+            yield from settle(int(np.searchsorted(wanted_s, passed_s)))
+            previous_s = t_s
+    yield from settle(len(wanted))

@@ -14,16 +14,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.features import Features
-from inference.field_of_view import FieldOfView, Stretch
-from inference.video.layout import Layout, find_layout, is_live
-from inference.video.limits import DEFAULT_LIMITS, Limits
-from inference.video.progress import OnProgress, Progress
+from inference.features import Features, FieldOfView, Stretch
+from inference.video.layout import Layout, Survey, find_layout, is_live, survey_samples
 from inference.video.recording import Recording, examine_again
 from inference.video.samples import read_samples
 from inference.video.sightings import Flags, Sighting, Sightings
-from inference.video.source import Tick
-from inference.video.survey import Survey, survey_samples
+from inference.video.source import DEFAULT_LIMITS, Limits, OnProgress, Progress, Tick
 
 # For each sample, the number of its layout, or one of these.
 Labels = NDArray[np.intp]

@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from inference.field_of_view import FieldOfView
+from inference.features import FieldOfView
 from inference.video.scaling import Picture, Size
 from inference.video.source import VideoInfo
 

@@ -1,5 +1,12 @@
-"""What every kind of recording offers: numbered packets of compressed pictures."""
+"""What every kind of recording offers: numbered packets of compressed pictures.
 
+How large a recording may be.
+
+Telling the caller that work advances.
+"""
+
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -9,9 +16,18 @@ import numpy as np
 from av import Packet, VideoCodecContext
 from numpy.typing import NDArray
 
+from inference.clock import format_clock
+from inference.errors import RefusedInputError
+
 # Called whenever work advances. It may raise, to cancel.
 Tick = Callable[[], None]
 Reading = tuple[VideoCodecContext, Iterator[tuple[int, "Packet[Any]"]]]
+
+_REMEDY = "or ask an administrator to raise the limit."
+
+OnProgress = Callable[[float, float | None], None]
+
+_INTERVAL_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -56,3 +72,56 @@ class Source(Protocol):
 
     def read(self, needed: NDArray[np.bool_], tick: Tick) -> AbstractContextManager[Reading]:
         """A fresh decoder, and the packets whose numbers are true in `needed`."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_bytes: int = 100 * 10**9
+    max_duration_s: float = 4 * 3600
+    max_pixels: int = 8192 * 4320
+
+    def check_bytes(self, size: int) -> None:
+        if size > self.max_bytes:
+            raise RefusedInputError(
+                f"The recording is larger than the limit of {self.max_bytes / 1e9:g} GB. "
+                f"Split it into parts, {_REMEDY}"
+            )
+
+    def check_duration(self, duration_s: float) -> None:
+        if duration_s > self.max_duration_s:
+            raise RefusedInputError(
+                f"The recording is longer than the limit of {format_clock(self.max_duration_s)}. "
+                f"Trim it to one procedure, {_REMEDY}"
+            )
+
+    def check_pixels(self, width: int, height: int) -> None:
+        if width * height > self.max_pixels:
+            raise RefusedInputError(
+                f"The picture, {width} x {height}, is larger than the limit of "
+                f"{self.max_pixels / 1e6:.3g} megapixels. Export it smaller, {_REMEDY}"
+            )
+
+
+DEFAULT_LIMITS = Limits()
+
+
+class Progress:
+    def __init__(self, on_progress: OnProgress | None) -> None:
+        self.total_s: float | None = None
+        self._done_s = 0.0
+        self._on_progress = on_progress
+        self._reported_at = -math.inf
+
+    def tick(self) -> None:
+        """Cheap enough to call for every packet."""
+        if time.monotonic() - self._reported_at >= _INTERVAL_S:
+            self.report(self._done_s)
+
+    def advance(self, done_s: float) -> None:
+        self._done_s = max(self._done_s, done_s)
+        self.tick()
+
+    def report(self, done_s: float) -> None:
+        self._done_s, self._reported_at = done_s, time.monotonic()
+        if self._on_progress:
+            self._on_progress(min(done_s, self.total_s or done_s), self.total_s)

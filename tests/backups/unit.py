@@ -20,9 +20,10 @@ _PASSWORD = "correct horse battery"
 def fill():
     from django.conf import settings
 
-    from colonoq_web.analysis import edits, jobs
-    from colonoq_web.analysis.catalog import store
-    from colonoq_web.analysis.marks import add_mark
+    from colonoq_web.analysis import edits
+    from colonoq_web.analysis.fitting.catalog import store
+    from colonoq_web.analysis.jobs import queue
+    from colonoq_web.analysis.scoring.marks import add_mark
     from colonoq_web.audit.selection import Selection
     from colonoq_web.audit.signoff import freeze
     from inference.quality.model import load_model
@@ -37,8 +38,8 @@ def fill():
     factories.procedure(at="Nørd", reference="2", bbps=7.5, cecum_reached=False)
     unfinished = factories.procedure("GG", at="Nørd", reference="3").videos.get()
     unfinished.extraction.delete()
-    jobs.enqueue(unfinished, "analyse")
-    jobs.claim_next("analyse", "lost:1")
+    queue.enqueue(unfinished, "analyse")
+    queue.claim_next("analyse", "lost:1")
     edits.delete_procedure(user=admin, procedure=factories.procedure("PP", at="Nørd"))
     for part in marked.videos.all():
         part.extraction.review_copy.touch()
@@ -51,7 +52,7 @@ def show():
     from django.db import transaction
 
     from colonoq_web.accounts.models import User
-    from colonoq_web.analysis.catalog import entry_named
+    from colonoq_web.analysis.fitting.catalog import entry_named
     from colonoq_web.audit.models import FrozenAudit, Profile
     from tests.web import factories
 

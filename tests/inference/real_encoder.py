@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from inference.encoders import load_encoder
+from inference.encoders.loading import load_encoder
 
 
 @cache

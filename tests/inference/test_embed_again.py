@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from inference.embed_again import embed_again
 from inference.encoder_id import EncoderId
 from inference.errors import RefusedInputError
-from inference.features import Validity
-from inference.field_of_view import FieldOfView
+from inference.extract import embed_again
+from inference.features import FieldOfView, Validity
 from tests.recordings import ThumbnailEncoder, extract, on_screen, print_on, tissue, write_video
 
 

@@ -9,10 +9,10 @@ from PIL import Image
 from inference.errors import InferenceError
 from inference.extract import extract_features
 from inference.features import Validity
+from inference.pictures.review_copies import read_picture
 from inference.quality.model import load_model
 from inference.quality.score import q_minutes
 from inference.quality.timeline import build_timeline
-from inference.video import read_picture
 from tests.inference.real_encoder import real_encoder
 from tests.recordings import extract, on_screen, print_on, read_video, room, tissue, write_video
 from tests.shared_data import shared

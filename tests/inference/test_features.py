@@ -6,10 +6,9 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from inference import features as module
+from inference.clock import Pause, RecorderTimes
 from inference.errors import ModelError
-from inference.features import load_features, save_features
-from inference.field_of_view import FieldOfView, Stretch
-from inference.pauses import Pause, RecorderTimes
+from inference.features import FieldOfView, Stretch, load_features, save_features
 from tests.made_features import features_of
 
 

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from inference.encoders import load_encoder
 from inference.encoders.devices import find_gpus
-from inference.encoders.patch_encoder import load_patch_encoder
+from inference.encoders.loading import load_encoder, load_patch_encoder
 from inference.extract import extract_features
 from inference.quality.model import load_model
 from inference.quality.score import score_procedure

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from colonoq_web.audit.comparison import X_AXES, Y_AXES
 from colonoq_web.cli.simulation.unit import NEED_ATTENTION, PHYSICIANS
-from colonoq_web.dashboards.simulated import NOTICE
+from colonoq_web.dashboards.common.simulated import NOTICE
 from tests.system.browsing import assert_accessible
 from tests.system.installation import Installation
 

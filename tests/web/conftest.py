@@ -41,10 +41,10 @@ def pages(manager):
 
 @pytest.fixture
 def quick_fits(monkeypatch):
-    monkeypatch.setattr("colonoq_web.analysis.lease.Lease._beat", lambda self: None)
-    monkeypatch.setattr("inference.evaluation.cluster_study.FRAMES", 40)
-    monkeypatch.setattr("inference.evaluation.cluster_study.REPEATS", 1)
-    monkeypatch.setattr("inference.evaluation.cluster_study._MOST_CLUSTERS", 3)
+    monkeypatch.setattr("colonoq_web.analysis.jobs.lease.Lease._beat", lambda self: None)
+    monkeypatch.setattr("inference.evaluation.fit_report.FRAMES", 40)
+    monkeypatch.setattr("inference.evaluation.fit_report.REPEATS", 1)
+    monkeypatch.setattr("inference.evaluation.fit_report._MOST_CLUSTERS", 3)
     monkeypatch.setattr("inference.evaluation.held_out._RESAMPLES", 60)
     monkeypatch.setattr("inference.quality.fitting._RESTARTS", 1)
 

@@ -7,12 +7,12 @@ from django.test import Client
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.names import name_key
-from colonoq_web.accounts.tokens import create_token
-from colonoq_web.analysis import parts
+from colonoq_web.accounts.sign_in import create_token
 from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState
+from colonoq_web.analysis.videos import parts
 from colonoq_web.procedures.models import Physician, Procedure, Video
 from inference.features import save_features
-from inference.video.stored_pictures import CHECK_VERSION
+from inference.pictures.checks import CHECK_VERSION
 from tests.made_features import features_of
 
 _references = itertools.count(1)

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from colonoq_web.analysis.marks import add_mark
-from inference.features import load_features, save_features
-from inference.field_of_view import FieldOfView
+from colonoq_web.analysis.scoring.marks import add_mark
+from inference.features import FieldOfView, load_features, save_features
 from inference.quality.model import load_model
 from tests.recordings import SIZE, room, tissue, write_video
 from tests.web import factories

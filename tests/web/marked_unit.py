@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from colonoq_web.analysis.marks import add_mark
+from colonoq_web.analysis.scoring.marks import add_mark
 from inference.features import load_features, save_features
 from tests.made_units import POOR, planted_looks, shuffled
 from tests.web import factories

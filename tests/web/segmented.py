@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from colonoq_web.analysis.models import Frame, FrameState
-from colonoq_web.analysis.mucosa import sampling
+from colonoq_web.analysis.mucosa import frame_selection
 from inference.segmentation.concepts import load_concepts
 from inference.segmentation.result import Segmentation, save_segmentation
 
@@ -24,11 +24,11 @@ def segmentation_of(clusters, polyp=False, seed=None):
 
 def segment(procedure, clusters=(0, 1), polyp=False):
     """As the sweep and a worker would. `clusters` may be a function of the frame's second."""
-    sampling.choose_due_frames()
+    frame_selection.choose_due_frames()
     for frame in Frame.objects.of_procedure(procedure.pk).filter(state=FrameState.WAITING):
         own = clusters(frame.second) if callable(clusters) else clusters
         save_segmentation(segmentation_of(list(own), polyp, frame.pk), frame.segments)
         Image.new("RGB", (160, 128), GREY).save(frame.picture)
         Frame.objects.filter(pk=frame.pk).update(state=FrameState.DONE, shows_polyp=polyp)
-    sampling.settle(procedure.pk)
+    frame_selection.settle(procedure.pk)
     return procedure

@@ -12,14 +12,14 @@ from knox.models import AuthToken
 
 from colonoq_web.accounts.models import AccessEntry, Identity
 from colonoq_web.accounts.roles import Role
-from colonoq_web.accounts.tokens import create_token
-from colonoq_web.analysis.catalog import store
-from colonoq_web.analysis.marks import add_mark
+from colonoq_web.accounts.sign_in import create_token
+from colonoq_web.analysis.fitting.catalog import store
 from colonoq_web.analysis.models import Job, JobKind, JobState
+from colonoq_web.analysis.scoring.marks import add_mark
 from colonoq_web.audit.selection import Selection, default_profile
 from colonoq_web.audit.signoff import freeze
-from colonoq_web.dashboards import access_logging
-from colonoq_web.procedures.importing.staging import StagedTable
+from colonoq_web.dashboards.common import access_logging
+from colonoq_web.importing.staging import StagedTable
 from colonoq_web.procedures.models import Physician
 from colonoq_web.uploads.models import Upload
 from inference.quality.model import load_model

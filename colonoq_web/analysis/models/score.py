@@ -1,7 +1,10 @@
+from pathlib import Path
+
+from django.conf import settings
 from django.db import models
 
 from colonoq_web.accounts.models import User
-from colonoq_web.procedures.models import Procedure
+from colonoq_web.procedures.models import Procedure, Video
 
 WITHDRAWAL_SOURCES = {
     "mark": "marked by a reviewer",
@@ -10,6 +13,35 @@ WITHDRAWAL_SOURCES = {
     "estimated": "estimated automatically, and not yet confirmed",
     "whole_recording": "the whole recording, as the withdrawal is not known",
 }
+
+
+class MarkKind(models.TextChoices):
+    WITHDRAWAL = "withdrawal"
+    POLYP = "polyp"
+    TREATMENT = "treatment"
+
+
+class Mark(models.Model):
+    """Each end is an offset into a part, so that reordering the parts moves the mark with them."""
+
+    procedure = models.ForeignKey(Procedure, models.CASCADE, related_name="marks")
+    kind = models.CharField(max_length=20, choices=MarkKind)
+    start_video = models.ForeignKey(Video, models.CASCADE, related_name="+")
+    start_offset_s = models.FloatField()
+    end_video = models.ForeignKey(Video, models.CASCADE, related_name="+")
+    end_offset_s = models.FloatField()
+    made_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    made_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["procedure"], condition=models.Q(kind="withdrawal"), name="one_withdrawal"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} mark {self.pk}"
 
 
 class WithdrawalLength(models.TextChoices):
@@ -58,3 +90,44 @@ class LengthDecision(models.Model):
 
     def __str__(self) -> str:
         return f"decision on the withdrawal of procedure {self.procedure_id}"
+
+
+class OwedScore(models.Model):
+    """Left by a write too large to rescore within its transaction, in case its process dies."""
+
+    procedure = models.OneToOneField(Procedure, models.CASCADE, primary_key=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"rescoring owed to procedure {self.procedure_id}"
+
+
+class Timing(models.Model):
+    """A learned model of where withdrawals start and end. The newest is the one in use."""
+
+    procedures = models.PositiveIntegerField()
+    procedures_with_insertion = models.PositiveIntegerField()
+    median_error_s = models.FloatField()
+    p90_error_s = models.FloatField()
+    # The limit that was in force, so that changing the setting cannot strand stored scores.
+    limit_s = models.FloatField()
+    folder_name = models.CharField(max_length=64)
+    learned_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return f"timing {self.pk}"
+
+    @property
+    def folder(self) -> Path:
+        return Path(settings.DATA_DIR, "timing", self.folder_name)
+
+    @property
+    def saw_insertions(self) -> bool:
+        """Recordings that start at the cecum are timed perfectly, and teach nothing about it."""
+        return 2 * self.procedures_with_insertion >= self.procedures
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.saw_insertions and self.p90_error_s < self.limit_s

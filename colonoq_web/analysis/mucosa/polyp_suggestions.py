@@ -9,13 +9,12 @@ from django.db import models
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.models import Dismissal, Extraction, MarkKind
-from colonoq_web.analysis.mucosa.sampling import holding
-from colonoq_web.analysis.procedure_clock import ProcedureClock
-from colonoq_web.analysis.scoring import features_of
+from colonoq_web.analysis.scoring.clock import ProcedureClock
+from colonoq_web.analysis.scoring.rescoring import features_of, lock_unstamped
 from colonoq_web.procedures.models import Procedure, Status
 from inference.errors import InferenceError
 from inference.features import Features
-from inference.segmentation.suggestions import suggest_polyps
+from inference.heads.polyps import suggest_polyps
 
 
 class SuggestionState(models.TextChoices):
@@ -76,7 +75,7 @@ def suggestions_of(clock: ProcedureClock) -> list[PolypSuggestion]:
 def dismiss(*, user: User, procedure: Procedure, t_s: float) -> None:
     """The suggestion that spans this moment."""
     user.require(Right.RECORD)
-    with holding(procedure.pk):
+    with lock_unstamped(procedure.pk):
         clock = ProcedureClock(procedure)
         found = [each for each in suggestions_of(clock) if each.start_s <= t_s < each.end_s]
         if not found:

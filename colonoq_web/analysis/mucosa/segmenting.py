@@ -14,16 +14,17 @@ from django.db import transaction
 from PIL import Image
 
 from colonoq_web import environment
-from colonoq_web.analysis import jobs
-from colonoq_web.analysis.lease import Lease
-from colonoq_web.analysis.limits import LIMITS
+from colonoq_web.analysis.jobs import queue
+from colonoq_web.analysis.jobs.lease import Lease
 from colonoq_web.analysis.models import Frame, FrameState, Job
-from colonoq_web.analysis.mucosa.sampling import NO_ORIGINAL, has_footage, settle
+from colonoq_web.analysis.mucosa.frame_selection import NO_ORIGINAL, settle
+from colonoq_web.analysis.videos.parts import has_footage
+from colonoq_web.analysis.videos.probing import LIMITS
 from colonoq_web.procedures.models import Video
-from inference.atomic import written_by_rename
 from inference.features import load_features
+from inference.pictures.review_copies import read_moments
 from inference.segmentation.result import Segmentation, save_segmentation
-from inference.video.moments import read_moments
+from inference.storage import written_by_rename
 from inference.video.scaling import Picture
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def _segment(frames: list[Frame], lease: Lease) -> None:
 
     def go_on(*_: object) -> None:
         lease.report(len(frames) - len(left), len(frames))
-        jobs.give_way_to_scores()
+        queue.give_way_to_scores()
 
     with lease.unhurried():
         segmenter = _segmenter()

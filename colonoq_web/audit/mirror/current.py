@@ -10,12 +10,12 @@ from django.db import connection
 from django.db.models import F, Q
 
 from colonoq_web.analysis.models import ConceptShares
-from colonoq_web.analysis.models.sampling import SHARE_FIELDS
+from colonoq_web.analysis.models.mucosa import SHARE_FIELDS
 from colonoq_web.audit.mirror import change_log
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.procedures.models import Procedure
-from colonoq_web.procedures.preparation import SEGMENTS
-from colonoq_web.procedures.snapshot import snapshot
+from colonoq_web.procedures.models.procedure import SEGMENTS
+from colonoq_web.procedures.transactions import snapshot
 
 # A column from a further table needs that table in change_log.
 _OF_PROCEDURES = (
@@ -99,7 +99,7 @@ def _read(ids: list[int] | None) -> Mirror:
     return Mirror(Columns.read(procedures, _OF_PROCEDURES), Columns.read(shares, _OF_SHARES))
 
 
-def follow_for_ever() -> None:
+def refresh_for_ever() -> None:
     """Spares the first request after a start or a large import the wait. No figure relies on it."""
     while True:
         try:

@@ -1,4 +1,137 @@
-from colonoq_web.audit.models.frozen_audit import FollowUp, FrozenAudit
-from colonoq_web.audit.models.profile import Profile, Target
+from typing import Self
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.urls import reverse
+
+from colonoq_web.accounts.models import Site, User
+from colonoq_web.accounts.roles import Right, Role
+from colonoq_web.procedures.models.procedure import validate_finite
 
 __all__ = ["FollowUp", "FrozenAudit", "Profile", "Target"]
+
+
+class TargetKind(models.TextChoices):
+    ADR = "adr", "Adenoma detection rate (%)"
+    ADR_POSITIVE_TEST = "adr_positive_test", "ADR after a positive stool test (%)"
+    SERRATED = "serrated_rate", "Serrated lesion rate (%)"
+    APC = "apc", "Adenomas per colonoscopy"
+    CECUM = "cecal_intubation", "Cecal intubation (%)"
+    PREPARATION = "adequate_preparation", "Adequate preparation (%)"
+    WITHDRAWAL = "withdrawal", "Mean withdrawal (minutes)"
+
+
+_AMOUNTS = (TargetKind.APC, TargetKind.WITHDRAWAL)
+
+
+class Profile(models.Model):
+    """A guideline's targets, and which procedures its detection rates count."""
+
+    name = models.CharField(max_length=100, unique=True)
+    source = models.TextField(help_text="The publication that the figures come from.")
+    is_default = models.BooleanField(default=False, editable=False)
+    youngest_age = models.PositiveSmallIntegerField(
+        null=True,
+        blank=True,
+        validators=[MaxValueValidator(120)],
+        help_text="Younger patients are left out of adenoma and serrated lesion figures.",
+    )
+    excluded_indications = models.JSONField(default=list, blank=True)
+    fewest_for_verdict = models.PositiveSmallIntegerField(
+        "fewest procedures for a verdict", default=100, validators=[MinValueValidator(10)]
+    )
+    fewest_for_firm_verdict = models.PositiveSmallIntegerField(
+        "fewest procedures for a verdict that is not provisional", default=250
+    )
+
+    class Meta:
+        ordering = ["-is_default", "name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Target(models.Model):
+    """As the guideline prints it: rates are percentages."""
+
+    profile = models.ForeignKey(Profile, models.CASCADE, related_name="targets")
+    kind = models.CharField("indicator", max_length=30, choices=TargetKind)
+    minimum = models.FloatField(
+        null=True, blank=True, validators=[validate_finite, MinValueValidator(0)]
+    )
+    target = models.FloatField(validators=[validate_finite, MinValueValidator(0)])
+    checked = models.BooleanField("checked against the guideline's text", default=False)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["profile", "kind"], name="one_target")]
+
+    def __str__(self) -> str:
+        return f"{self.profile}: {self.kind}"
+
+    def clean(self) -> None:
+        target: float | None = self.target
+        if target is None:
+            return
+        if self.minimum is not None and self.minimum > target:
+            raise ValidationError({"minimum": "The minimum cannot be above the target."})
+        if self.kind not in _AMOUNTS and not 1 <= target <= 100:
+            raise ValidationError({"target": "Give a percentage from 1 to 100, such as 35."})
+
+    def in_indicator_units(self) -> tuple[float | None, float]:
+        """The minimum and the target, with rates as fractions."""
+        divisor = 1 if self.kind in _AMOUNTS else 100
+        return (None if self.minimum is None else self.minimum / divisor), self.target / divisor
+
+
+class FrozenAuditQuerySet(models.QuerySet["FrozenAudit"]):
+    def visible_to(self, user: User) -> Self:
+        """An audit pools its sites, so it takes all of them to see it."""
+        if user.role == Role.ADMIN:
+            return self
+        if Right.COMPARE not in user.rights:
+            return self.none()
+        return self.exclude(sites__in=Site.objects.exclude(users=user))
+
+
+class FrozenAudit(models.Model):
+    """A period's figures as they stood when a manager signed them off."""
+
+    title = models.CharField(max_length=200)
+    sites = models.ManyToManyField(Site, related_name="frozen_audits")
+    first_day = models.DateField()
+    last_day = models.DateField()
+    content = models.JSONField()  # written and read by audit.signoff, with its format version
+    # From the content, which is too large to read for a list.
+    site_names = models.JSONField(default=list)
+    flag_count = models.PositiveIntegerField(default=0)
+    signed_by = models.CharField(max_length=100)
+    signed_at = models.DateTimeField(auto_now_add=True)
+
+    objects = FrozenAuditQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-signed_at"]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("audit", args=[self.pk])
+
+
+class FollowUp(models.Model):
+    """What was done about one flag. Notes are added, never changed."""
+
+    audit = models.ForeignKey(FrozenAudit, models.CASCADE, related_name="follow_ups")
+    flag = models.PositiveIntegerField()  # its index among the audit's flags
+    note = models.TextField(max_length=5000)
+    written_by = models.CharField(max_length=100)
+    written_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"follow-up {self.pk}"

@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from colonoq_web.audit.statistics.intervals import Kind
-from colonoq_web.audit.statistics.limits import LEAST_DISPERSION
+from colonoq_web.audit.statistics.intervals import LEAST_DISPERSION, Kind
 
 _Numbers = NDArray[np.float64]
 _Places = NDArray[np.intp]

@@ -9,14 +9,12 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from colonoq_web.accounts.access_log import note, note_procedures
+from colonoq_web.accounts.access_log import ids_in, note, note_procedures, sets_holding
 from colonoq_web.accounts.models import AccessEntry, Action, User
 from colonoq_web.accounts.names import name_key
-from colonoq_web.accounts.procedure_sets import ids_in, sets_holding
 from colonoq_web.accounts.roles import Right
-from colonoq_web.dashboards.access import SignedInRequest, page
-from colonoq_web.dashboards.spreadsheets import spreadsheet
-from colonoq_web.dashboards.tables import wanted_format
+from colonoq_web.dashboards.common.access import SignedInRequest, page
+from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
 from colonoq_web.procedures.models import Procedure
 
 _PAGE_SIZE = 100

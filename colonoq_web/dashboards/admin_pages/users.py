@@ -6,16 +6,24 @@ from django.contrib import messages
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from knox.models import AuthToken
 
-from colonoq_web.accounts import access_log, lockout
-from colonoq_web.accounts.links import password_path
+from colonoq_web.accounts import access_log, sign_in
 from colonoq_web.accounts.models import Action, Identity, User
 from colonoq_web.accounts.roles import Right, Role
+from colonoq_web.accounts.sign_in import (
+    DEFAULT_DAYS,
+    MOST_DAYS,
+    create_token,
+    password_path,
+    token_label,
+)
 from colonoq_web.accounts.single_sign_on import link_identity
-from colonoq_web.dashboards.access import SignedInRequest, page
-from colonoq_web.procedures.following import changing_sight_of
+from colonoq_web.dashboards.common.access import SignedInRequest, page
+from colonoq_web.procedures.change_feed import changing_sight_of
+from colonoq_web.procedures.directory import link_physician, summary_of
 from colonoq_web.procedures.models import Physician
-from colonoq_web.procedures.staff import link_physician, summary_of
 
 _ROLES = (
     "Admins see and manage everything. Managers audit their sites. Uploaders enter procedures and "
@@ -78,7 +86,7 @@ def users(request: SignedInRequest) -> HttpResponse:
     listed = User.objects.select_related("identity").prefetch_related("sites")
     context = {
         "users": listed,
-        "locked": lockout.locked_among(listed),
+        "locked": sign_in.locked_among(listed),
         "waiting": Identity.objects.filter(user=None),
     }
     return render(request, "admin/users.html", context)
@@ -119,7 +127,7 @@ def password_link(request: SignedInRequest, user_id: int) -> HttpResponse:
 
 @page(Right.ADMINISTER, "POST")
 def unlock(request: SignedInRequest, user_id: int) -> HttpResponse:
-    lockout.unlock(user := get_object_or_404(User, pk=user_id))
+    sign_in.unlock(user := get_object_or_404(User, pk=user_id))
     messages.success(request, f"{user} can sign in again.")
     return redirect("users")
 
@@ -139,3 +147,44 @@ def _show_password_link(request: SignedInRequest, user: User) -> HttpResponse:
         "back": "users",
     }
     return render(request, "admin/secret.html", context)
+
+
+class _TokenForm(forms.Form):
+    user = forms.ModelChoiceField(
+        User.objects.filter(is_active=True),
+        help_text="The token gets this user's role and sites.",
+    )
+    days = forms.IntegerField(
+        label="Days until it expires",
+        required=False,
+        initial=DEFAULT_DAYS,
+        min_value=1,
+        max_value=MOST_DAYS,
+    )
+
+
+@page(Right.ADMINISTER, "GET", "POST")
+def tokens(request: SignedInRequest) -> HttpResponse:
+    form = _TokenForm(request.POST or None)
+    if form.is_valid():
+        user = form.cleaned_data["user"]
+        token = create_token(user, form.cleaned_data["days"] or DEFAULT_DAYS)
+        context = {
+            "title": f"Token for {user.username}",
+            "advice": "Copy it now. It cannot be shown again once you leave this page.",
+            "secret": token,
+            "back": "tokens",
+        }
+        return render(request, "admin/secret.html", context)
+    existing = AuthToken.objects.select_related("user").order_by("-created")
+    listed = {"form": form, "tokens": existing, "now": timezone.now()}
+    return render(request, "admin/tokens.html", listed)
+
+
+@page(Right.ADMINISTER, "POST")
+def revoke(request: SignedInRequest, digest: str) -> HttpResponse:
+    token = get_object_or_404(AuthToken, digest=digest)
+    access_log.note(f"{token_label(token.token_key)} of {token.user}", action=Action.DELETED)
+    token.delete()
+    messages.success(request, "The token no longer works.")
+    return redirect("tokens")

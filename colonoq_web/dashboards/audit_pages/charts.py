@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from colonoq_web.audit.comparison import Comparison, Fifth, Point
+from colonoq_web.audit.figures import Month, Trend
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.trends import Month, Trend
 from colonoq_web.audit.verdicts import Figure
-from colonoq_web.dashboards.links import link, procedures_link
+from colonoq_web.dashboards.common.filters import link, procedures_link
 
 Chart = dict[str, Any]
 

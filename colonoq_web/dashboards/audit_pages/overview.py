@@ -1,19 +1,35 @@
+"""The whole unit's indicators: as a table, as funnels and by month."""
+
+from collections.abc import Callable
 from typing import Any
 
 from django.http import HttpResponse
+from django.urls import reverse
 
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.attention import assess, flagging, summary_of
 from colonoq_web.audit.comparison import PAPERS_X, X_AXES, Y_AXES, comparison_of, fifths_of
-from colonoq_web.audit.figures import figures_of
-from colonoq_web.audit.funnels import funnels_of
-from colonoq_web.audit.gaps import gaps
-from colonoq_web.dashboards.access import page
+from colonoq_web.audit.figures import figures_of, trend_of
+from colonoq_web.audit.funnels import Funnel, funnels_of
+from colonoq_web.audit.gaps import count_gaps, gaps
+from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.audit_pages import charts, figure_tables, sentences
-from colonoq_web.dashboards.audit_pages.assessments import assessments_section, states_table
-from colonoq_web.dashboards.filtering import FilteredRequest, choice, filtered, model_in_use
-from colonoq_web.dashboards.links import link, procedures_link
-from colonoq_web.dashboards.tables import Table, render_with_tables
+from colonoq_web.dashboards.audit_pages.figure_tables import (
+    DISPLAY_ORDER,
+    assessments_section,
+    states_table,
+)
+from colonoq_web.dashboards.common.access import page
+from colonoq_web.dashboards.common.filters import (
+    FilteredRequest,
+    choice,
+    filtered,
+    link,
+    model_in_use,
+    procedures_link,
+)
+from colonoq_web.dashboards.common.tables import Cell, Column, Table, render_with_tables
+from colonoq_web.procedures.models import Video
 
 _HEADLINE = ("adr", "adr_positive_test", "ppc", "q_offline", "video_share")
 
@@ -66,3 +82,92 @@ def _comparison_section(request: FilteredRequest) -> tuple[dict[str, Any], list[
         figure_tables.point_table(selection, "site", found.sites, found),
         figure_tables.fifths_table(selection, fifths),
     ]
+
+
+@page(Right.COMPARE)
+@filtered
+def table(request: FilteredRequest) -> HttpResponse:
+    selection = request.selection
+    figures = figures_of(selection)
+    context = {
+        "total": figures.total,
+        "answer": sentences.whole_sentence(figures.total),
+        "meanings": [selection.indicators[key] for key in DISPLAY_ORDER],
+        "model": model_in_use(),
+    }
+    tables = [
+        figure_tables.indicator_table("physician", figures.physicians, selection),
+        figure_tables.indicator_table("site", [*figures.sites, figures.total], selection),
+    ]
+    return render_with_tables(request, "audit/indicators.html", context, tables)
+
+
+def funnel_section(funnel: Funnel, url_of: Callable[[int], str]) -> dict[str, Any]:
+    return {
+        "key": f"funnel-{funnel.key}",
+        "label": funnel.label,
+        "sentence": sentences.funnel_sentence(funnel),
+        "chart": charts.funnel_chart(funnel, url_of),
+        "table": figure_tables.funnel_table(funnel, url_of),
+    }
+
+
+@page(Right.COMPARE)
+@filtered
+def funnels(request: FilteredRequest) -> HttpResponse:
+    selection = request.selection
+    sections = [
+        funnel_section(funnel, lambda who: link(selection, "physician", who))
+        for funnel in funnels_of(selection)
+    ]
+    tables = [section["table"] for section in sections]
+    return render_with_tables(request, "audit/funnels.html", {"sections": sections}, tables)
+
+
+def trend_section(request: FilteredRequest, selection: Selection) -> tuple[dict[str, Any], Table]:
+    key = choice(request, "trend", DISPLAY_ORDER)
+    trend = trend_of(selection, key)
+    context = {
+        "trend_of": selection.indicators[key],
+        "trend_options": [selection.indicators[each] for each in DISPLAY_ORDER],
+        "trend_sentence": sentences.trend_sentence(trend),
+        "trend_chart": charts.trend_chart(selection, trend),
+        "kept": {"trend": key},
+        "model": model_in_use(),
+    }
+    return context, figure_tables.trend_table(selection, trend)
+
+
+@page(Right.COMPARE)
+@filtered
+def trends(request: FilteredRequest) -> HttpResponse:
+    context, by_month = trend_section(request, request.selection)
+    return render_with_tables(request, "audit/trends.html", context, [by_month])
+
+
+@page(Right.VIEW)
+@filtered
+def data_quality(request: FilteredRequest) -> HttpResponse:
+    selection = request.selection
+    counts = count_gaps(selection)
+    found = [
+        (gap.label, counts[key], gap.effect, gap.fix, procedures_link(selection, gap=key))
+        for key, gap in gaps(selection).items()
+    ]
+    waiting = Video.objects.visible_to(request.user).filter(procedure=None)
+    if selection.site:
+        waiting = waiting.filter(site=selection.site)
+    effect = "They belong to no procedure, whatever the period."
+    found.append(("Videos waiting", waiting.count(), effect, "Assign them", reverse("videos")))
+    rows = [
+        [Cell(label), Cell(count), Cell(effect), Cell(fix, url) if count else Cell(None)]
+        for label, count, effect, fix, url in found
+    ]
+    table = Table("gaps", "Gaps", [*map(Column, ("Gap", "How many", "Effect", "Fix"))], rows)
+    largest = max(found, key=lambda gap: gap[1])
+    context = {
+        "procedures": len(selection.columns),
+        "open_gaps": sum(bool(gap[1]) for gap in found),
+        "largest": {"label": largest[0], "count": largest[1]},
+    }
+    return render_with_tables(request, "audit/data_quality.html", context, [table])

@@ -5,11 +5,10 @@ from django.template.defaultfilters import pluralize
 from colonoq_web.audit.attention import State, counted, summary_of
 from colonoq_web.audit.cards import Card
 from colonoq_web.audit.comparison import FEWEST_ACROSS, FEWEST_UP, Comparison, Fifth
-from colonoq_web.audit.figures import Row
+from colonoq_web.audit.figures import Row, Trend
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS, FEWEST_PROCEDURES
 from colonoq_web.audit.statistics.intervals import Estimate
-from colonoq_web.audit.trends import Trend
 from colonoq_web.audit.verdicts import Verdict
 
 

@@ -6,14 +6,14 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.filters import SelectionForm
 from colonoq_web.audit.models import FrozenAudit
+from colonoq_web.audit.selection import SelectionForm
 from colonoq_web.audit.signoff import content_of, freeze, last_ended_day, record_follow_up
-from colonoq_web.dashboards.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.audit_pages import figure_tables
-from colonoq_web.dashboards.audit_pages.assessments import assessments_section, states_table
-from colonoq_web.dashboards.audit_pages.indicators import funnel_section
-from colonoq_web.dashboards.tables import Cell, Column, Table, render_with_tables
+from colonoq_web.dashboards.audit_pages.figure_tables import assessments_section, states_table
+from colonoq_web.dashboards.audit_pages.overview import funnel_section
+from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
+from colonoq_web.dashboards.common.tables import Cell, Column, Table, render_with_tables
 
 
 def _audit_or_404(request: SignedInRequest, audit_id: int) -> FrozenAudit:

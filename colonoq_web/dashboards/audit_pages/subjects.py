@@ -7,16 +7,17 @@ from django.shortcuts import get_object_or_404
 
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.cards import physician_card, site_card
-from colonoq_web.audit.worth_reviewing import worth_reviewing
-from colonoq_web.dashboards.access import page
+from colonoq_web.audit.cards import physician_card, site_card, worth_reviewing
 from colonoq_web.dashboards.audit_pages import figure_tables, sentences
-from colonoq_web.dashboards.audit_pages.assessments import assessments_section, unjudged_with_links
-from colonoq_web.dashboards.audit_pages.indicators import trend_section
-from colonoq_web.dashboards.filtering import FilteredRequest, filtered
-from colonoq_web.dashboards.links import procedures_link
-from colonoq_web.dashboards.mucosa_pages.sums import sums_section
-from colonoq_web.dashboards.tables import Cell, Column, Table, render_with_tables
+from colonoq_web.dashboards.audit_pages.figure_tables import (
+    assessments_section,
+    unjudged_with_links,
+)
+from colonoq_web.dashboards.audit_pages.overview import trend_section
+from colonoq_web.dashboards.common.access import page
+from colonoq_web.dashboards.common.filters import FilteredRequest, filtered, procedures_link
+from colonoq_web.dashboards.common.tables import Cell, Column, Table, render_with_tables
+from colonoq_web.dashboards.concept_pages import sums_section
 from colonoq_web.procedures.models import Physician, Procedure
 
 

@@ -1,18 +1,29 @@
+"""Merging another spelling into a physician: choose it, see what follows, confirm."""
+
+from typing import Any
+
 from django import forms
 from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.core.files.uploadhandler import TemporaryFileUploadHandler
 from django.http import HttpResponse, HttpResponseBase
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.dashboards.access import SignedInRequest, page
-from colonoq_web.dashboards.repeated_forms import carried_out_once
-from colonoq_web.dashboards.spreadsheets import spreadsheet
-from colonoq_web.dashboards.tables import wanted_format
-from colonoq_web.procedures.importing import limits
-from colonoq_web.procedures.importing.columns import FIELDS
-from colonoq_web.procedures.importing.staging import StagedTable
+from colonoq_web.dashboards.common.access import SignedInRequest, page
+from colonoq_web.dashboards.common.forms import carried_out_once
+from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
+from colonoq_web.importing import sheet
+from colonoq_web.importing.columns import FIELDS
+from colonoq_web.importing.staging import StagedTable
+from colonoq_web.procedures.directory import (
+    lookalikes,
+    may_respell,
+    merge_physicians,
+    user_after_merge,
+)
+from colonoq_web.procedures.models import Physician
 
 _ENVELOPE_BYTES = 10_000  # what a form adds around its file
 
@@ -21,7 +32,7 @@ class _UploadForm(forms.Form):
     file = forms.FileField(
         label="CSV, XLSX, XLS or ODS file",
         widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx,.xlsm,.xls,.ods"}),
-        help_text=f"Up to {limits.MOST_ROWS:,} rows and {limits.MOST_MEGABYTES} MB.",
+        help_text=f"Up to {sheet.MOST_ROWS:,} rows and {sheet.MOST_MEGABYTES} MB.",
     )
 
 
@@ -34,8 +45,8 @@ def upload(request: SignedInRequest) -> HttpResponseBase:
             return spreadsheet("import-template", file_format, FIELDS, [])
         return render(request, "import/upload.html", {"form": _UploadForm()})
     length = request.headers.get("Content-Length", "")
-    if length.isdecimal() and int(length) > limits.MOST_BYTES + _ENVELOPE_BYTES:
-        context = {"form": _UploadForm(), "refusal": limits.TOO_LARGE}
+    if length.isdecimal() and int(length) > sheet.MOST_BYTES + _ENVELOPE_BYTES:
+        context = {"form": _UploadForm(), "refusal": sheet.TOO_LARGE}
         return render(request, "import/upload.html", context, status=413)
     request.upload_handlers = [TemporaryFileUploadHandler(request)]
     return _receive(request)
@@ -52,3 +63,55 @@ def _receive(request: SignedInRequest) -> HttpResponse:
     if staged.corrects_another:
         messages.info(request, "This corrects your last file, so your choices for it were kept.")
     return redirect("import-preview", staged.token)
+
+
+class _OtherForm(forms.Form):
+    def __init__(self, data: Any, others: Any) -> None:
+        super().__init__(data)
+        self.fields["other"] = forms.ModelChoiceField(
+            others, label="The other spelling", empty_label="Choose"
+        )
+
+
+@page(Right.MANAGE, "GET", "HEAD", "POST")
+def merge(request: SignedInRequest, physician_id: int) -> HttpResponse:
+    visible = Physician.objects.visible_to(request.user)
+    kept = get_object_or_404(visible, pk=physician_id)
+    others = visible.exclude(pk=kept.pk)
+    form = _OtherForm(request.POST or request.GET or None, others)
+    by_name = {each.name: each for each in others}
+    context: dict[str, Any] = {
+        "kept": kept,
+        "form": form,
+        "any_other": bool(by_name),
+        "alike": [by_name[name] for name in lookalikes(kept.name, by_name)],
+    }
+    if form.is_valid():
+        merged = form.cleaned_data["other"]
+        try:
+            context |= _consequences(request, merged, kept)
+            if request.method == "POST":
+                return _merge(request, merged, kept)
+        except ValidationError as error:
+            context["refusal"] = " ".join(error.messages)
+    return render(request, "import/merge.html", context)
+
+
+def _consequences(request: SignedInRequest, merged: Physician, kept: Physician) -> dict[str, Any]:
+    for each in (merged, kept):
+        if not may_respell(request.user, each):
+            raise ValidationError(f"{each} also works at a site that is not yours. Ask an admin.")
+    return {
+        "merged": merged,
+        "merged_count": merged.procedures.count(),
+        "kept_count": kept.procedures.count(),
+        "linked": user_after_merge(merged, kept),
+    }
+
+
+def _merge(request: SignedInRequest, merged: Physician, kept: Physician) -> HttpResponse:
+    linked = merged.user_id or kept.user_id
+    agreed = linked if request.POST.get("agreed_user") == str(linked) else None
+    merge_physicians(user=request.user, merged=merged, kept=kept, agreed_user_id=agreed)
+    messages.success(request, f"{merged} is now another spelling of {kept}.")
+    return redirect("physician", kept.pk)

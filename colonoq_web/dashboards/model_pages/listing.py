@@ -1,21 +1,41 @@
-"""The list of models, and the buttons that change it."""
+"""The list of models, and the buttons that change it.
+
+An own encoder: how far it has come, whom it leaves out, and its buttons.
+"""
+
+from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse, HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import get_object_or_404, render
 
+from colonoq_web.accounts import access_log
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import catalog, jobs
-from colonoq_web.analysis.adoption.coverage import Coverage
-from colonoq_web.analysis.fit_material import polyp_marks, still_needed
-from colonoq_web.analysis.models import Activation, JobKind, StoredEncoder
-from colonoq_web.dashboards.access import SignedInRequest, attempt, page
-from colonoq_web.dashboards.model_pages import encoder_sentences, sentences
-from colonoq_web.dashboards.model_pages.encoders import state_of
-from colonoq_web.dashboards.simulated import download_name
+from colonoq_web.analysis.fitting import catalog, own_encoders
+from colonoq_web.analysis.fitting.material import polyp_marks, still_needed
+from colonoq_web.analysis.fitting.own_encoders import Coverage, coverage_of
+from colonoq_web.analysis.jobs import queue
+from colonoq_web.analysis.models import Activation, Job, JobKind, StoredEncoder
+from colonoq_web.analysis.scoring import active_model
+from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
+from colonoq_web.dashboards.common.simulated import download_name
+from colonoq_web.dashboards.common.tables import Cell, spreadsheet, wanted_format
+from colonoq_web.dashboards.model_pages import sentences
+from colonoq_web.dashboards.model_pages.sections import table
+from colonoq_web.procedures.models import Procedure
 
 # Far more than a fit needs. Counting all of a large unit's would make the page slow.
 _MOST_COUNTED = 2000
+
+_PAGE_SIZE = 50
+_COLUMNS = {
+    "reference": "Procedure",
+    "site__name": "Site",
+    "physician__name": "Physician",
+    "performed_on": "Date",
+    "score__model": "Scored by",
+}
 
 
 def entry_or_404(name: str) -> catalog.Entry:
@@ -27,7 +47,7 @@ def entry_or_404(name: str) -> catalog.Entry:
 def activation_question(entry: catalog.Entry, coverage: Coverage | None) -> str:
     """`coverage` is that of the model's own encoder, if it reads one."""
     doubt = sentences.caveat(entry) if entry.stored else ""
-    left_out = encoder_sentences.before_activation(coverage) if coverage else ""
+    left_out = sentences.before_activation(coverage) if coverage else ""
     question = f"Rescore every procedure with {entry.name}? All figures for Q will change."
     return " ".join(filter(None, (question, doubt, left_out)))
 
@@ -37,7 +57,7 @@ def models(request: SignedInRequest) -> HttpResponse:
     marks, entries = polyp_marks(_MOST_COUNTED), catalog.entries()
     if len(marks) == _MOST_COUNTED and still_needed(marks):
         marks = polyp_marks()
-    fit, activation = jobs.task_of(JobKind.FIT), jobs.task_of(JobKind.ACTIVATE)
+    fit, activation = queue.task_of(JobKind.FIT), queue.task_of(JobKind.ACTIVATE)
     own_encoders = [state_of(encoder) for encoder in StoredEncoder.objects.all()]
     coverage = {each["encoder"]: each["coverage"] for each in own_encoders}
     questions = {e.name: activation_question(e, coverage.get(e.own_encoder)) for e in entries}
@@ -65,7 +85,7 @@ def models(request: SignedInRequest) -> HttpResponse:
         "fit": fit,
         "activation": activation,
         "switched": activation and activation.result and sentences.switched(activation.result),
-        "awaits_embedding": activation and jobs.awaits_embedding(activation),
+        "awaits_embedding": activation and queue.awaits_embedding(activation),
         "busy": any(task and task.under_way for task in (fit, activation))
         or any(each["busy"] for each in own_encoders),
     }
@@ -113,3 +133,68 @@ def import_model(request: SignedInRequest) -> HttpResponseBase:
         catalog.import_model(user=request.user, archive=file.read())
 
     return attempt(request, add, done="The model is imported, but not yet active.", then="models")
+
+
+def state_of(encoder: StoredEncoder) -> dict[str, Any]:
+    """What templates/models/parts/encoder.html shows."""
+    coverage = coverage_of(encoder.identity)
+    task = Job.objects.filter(kind=JobKind.ADOPT, options__encoder=encoder.pk).first()
+    owes = bool(coverage.waiting) and not encoder.stopped
+    embedding = owes and queue.embedding_is_under_way(encoder.pk)
+    return {
+        "encoder": encoder,
+        "coverage": coverage,
+        "embedded": sentences.embedded(coverage),
+        "gone": sentences.gone(coverage),
+        "serves_q": active_model.serves_q(encoder),
+        "task": task,
+        "embedding": embedding,
+        "busy": embedding or bool(task and task.under_way),
+    }
+
+
+@page(Right.MANAGE)
+def encoder(request: SignedInRequest, encoder_id: int) -> HttpResponse:
+    state = state_of(get_object_or_404(StoredEncoder, pk=encoder_id))
+    visible = Procedure.objects.visible_to(request.user).order_by("-performed_on", "-pk")
+    gone = [row for row in visible.values_list("pk", *_COLUMNS) if row[0] in state["coverage"].gone]
+    if file_format := wanted_format(request):
+        access_log.note_procedures(row[0] for row in gone)
+        return spreadsheet("video-gone", file_format, [*_COLUMNS.values()], (r[1:] for r in gone))
+    shown = Paginator(gone, _PAGE_SIZE).get_page(request.GET.get("page"))
+    access_log.note_procedures(row[0] for row in shown)
+    rows = [
+        [Cell(reference, Procedure(pk=pk).get_absolute_url()), *rest]
+        for pk, reference, *rest in shown
+    ]
+    context = {
+        "own": state,
+        "page": shown,
+        "table": table("video-gone", "Procedures whose video is gone", [*_COLUMNS.values()], rows),
+        "elsewhere": len(state["coverage"].gone) - len(gone),
+    }
+    return render(request, "models/encoder.html", context)
+
+
+@page(Right.ADMINISTER, "POST")
+def adopt(request: SignedInRequest, encoder_id: int) -> HttpResponseBase:
+    own = get_object_or_404(StoredEncoder, pk=encoder_id)
+    return attempt(
+        request,
+        lambda: own_encoders.request_adoption(
+            user=request.user, encoder=own, fit="fit" in request.GET
+        ),
+        done="The work has been queued. No model is activated until you choose to.",
+        then="models",
+    )
+
+
+@page(Right.ADMINISTER, "POST")
+def stop(request: SignedInRequest, encoder_id: int) -> HttpResponseBase:
+    own = get_object_or_404(StoredEncoder, pk=encoder_id)
+    return attempt(
+        request,
+        lambda: own_encoders.stop_encoder(user=request.user, encoder=own),
+        done="The encoder is stopped. What it has embedded is kept.",
+        then="models",
+    )

@@ -14,16 +14,14 @@ from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.comparison import in_fifth
 from colonoq_web.audit.gaps import gaps
-from colonoq_web.audit.grouping import distinct
 from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection, counted_in
-from colonoq_web.dashboards.access import page
-from colonoq_web.dashboards.filtering import FilteredRequest, filtered, model_in_use
-from colonoq_web.dashboards.paging import Ids, page_of_procedures
-from colonoq_web.dashboards.spreadsheets import spreadsheet
-from colonoq_web.dashboards.tables import wanted_format
+from colonoq_web.audit.tallies import distinct
+from colonoq_web.dashboards.common.access import Ids, page, page_of_procedures
+from colonoq_web.dashboards.common.filters import FilteredRequest, filtered, model_in_use
+from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
 from colonoq_web.procedures.models import Physician, Procedure, Status
-from colonoq_web.procedures.preparation import SEGMENTS
+from colonoq_web.procedures.models.procedure import SEGMENTS
 
 _EXPORTED_AT_ONCE = 2000
 _SORTS = {

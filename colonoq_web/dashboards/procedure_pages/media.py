@@ -1,5 +1,9 @@
-"""Review copies and pictures. No route serves an original."""
+"""Review copies and pictures. No route serves an original.
 
+Pictures of segmented frames.
+"""
+
+from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 
@@ -9,11 +13,13 @@ from whitenoise.middleware import WhiteNoiseMiddleware
 from whitenoise.responders import MissingFileError, StaticFile
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.models import Extraction, JobKind, JobState
-from colonoq_web.analysis.picture_checks import check_first
-from colonoq_web.analysis.review import picture_at
-from colonoq_web.dashboards.access import SignedInRequest, page
-from colonoq_web.dashboards.procedure_pages.finding import video_or_404
+from colonoq_web.analysis.models import Extraction, Frame, JobKind, JobState
+from colonoq_web.analysis.mucosa.concept_sets import active_set
+from colonoq_web.analysis.mucosa.discovery import segmented_frames
+from colonoq_web.analysis.mucosa.procedure_mucosa import overlay_jpeg, plain_jpeg, segment_jpeg
+from colonoq_web.analysis.scoring.review import picture_at
+from colonoq_web.analysis.videos.picture_checks import check_first
+from colonoq_web.dashboards.common.access import SignedInRequest, page, video_or_404
 
 
 def _extraction(request: SignedInRequest, video_id: int) -> Extraction:
@@ -67,3 +73,30 @@ def picture(request: SignedInRequest, video_id: int, second: int) -> HttpRespons
     if jpeg is None:
         raise Http404("There is no picture at this moment.")
     return HttpResponse(jpeg, "image/jpeg")
+
+
+def _drawn(
+    request: SignedInRequest, video_id: int, frame_id: int, draw: Callable[[Frame], bytes | None]
+) -> HttpResponse:
+    frames = segmented_frames(request.user).select_related("extraction__video")
+    frame = get_object_or_404(frames, extraction__video=video_id, pk=frame_id)
+    if not frame.extraction.pictures_are_checked:
+        return being_checked(frame.extraction)
+    if (jpeg := draw(frame)) is None:
+        raise Http404("This picture is not stored.")
+    return HttpResponse(jpeg, "image/jpeg")
+
+
+@page(Right.WATCH)
+def plain(request: SignedInRequest, video_id: int, frame_id: int) -> HttpResponse:
+    return _drawn(request, video_id, frame_id, plain_jpeg)
+
+
+@page(Right.WATCH)
+def overlay(request: SignedInRequest, video_id: int, frame_id: int) -> HttpResponse:
+    return _drawn(request, video_id, frame_id, lambda frame: overlay_jpeg(frame, active_set()))
+
+
+@page(Right.WATCH)
+def segment(request: SignedInRequest, video_id: int, frame_id: int, segment: int) -> HttpResponse:
+    return _drawn(request, video_id, frame_id, lambda frame: segment_jpeg(frame, segment))

@@ -1,4 +1,7 @@
-"""The procedure page."""
+"""The procedure page.
+
+The parts of the procedure page that are about the mucosa and about possible polyps.
+"""
 
 from dataclasses import asdict
 from typing import Any
@@ -11,17 +14,28 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import edits, requests
-from colonoq_web.analysis.models import Job, JobKind, JobState, MarkKind
-from colonoq_web.analysis.picture_checks import check_first
-from colonoq_web.analysis.procedure_clock import ProcedureClock
-from colonoq_web.analysis.review import Review, review_of
-from colonoq_web.analysis.timing import UNCONFIRMED
+from colonoq_web.analysis import edits
+from colonoq_web.analysis.fitting.timing import UNCONFIRMED
+from colonoq_web.analysis.models import FrameState, Job, JobKind, JobState, MarkKind
+from colonoq_web.analysis.mucosa.frame_selection import request_segmentation
+from colonoq_web.analysis.mucosa.polyp_suggestions import SuggestionState
+from colonoq_web.analysis.mucosa.procedure_mucosa import POLYP_COLOUR, mucosa_of
+from colonoq_web.analysis.scoring.clock import ProcedureClock
+from colonoq_web.analysis.scoring.review import Review, review_of
+from colonoq_web.analysis.videos import reanalysis
+from colonoq_web.analysis.videos.parts import has_footage
+from colonoq_web.analysis.videos.picture_checks import check_first
 from colonoq_web.audit.figures import denominators_of
 from colonoq_web.audit.selection import Selection
-from colonoq_web.dashboards.access import SignedInRequest, attempt, page
-from colonoq_web.dashboards.mucosa_pages.procedure import mucosa_section, suggestions_section
-from colonoq_web.dashboards.procedure_pages.finding import procedure_or_404, unfinished_uploads
+from colonoq_web.dashboards.common.access import (
+    SignedInRequest,
+    attempt,
+    page,
+    procedure_or_404,
+    unfinished_uploads,
+)
+from colonoq_web.dashboards.concept_pages import LegendRow, largest_shares
+from colonoq_web.environment import frames_per_withdrawal
 from colonoq_web.operations.retention import pictures_are_gone
 from colonoq_web.procedures.models import Procedure, Status
 
@@ -129,7 +143,7 @@ def retry(request: SignedInRequest, procedure_id: int) -> HttpResponseBase:
     failed = procedure_or_404(request, procedure_id)
     return attempt(
         request,
-        lambda: requests.retry_procedure(user=request.user, procedure=failed),
+        lambda: reanalysis.retry_procedure(user=request.user, procedure=failed),
         done="The analysis has been queued again.",
         then=failed,
     )
@@ -160,7 +174,49 @@ def ask_full_rate(request: SignedInRequest, procedure_id: int) -> HttpResponseBa
     watched = procedure_or_404(request, procedure_id)
     return attempt(
         request,
-        lambda: requests.request_full_rate(user=request.user, procedure=watched),
+        lambda: reanalysis.request_full_rate(user=request.user, procedure=watched),
         done="A full-rate copy will be made once no video is waiting for its score.",
         then=watched,
+    )
+
+
+def mucosa_section(clock: ProcedureClock) -> dict[str, Any]:
+    seen = mucosa_of(clock)
+    rows = [LegendRow(concept, share) for concept, share in seen.shares if share]
+    present = {row.concept for row in rows}
+    frames = [each.frame for each in seen.frames]
+    done = [frame for frame in frames if frame.state == FrameState.DONE]
+    failed = sum(frame.state == FrameState.FAILED for frame in frames)
+    may_ask = bool(frames_per_withdrawal()) and any(map(has_footage, clock.parts))
+    return {
+        "seen": seen,
+        "rows": rows,
+        # A frame that a reviewer asked for may show these.
+        "absent": [concept for concept in seen.concept_set.shown if concept not in present],
+        "largest": largest_shares(rows) if rows else "",
+        "done": len(done),
+        "failed": failed,
+        "pictured": {frame.pk for frame in done if frame.picture.exists()},
+        "polyp_colour": POLYP_COLOUR if any(frame.shows_polyp for frame in done) else "",
+        "may_ask": may_ask,
+        "may_retry": may_ask and not seen.under_way and bool(seen.error or failed),
+    }
+
+
+def suggestions_section(review: Review) -> dict[str, Any]:
+    found = review.polyp_suggestions()
+    return {
+        "open": [each for each in found if each.state == SuggestionState.OPEN],
+        "dismissed": sum(each.state == SuggestionState.DISMISSED for each in found),
+    }
+
+
+@page(Right.RECORD, "POST")
+def segment(request: SignedInRequest, procedure_id: int) -> HttpResponseBase:
+    shown = procedure_or_404(request, procedure_id)
+    return attempt(
+        request,
+        lambda: request_segmentation(user=request.user, procedure=shown),
+        done="The frames will be segmented once no video is waiting for its score.",
+        then=shown,
     )

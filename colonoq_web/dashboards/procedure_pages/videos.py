@@ -12,13 +12,18 @@ from django.utils import timezone
 
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import parts, requests
 from colonoq_web.analysis.models import Job, JobKind
 from colonoq_web.analysis.models.job import UNDER_WAY
-from colonoq_web.analysis.procedure_clock import ProcedureClock
-from colonoq_web.dashboards.access import SignedInRequest, attempt, page
-from colonoq_web.dashboards.procedure_pages.finding import unfinished_uploads, video_or_404
-from colonoq_web.procedures.by_name import find_site
+from colonoq_web.analysis.scoring.clock import ProcedureClock
+from colonoq_web.analysis.videos import parts, reanalysis
+from colonoq_web.dashboards.common.access import (
+    SignedInRequest,
+    attempt,
+    page,
+    unfinished_uploads,
+    video_or_404,
+)
+from colonoq_web.procedures.directory import find_site
 from colonoq_web.procedures.matching import candidates_for
 from colonoq_web.procedures.models import Procedure, Status, Video
 from colonoq_web.uploads.models import WatchedFile
@@ -82,7 +87,7 @@ def move_to_site(request: SignedInRequest, video_id: int) -> HttpResponseBase:
     def to_that_site() -> None:
         if site is None:
             raise ValidationError("Choose one of your sites.")
-        requests.move_to_site(user=request.user, video=video, site=site)
+        reanalysis.move_to_site(user=request.user, video=video, site=site)
 
     return attempt(request, to_that_site, done=f"Moved to {site}.", then="videos")
 

@@ -8,16 +8,22 @@ from django.shortcuts import redirect, render
 
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis import jobs, scoring, timing
-from colonoq_web.analysis.mark_import import plan_marks, write_marks
+from colonoq_web.analysis.fitting import timing
+from colonoq_web.analysis.jobs.queue import task_of
 from colonoq_web.analysis.models import JobKind, Timing
-from colonoq_web.analysis.review import cecum_probe_accuracy
+from colonoq_web.analysis.scoring import rescoring
+from colonoq_web.analysis.scoring.review import cecum_probe_accuracy
 from colonoq_web.audit.gaps import LENGTH_IN_DOUBT
 from colonoq_web.audit.selection import Selection
-from colonoq_web.dashboards.access import SignedInRequest, attempt, page
-from colonoq_web.dashboards.paging import page_of_procedures
-from colonoq_web.dashboards.procedure_pages.finding import procedure_or_404
-from colonoq_web.procedures.importing.csv_file import ENCODINGS
+from colonoq_web.dashboards.common.access import (
+    SignedInRequest,
+    attempt,
+    page,
+    page_of_procedures,
+    procedure_or_404,
+)
+from colonoq_web.importing.marks import plan_marks, write_marks
+from colonoq_web.importing.reader import ENCODINGS
 from colonoq_web.procedures.models import Procedure
 
 _UNCONFIRMED = Q(score__withdrawal_source__in=timing.UNCONFIRMED) | LENGTH_IN_DOUBT
@@ -30,7 +36,7 @@ def queue(request: SignedInRequest) -> HttpResponse:
     context = {
         "page": page_of_procedures(request, unconfirmed["pk"]),
         "timing": Timing.objects.first(),
-        "task": jobs.task_of(JobKind.TIMING),
+        "task": task_of(JobKind.TIMING),
         "needed": timing.confirmations_needed(),
         "probe_accuracy": cecum_probe_accuracy(),
     }
@@ -51,7 +57,7 @@ def decide_length(request: SignedInRequest, procedure_id: int) -> HttpResponseBa
     length = request.POST.get("length", "")
     return attempt(
         request,
-        lambda: scoring.decide_length(user=request.user, procedure=doubted, length=length),
+        lambda: rescoring.decide_length(user=request.user, procedure=doubted, length=length),
         done="Saved.",
         then=doubted.get_absolute_url() + ("?queue" if "queue" in request.GET else ""),
     )

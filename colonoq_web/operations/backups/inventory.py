@@ -13,12 +13,11 @@ from django.conf import settings
 from django.db import connection
 from django.db.migrations.state import ProjectState
 
-from colonoq_web.analysis.adoption.files import files_of_own_encoders
+from colonoq_web.analysis.fitting.own_encoders import files_of_own_encoders
 from colonoq_web.analysis.models import FrameState, JobKind, JobState
 from colonoq_web.operations import schema
-from colonoq_web.operations.backups.files import write_whole
-from colonoq_web.operations.backups.layout import BackupError
-from colonoq_web.procedures.snapshot import snapshot
+from colonoq_web.operations.backups.layout import BackupError, write_whole
+from colonoq_web.procedures.transactions import snapshot
 
 _IN_A_FITTED_FOLDER = ("model.json", "model.safetensors")
 _GIVEN_UP = "lost-files.json"

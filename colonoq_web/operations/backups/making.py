@@ -19,11 +19,11 @@ from filelock import Timeout
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action
 from colonoq_web.operations import schema
-from colonoq_web.operations.backups import files, inventory, layout, tables
+from colonoq_web.operations.backups import inventory, layout
 from colonoq_web.operations.backups.inventory import Inventory
 from colonoq_web.operations.backups.layout import FILES, TABLES, BackupError, Manifest, Table
 from colonoq_web.operations.heartbeats import VERSION
-from colonoq_web.procedures.snapshot import snapshot
+from colonoq_web.procedures.transactions import snapshot
 
 _MOST_ROUNDS = 5
 _MOST_LISTED = 5
@@ -51,15 +51,15 @@ class _Moment:
 @dataclass
 class _Mirror:
     folder: Path
-    on_bytes: files.OnBytes
+    on_bytes: layout.OnBytes
     with_originals: bool
-    state: files.Listing = field(default_factory=dict)
+    state: layout.Listing = field(default_factory=dict)
     sha256: dict[str, str] = field(default_factory=dict)
 
-    def listing(self, needed: set[str]) -> files.Listing:
+    def listing(self, needed: set[str]) -> layout.Listing:
         return {
             name: state
-            for name, state in files.list_files(settings.DATA_DIR).items()
+            for name, state in layout.list_files(settings.DATA_DIR).items()
             if self.with_originals or not name.endswith("/original") or name in needed
         }
 
@@ -70,7 +70,7 @@ class _Mirror:
             if self.state.get(name) != state:
                 with suppress(FileNotFoundError):
                     source, target = settings.DATA_DIR / name, self.folder / name
-                    self.sha256[name] = files.copy(source, target, self.on_bytes)
+                    self.sha256[name] = layout.copy(source, target, self.on_bytes)
                     self.state[name] = state
         return set(listing)
 
@@ -87,7 +87,7 @@ def make_backup(
     *,
     with_originals: bool = True,
     accept_missing: bool = False,
-    on_bytes: files.OnBytes = lambda _: None,
+    on_bytes: layout.OnBytes = lambda _: None,
 ) -> Backup:
     target = target.resolve()
     _check_target(target)
@@ -114,7 +114,7 @@ def make_backup(
     if not schema.is_behind():  # An earlier release's database is left as it is.
         with access_log.command("backup"):
             access_log.note(action=Action.EXPORTED)
-            access_log.note_procedures(tables.procedures_in(backup.manifest, target))
+            access_log.note_procedures(layout.procedures_in(backup.manifest, target))
     return backup
 
 
@@ -172,7 +172,7 @@ def _note_unfinished(folders: list[Path]) -> None:
         if not folders:
             path.unlink()
         elif folders != _unfinished():
-            files.write_whole(path, b"\n".join(map(os.fsencode, folders)))
+            layout.write_whole(path, b"\n".join(map(os.fsencode, folders)))
 
 
 def _long_dead_beside(target: Path) -> Iterator[Path]:
@@ -250,5 +250,5 @@ def _dump_database(folder: Path) -> _Moment:
     with snapshot():
         migrations = schema.applied_migrations()
         state = schema.state_after(migrations)
-        dumped = [tables.dump(model, folder) for model in tables.models_of(state).values()]
+        dumped = [layout.dump(model, folder) for model in layout.models_of(state).values()]
         return _Moment(migrations, dumped, Inventory(state))

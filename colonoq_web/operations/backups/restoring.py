@@ -13,11 +13,11 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, Site, User
-from colonoq_web.analysis import jobs
+from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobState
 from colonoq_web.audit.mirror import change_log
 from colonoq_web.operations import schema
-from colonoq_web.operations.backups import files, inventory, layout, tables
+from colonoq_web.operations.backups import inventory, layout
 from colonoq_web.operations.backups.layout import FILES, BackupError, Manifest
 from colonoq_web.operations.models import Heartbeat
 from colonoq_web.procedures.models import Physician
@@ -32,7 +32,7 @@ def check_backup(source: Path) -> Manifest:
     return manifest
 
 
-def restore_backup(source: Path, on_bytes: files.OnBytes = lambda _: None) -> Manifest:
+def restore_backup(source: Path, on_bytes: layout.OnBytes = lambda _: None) -> Manifest:
     """The caller keeps other commands from migrating meanwhile."""
     manifest = _readable_manifest(source)
     staging = Path(settings.DATA_DIR, schema.RESTORING_FOLDER)
@@ -86,7 +86,7 @@ def _readable_manifest(source: Path) -> Manifest:
 
 
 def _check_folder_is_unused() -> None:
-    if set(files.list_files(settings.DATA_DIR)) - {_SECRET_KEY}:
+    if set(layout.list_files(settings.DATA_DIR)) - {_SECRET_KEY}:
         raise BackupError(
             f"The data folder {settings.DATA_DIR} is not empty, and is never overwritten. "
             "Set COLONOQ_DATA_DIR to a new one."
@@ -99,9 +99,9 @@ def _check_database_is_unused() -> None:
     migrations = schema.applied_migrations()
     ours = {MigrationRecorder.Migration._meta.db_table, change_log.TABLE}
     ours |= {
-        each._meta.db_table for each in tables.models_of(schema.state_after(migrations)).values()
+        each._meta.db_table for each in layout.models_of(schema.state_after(migrations)).values()
     }
-    people: list[tables.Model] = [User, Site, Physician]
+    people: list[layout.Model] = [User, Site, Physician]
     used = any(each._meta.db_table in present and each._base_manager.exists() for each in people)
     if used or present - ours:
         raise BackupError(
@@ -114,7 +114,7 @@ def _check_database_is_unused() -> None:
 
 def _clear(staging: Path) -> None:
     """The marks of a restore go last, so that this may itself be interrupted."""
-    for entry in files.lasting_entries(settings.DATA_DIR):
+    for entry in layout.lasting_entries(settings.DATA_DIR):
         if entry.is_dir():
             shutil.rmtree(entry)
         elif entry.name != _SECRET_KEY:
@@ -130,7 +130,7 @@ def _load_database(manifest: Manifest, source: Path) -> None:
     """Into the tables as they were then. The migrations since do the rest, as in an upgrade."""
     migrations = set(manifest.migrations)
     MigrationExecutor(connection).migrate(schema.newest_of(migrations))
-    models = tables.models_of(schema.state_after(migrations))
+    models = layout.models_of(schema.state_after(migrations))
     if models.keys() != {table.model for table in manifest.tables}:
         raise BackupError("The backup is damaged: its tables are not those of its release.")
     try:
@@ -138,8 +138,8 @@ def _load_database(manifest: Manifest, source: Path) -> None:
             for model in models.values():  # Some migrations write rows.
                 _execute(f"DELETE FROM {connection.ops.quote_name(model._meta.db_table)}")
             for table in manifest.tables:
-                tables.load(models[table.model], table, source)
-                tables.continue_ids(models[table.model], table.last_id)
+                layout.load(models[table.model], table, source)
+                layout.continue_ids(models[table.model], table.last_id)
     except (DataError, IntegrityError) as error:
         # Its later lines can quote a row.
         cause = str(error).partition("\n")[0]
@@ -148,19 +148,19 @@ def _load_database(manifest: Manifest, source: Path) -> None:
     # SQLite forgets a table's last id when a migration rebuilds it.
     last_ids = {table.model: table.last_id for table in manifest.tables}
     for model in apps.get_models():
-        tables.continue_ids(model, last_ids.get(model._meta.label_lower))
+        layout.continue_ids(model, last_ids.get(model._meta.label_lower))
     Heartbeat.objects.all().delete()
     for worker in set(Job.objects.filter(state=JobState.RUNNING).values_list("worker", flat=True)):
-        jobs.release(worker)
+        queue.release(worker)
 
 
 def _stage(
-    manifest: Manifest, source: Path, name: str, staging: Path, on_bytes: files.OnBytes
+    manifest: Manifest, source: Path, name: str, staging: Path, on_bytes: layout.OnBytes
 ) -> None:
     stored = f"{FILES}/{name}"
     if not (source / stored).is_file():
         raise layout.damaged(stored)
-    if files.copy(source / stored, staging / name, on_bytes) != manifest.sha256[stored]:
+    if layout.copy(source / stored, staging / name, on_bytes) != manifest.sha256[stored]:
         raise layout.damaged(stored)
 
 

@@ -1,7 +1,13 @@
+"""The Boston bowel preparation score: a total, and the three segments that add up to it."""
+
 import math
+import uuid
+from collections.abc import Mapping
 from datetime import date, timedelta
+from pathlib import Path
 from typing import Any, Self
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
@@ -10,15 +16,38 @@ from django.utils import timezone
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.names import names_nothing
-from colonoq_web.accounts.roles import Role
-from colonoq_web.procedures import preparation
-from colonoq_web.procedures.changes import stamp
+from colonoq_web.accounts.roles import Right, Role
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models.physician import Physician
+from colonoq_web.procedures.transactions import stamp
+
+SEGMENTS = ("bbps_right", "bbps_transverse", "bbps_left")
+BEST_SEGMENT = 3
 
 # Of procedures from a public data set, which gives none.
 PLACEHOLDER_DATE = date(2000, 1, 1)
 _EARLIEST_DATE = date(1990, 1, 1)
+
+
+def fits(total: float | None, segments: list[int | None]) -> bool:
+    if total is None:
+        return True
+    least = sum(filter(None, segments))
+    return least <= total <= least + BEST_SEGMENT * segments.count(None)
+
+
+def implied_preparation(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """What else a write must change, since most writers know only the total or only segments."""
+    before = [stored.get(name) for name in SEGMENTS]
+    segments = [given.get(name, stored.get(name)) for name in SEGMENTS]
+    total = given.get("bbps", stored.get("bbps"))
+    stated = segments != before or all(name in given for name in SEGMENTS)
+    if stated and None not in segments and given.get("bbps") is None:
+        return {"bbps": float(sum(segments))}
+    new_total = segments == before and total != stored.get("bbps")
+    # Three segments would leave an erased total known.
+    outdated = new_total and (None not in segments if total is None else not fits(total, segments))
+    return dict.fromkeys(SEGMENTS) if outdated else {}
 
 
 class Indication(models.TextChoices):
@@ -126,9 +155,9 @@ class Procedure(models.Model):
         blank=True,
         validators=[validate_half_points, MinValueValidator(0), MaxValueValidator(9)],
     )
-    bbps_right = _count("BBPS, right colon", most=preparation.BEST_SEGMENT)
-    bbps_transverse = _count("BBPS, transverse colon", most=preparation.BEST_SEGMENT)
-    bbps_left = _count("BBPS, left colon", most=preparation.BEST_SEGMENT)
+    bbps_right = _count("BBPS, right colon", most=BEST_SEGMENT)
+    bbps_transverse = _count("BBPS, transverse colon", most=BEST_SEGMENT)
+    bbps_left = _count("BBPS, left colon", most=BEST_SEGMENT)
     withdrawal_min = _measure("reported withdrawal (minutes)", most=240)
     withdrawal_start_s = _measure("withdrawal start", most=24 * 3600)
     marks_confirmed = models.BooleanField(default=False)
@@ -170,12 +199,12 @@ class Procedure(models.Model):
 
     @property
     def bbps_segments(self) -> list[int | None]:
-        return [getattr(self, name) for name in preparation.SEGMENTS]
+        return [getattr(self, name) for name in SEGMENTS]
 
     def clean(self) -> None:
         if self._state.adding and self.reference and names_nothing(self.reference):
             raise ValidationError({"reference": "This is a placeholder, not a reference."})
-        if not preparation.fits(self.bbps, self.bbps_segments):
+        if not fits(self.bbps, self.bbps_segments):
             raise ValidationError({"bbps": "This is not the sum of its segments."})
         if self.polyps is None:
             return
@@ -183,3 +212,64 @@ class Procedure(models.Model):
         for field, count in counts.items():
             if count is not None and count > self.polyps:
                 raise ValidationError({field: f"This is more than the {self.polyps} polyps found."})
+
+
+class VideoQuerySet(models.QuerySet["Video"]):
+    def visible_to(self, user: User) -> Self:
+        if Right.RECORD in user.rights:
+            return self.filter(site__in=Site.objects.visible_to(user))
+        return self.filter(procedure__in=Procedure.objects.visible_to(user))
+
+
+class Video(models.Model):
+    """One uploaded file. Once it is assigned, it is one part of its procedure."""
+
+    site = models.ForeignKey(Site, models.PROTECT, related_name="videos")
+    procedure = models.ForeignKey(Procedure, models.CASCADE, null=True, related_name="videos")
+    position = models.PositiveIntegerField(default=0)
+    placed_by_hand = models.BooleanField(default=False)
+    # For matching and ordering. It may name a patient: never put it in a path, a log or the API.
+    name = models.CharField(max_length=255)
+    key = models.UUIDField(default=uuid.uuid4, unique=True)
+    size = models.BigIntegerField()
+    fingerprint = models.CharField(max_length=64, db_index=True)
+    width = models.PositiveIntegerField()
+    height = models.PositiveIntegerField()
+    # The header's claim, if it makes one, until the analysis has measured it.
+    duration_s = models.FloatField(null=True)
+    received_at = models.DateTimeField(auto_now_add=True)
+
+    objects = VideoQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["position", "pk"]
+
+    def __str__(self) -> str:
+        return f"video {self.pk}"
+
+    @property
+    def folder(self) -> Path:
+        """Holds the original and everything made from it."""
+        return Path(settings.DATA_DIR, "videos", self.key.hex)
+
+    @property
+    def middle_second(self) -> int:
+        return int((self.duration_s or 0) / 2)
+
+    @property
+    def original(self) -> Path:
+        return self.folder / "original"
+
+
+class ImportMapping(models.Model):
+    """How one user's imports have mapped columns and values. The command line has no user."""
+
+    user = models.OneToOneField(User, models.CASCADE, null=True, related_name="+")
+    # The latest, at whichever site.
+    columns = models.JSONField(default=dict)
+    values = models.JSONField(default=dict)
+    # For a site's id, its "columns" and each field's values.
+    by_site = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"import mapping {self.pk}"

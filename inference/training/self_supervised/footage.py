@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inference.quality.marked import Span
-from inference.segmentation.image_files import is_image
+from inference.segmentation.scene import is_image
 
 _IMAGES_IN_A_RUN = 256
 _NOT_VIDEOS = {".csv", ".json", ".log", ".md", ".pdf", ".safetensors", ".txt", ".xlsx", ".xml"}

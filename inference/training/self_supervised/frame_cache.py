@@ -21,10 +21,10 @@ from PIL import Image
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save_file
 
-from inference.atomic import written_by_rename
 from inference.errors import RefusedInputError
-from inference.video.printed_text import blank_text
-from inference.video.stored_pictures import CHECK_VERSION, checked_jpeg
+from inference.pictures.checks import CHECK_VERSION, checked_jpeg
+from inference.pictures.printed_text import blank_text
+from inference.storage import written_by_rename
 
 FRAME_SIDE = 256
 INDEX_FILE = "frames.json"

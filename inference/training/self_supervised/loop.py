@@ -1,27 +1,117 @@
-"""The training loop of both methods."""
+"""All that a run needs to go on, in one safetensors file. Random numbers follow from the step.
+
+The training loop of both methods.
+
+Seeing a training through: progress, checkpoints, interruptions and the watch for collapse.
+"""
 
 import hashlib
 import json
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
+import signal
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from inference.clock import format_clock
 from inference.encoders.devices import choose_precision
 from inference.errors import ModelError, RefusedInputError
-from inference.training.self_supervised.checkpoint import Checkpoint
+from inference.storage import written_by_rename
 from inference.training.self_supervised.feeding import Frames, load_views, seed_of
-from inference.training.self_supervised.objective import Objective
+from inference.training.self_supervised.objectives import Objective
 from inference.training.self_supervised.processes import Process, WholeBatchNorm, gathered, total
 from inference.training.self_supervised.recipes import Recipe
 
+_FORMAT_VERSION = 1
+_NETWORKS, _OPTIMISER = "networks.", "optimiser."
+_UNREADABLE = (OSError, SafetensorError, KeyError, RuntimeError, TypeError, ValueError)
+
 # Keeps the seeds of the networks' chance apart from those of the views.
 _NETWORKS_STREAM = 1
+
+REPORT_EVERY_S = 15
+COLLAPSE = (
+    "The training has collapsed: it gives every frame nearly the same embedding. "
+    "Check that the frames differ, or start again with a lower --learning-rate."
+)
+
+_SAVE_EVERY_S = 300
+_DAY_S = 86_400
+_COLLAPSED_BELOW, _COLLAPSED_STEPS = 1e-3, 10
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    settings: dict[str, Any]  # only a run with the same ones may go on from it
+    networks: torch.nn.Module
+    optimiser: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler
+
+    def save(self, steps_done: int) -> None:
+        tensors = {_NETWORKS + key: value for key, value in self.networks.state_dict().items()}
+        for number, state in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"{_OPTIMISER}{number}.{key}": value for key, value in state.items()}
+        header = {
+            "format_version": _FORMAT_VERSION,
+            "settings": self.settings,
+            "steps_done": steps_done,
+            "scaler": self.scaler.state_dict(),
+        }
+        plain = {key: value.cpu().contiguous() for key, value in tensors.items()}
+        with written_by_rename(self.path) as scratch:
+            save_file(plain, scratch, {"colonoq": json.dumps(header)})
+
+    def restore(self) -> int:
+        """The number of steps done: 0 if there is no checkpoint."""
+        if not self.path.exists():
+            return 0
+        try:
+            with safe_open(self.path, framework="pt") as stored:
+                header = json.loads(stored.metadata()["colonoq"])
+                self._check(header)
+                # Cloned, or they would stay mapped to a file that the next checkpoint replaces.
+                tensors = {key: stored.get_tensor(key).clone() for key in stored.keys()}  # noqa: SIM118
+            self._load(tensors)
+            if header["scaler"]:
+                self.scaler.load_state_dict(header["scaler"])
+            return int(header["steps_done"])
+        except _UNREADABLE as error:
+            raise ModelError(f"{self.path} is damaged. Delete it to start again.") from error
+
+    def _check(self, header: dict[str, Any]) -> None:
+        if header["format_version"] > _FORMAT_VERSION:
+            raise ModelError(f"{self.path} comes from a newer ColonoQ. Upgrade to go on from it.")
+        for key, value in self.settings.items():
+            if (earlier := header["settings"].get(key)) != value:
+                raise RefusedInputError(
+                    f"The unfinished run differs in its {key.replace('_', ' ')} ({earlier}, not "
+                    f"{value}). Repeat its command, or delete {self.path} to start again."
+                )
+
+    def _load(self, tensors: dict[str, torch.Tensor]) -> None:
+        networks = {}
+        state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+        for key, value in tensors.items():
+            if key.startswith(_NETWORKS):
+                networks[key.removeprefix(_NETWORKS)] = value
+            else:
+                number, name = key.removeprefix(_OPTIMISER).split(".")
+                state[int(number)][name] = value
+        self.networks.load_state_dict(networks)
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": dict(state)})
 
 
 class Step(NamedTuple):
@@ -119,3 +209,51 @@ def _precision(device: torch.device) -> torch.dtype:
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.bfloat16
     return choose_precision(device)
+
+
+def supervise(
+    training: Training, steps: int, say: Callable[[str], None], warn: Callable[[str], None]
+) -> bool:
+    """Train until `steps` are done. False if SIGINT or SIGTERM came first; all is then saved."""
+    reported_at = saved_at = time.monotonic()
+    recent: list[Step] = []
+    first, flat_steps = training.steps_done + 1, 0
+    with _catching_signals() as interrupted:
+        while training.steps_done < steps:
+            step, now = training.step(), time.monotonic()
+            recent.append(step)
+            flat_steps = flat_steps + 1 if step.spread < _COLLAPSED_BELOW else 0
+            if flat_steps == min(_COLLAPSED_STEPS, steps):
+                warn(COLLAPSE)
+            if step.done in (first, steps) or now - reported_at >= REPORT_EVERY_S:
+                say(_progress(recent, steps, now - reported_at))
+                recent, reported_at = [], now
+            stopping = training.any_process(interrupted.is_set()) and step.done < steps
+            if stopping or now - saved_at >= _SAVE_EVERY_S:
+                training.save()
+                saved_at = time.monotonic()
+            if stopping:
+                return False
+    return True
+
+
+def _progress(recent: list[Step], steps: int, taken_s: float) -> str:
+    done = recent[-1].done
+    loss, spread = fmean(step.loss for step in recent), fmean(step.spread for step in recent)
+    left_s = (steps - done) * taken_s / len(recent)
+    left = f"{left_s / _DAY_S:.1f} days" if left_s >= 2 * _DAY_S else format_clock(left_s)
+    return f"Step {done:,} of {steps:,}: loss {loss:.3f}, spread {max(spread, 0):.3f}, {left} left"
+
+
+@contextmanager
+def _catching_signals() -> Iterator[threading.Event]:
+    caught = threading.Event()
+    earlier = {
+        number: signal.signal(number, lambda *_: caught.set())
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield caught
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

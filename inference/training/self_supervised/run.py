@@ -16,20 +16,23 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from inference.encoders import load_encoder
 from inference.encoders.folder import ENCODER_FILES, save_encoder_folder
+from inference.encoders.loading import load_encoder
 from inference.errors import RefusedInputError
+from inference.training.self_supervised.feeding import select
 from inference.training.self_supervised.footage import Footage
 from inference.training.self_supervised.frame_cache import CacheWriter, FrameCache, Sampling
 from inference.training.self_supervised.gathering import gather_frames
-from inference.training.self_supervised.loop import Training
-from inference.training.self_supervised.memory import within_memory
-from inference.training.self_supervised.processes import Process, joined, this_process
+from inference.training.self_supervised.loop import REPORT_EVERY_S, Training, supervise
+from inference.training.self_supervised.objectives import build_objective
+from inference.training.self_supervised.processes import (
+    Process,
+    joined,
+    this_process,
+    within_memory,
+)
 from inference.training.self_supervised.recipes import Recipe
-from inference.training.self_supervised.selection import select
-from inference.training.self_supervised.starting import build_objective
-from inference.training.self_supervised.supervision import REPORT_EVERY_S, supervise
-from inference.video import Limits
+from inference.video.source import Limits
 
 UNFINISHED = "unfinished"
 

@@ -6,9 +6,9 @@ import torch
 
 from colonoq_web.cli.doctor import _gpus as doctors_findings
 from colonoq_web.private_logs import PrivateFormatter
-from inference.encoders import default, devices, load_encoder
+from inference.encoders import devices, loading
 from inference.encoders.devices import choose_device, find_gpus
-from inference.encoders.patch_encoder import load_patch_encoder
+from inference.encoders.loading import load_encoder, load_patch_encoder
 from inference.errors import ModelError
 from inference.training.self_supervised.processes import this_process
 
@@ -30,7 +30,7 @@ def machine(monkeypatch):
             monkeypatch.setattr(torch.cuda, name, answer)
         monkeypatch.setattr(torch.version, "cuda", cuda)
         monkeypatch.setattr(devices, "driver_cuda_version", lambda: driver)
-        for module in (devices, default):
+        for module in (devices, loading):
             monkeypatch.setattr(module, "has_gpu_driver", lambda: True)
 
     return make

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from inference.encoders import DEFAULT_ENCODER, devices, load_encoder
-from inference.encoders.backbones import build_backbone
+from inference.encoders import devices
 from inference.encoders.folder import names_a_folder, read_encoder_folder
-from inference.encoders.patch_encoder import load_patch_encoder
+from inference.encoders.loading import DEFAULT_ENCODER, load_encoder, load_patch_encoder
+from inference.encoders.torch_backbones import build_backbone
 from inference.errors import ModelError
 from tests.made_encoders import made_encoder
 from tests.shared_data import ROOT

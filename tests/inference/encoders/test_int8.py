@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from inference import machine
-from inference.encoders import fetch_weights, load_encoder, openvino_runtime, processor_encoder
-from inference.encoders.int8 import check_picture, load_ranges, measure_ranges
+from inference.encoders import cpu_encoder, openvino_runtime
+from inference.encoders.dinov2_graph import check_picture, load_ranges, measure_ranges
+from inference.encoders.loading import fetch_weights, load_encoder
 from inference.extract import extract_features
+from inference.heads.polyps import suggest_polyps
 from inference.quality.model import load_model
 from inference.quality.score import q_minutes
 from inference.quality.timeline import build_timeline
-from inference.segmentation.suggestions import suggest_polyps
-from inference.video import sampling
+from inference.video import decoding
 from tests.inference.real_encoder import real_encoder
 from tests.shared_data import shared
 
@@ -25,7 +26,7 @@ with_int8 = pytest.mark.skipif(
 def test_a_long_recording_is_embedded_in_int8_and_judged_alike(clip, monkeypatch):
     path = shared(f"clips/{clip}.mp4")
     short = extract_features(path, real_encoder())
-    monkeypatch.setattr(sampling, "_LONG_S", 0)
+    monkeypatch.setattr(decoding, "_LONG_S", 0)
     long = extract_features(path, real_encoder())
 
     cosines = (short.embedding.astype(np.float32) * long.embedding).sum(1)
@@ -43,7 +44,7 @@ def test_a_long_recording_is_embedded_in_int8_and_judged_alike(clip, monkeypatch
 def test_int8_that_gets_the_check_picture_wrong_is_not_used(monkeypatch):
     ranges = load_ranges()
     clipping = replace(ranges, channels=ranges.channels / 8)
-    monkeypatch.setattr(processor_encoder, "load_ranges", lambda: clipping)
+    monkeypatch.setattr(cpu_encoder, "load_ranges", lambda: clipping)
     encoder = load_encoder(device="cpu")
     assert encoder.for_long_recordings() is encoder
 
@@ -71,7 +72,7 @@ def test_kernels_are_chosen_by_what_the_processor_may_use(
 @with_int8
 @pytest.mark.parametrize("vnni", [False, True])
 def test_the_largest_inputs_and_weights_do_not_overflow(vnni, monkeypatch):
-    monkeypatch.setattr("inference.encoders.int8.has_vnni", lambda: vnni)
+    monkeypatch.setattr("inference.encoders.dinov2_graph.has_vnni", lambda: vnni)
     channels = np.repeat([[0], [1], [4]], 64, axis=1).astype(np.float16)
     ranges = replace(load_ranges(), spans={"fc2": [0, 64]}, channels=channels)
     weight = np.repeat([[1], [-1]] * 16, 64, axis=1).astype(np.float32)

@@ -11,16 +11,18 @@ from safetensors.torch import save_file
 from sklearn.datasets import load_sample_images
 
 from inference import machine
-from inference.encoders import DEFAULT_ENCODER, devices, fetch_weights, load_encoder
-from inference.encoders.backbones import load_dinov2
-from inference.encoders.class_token import ClassToken
+from inference.encoders import devices
+from inference.encoders.loading import (
+    DEFAULT_ENCODER,
+    fetch_weights,
+    load_encoder,
+    load_patch_encoder,
+)
 from inference.encoders.openvino_runtime import has_bfloat16
-from inference.encoders.patch_encoder import load_patch_encoder
-from inference.encoders.patch_tokens import Dinov2PatchTokens
-from inference.encoders.torch_encoder import TorchEncoder
-from inference.encoders.torch_patch_encoder import TorchPatchEncoder
+from inference.encoders.torch_backbones import ClassToken, Dinov2PatchTokens, load_dinov2
+from inference.encoders.torch_encoder import TorchEncoder, TorchPatchEncoder
 from inference.errors import ModelError
-from inference.segmentation.spotting import spotting_pass
+from inference.heads.polyps import spotting_pass
 from tests.inference.real_encoder import real_encoder
 from tests.shared_data import ROOT
 

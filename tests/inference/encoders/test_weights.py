@@ -1,7 +1,7 @@
 import huggingface_hub
 import pytest
 
-from inference.encoders import fetch_weights, load_encoder
+from inference.encoders.loading import fetch_weights, load_encoder
 from inference.errors import ModelError
 
 

@@ -3,16 +3,15 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from inference.evaluation.beyond_time import beyond_time
 from inference.evaluation.fit_report import fit_model
-from inference.evaluation.held_out_scores import HeldOutScore
-from inference.quality import survey
+from inference.evaluation.held_out import HeldOutScore, beyond_time
+from inference.quality import marked
 from tests.made_units import TOY_ENCODER, simulated_unit
 
 
 @pytest.fixture(autouse=True)
 def _quick_clustering(monkeypatch):
-    monkeypatch.setattr(survey, "_MOST_FRAMES", 600)
+    monkeypatch.setattr(marked, "_MOST_FRAMES", 600)
 
 
 def fit(seed, **truth):

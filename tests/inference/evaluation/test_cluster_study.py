@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from inference.evaluation.cluster_study import study_clusters
+from inference.evaluation.fit_report import study_clusters
 
 
 def study(spread):

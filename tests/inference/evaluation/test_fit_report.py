@@ -10,7 +10,7 @@ import pytest
 from inference.errors import ModelError
 from inference.evaluation.fit_report import fit_model
 from inference.extract import extract_features
-from inference.quality import cross_fitting
+from inference.quality import fitting
 from inference.quality.marked import TooFewMarksError
 from inference.quality.model import load_model
 from inference.quality.timeline import UNFAMILIAR, build_timeline
@@ -107,13 +107,13 @@ def test_a_procedure_is_scored_by_a_model_that_saw_none_of_its_frames(monkeypatc
         embedding[looks == GOOD, key] += 1
         features = replace(toy_features(looks, rng), embedding=embedding.astype(np.float16))
         unit.append(marked(key, features, polyps))
-    fit_centres = cross_fitting.fit_centres
+    fit_centres = fitting.fit_centres
 
     def watched(frames, *arguments, **options):
         seen.append(set(np.flatnonzero(frames[:, :10].max(0) > 0.5)))
         return fit_centres(frames, *arguments, **options)
 
-    monkeypatch.setattr(cross_fitting, "fit_centres", watched)
+    monkeypatch.setattr(fitting, "fit_centres", watched)
     fit = fit_toy(unit)
     assert len(fit.scores) == 10
     assert all(score.key not in seen[score.fold] for score in fit.scores)

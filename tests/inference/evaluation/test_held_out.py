@@ -6,9 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from inference.evaluation.detection import SENSITIVITY, detection_bins, detection_curve
-from inference.evaluation.held_out import auc_of, measure_skill
-from inference.quality.cross_fitting import FOLDS, HeldOutWindows, deal_folds
+from inference.evaluation.held_out import (
+    SENSITIVITY,
+    auc_of,
+    detection_bins,
+    detection_curve,
+    measure_skill,
+)
+from inference.quality.fitting import FOLDS, HeldOutWindows, deal_folds
 
 
 def windows(q, positive, procedures):

@@ -3,10 +3,10 @@ import pytest
 from PIL import Image
 from sklearn.neighbors import KNeighborsClassifier
 
+from inference.datasets.hyperkvasir import find_hyperkvasir
 from inference.errors import RefusedInputError
-from inference.evaluation.classification import cross_validate, linear_probe, weighted_neighbours
-from inference.evaluation.hyperkvasir import find_hyperkvasir
 from inference.evaluation.mask_scores import match_masks, score_matches
+from inference.evaluation.paper_protocols import cross_validate, linear_probe, weighted_neighbours
 
 
 def mask(*spans):

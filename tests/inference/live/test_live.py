@@ -18,15 +18,20 @@ from colonoq_web.cli import _app
 from inference.errors import RefusedInputError
 from inference.extract import _Table, extract_features
 from inference.features import Validity
-from inference.live.capture import device_named, find_live_layout, reading_newest, sample_live
-from inference.live.pace import LiveSample, Pace
-from inference.live.playing import play
 from inference.live.scorer import score_live
+from inference.live.sources import (
+    LiveSample,
+    Pace,
+    device_named,
+    find_live_layout,
+    play,
+    reading_newest,
+    sample_live,
+)
 from inference.quality.model import DetectionCurve, load_model, save_model
 from inference.quality.timeline import build_timeline
-from inference.video.limits import DEFAULT_LIMITS
-from inference.video.progress import Progress
 from inference.video.recording import examine
+from inference.video.source import DEFAULT_LIMITS, Progress
 from tests.inference.real_encoder import real_encoder
 from tests.made_procedures import features_from
 from tests.recordings import (
@@ -218,7 +223,7 @@ def test_refusals_are_one_line(arguments, cause):
 
 
 def test_the_command_gives_the_offline_q_of_real_footage(monkeypatch):
-    monkeypatch.setattr("inference.encoders.load_encoder", lambda **_: real_encoder())
+    monkeypatch.setattr("inference.encoders.loading.load_encoder", lambda **_: real_encoder())
     clip = shared("clips/polyp-appears.mp4")
     result = _live(clip, "--json", "--speed", 0)
     lines = [json.loads(line) for line in result.stdout.splitlines()]
@@ -238,7 +243,7 @@ def test_the_gauge_shows_the_chance_of_detection_until_ctrl_c(
         raise KeyboardInterrupt
 
     save_model(replace(load_model(), kind="fitted", detection=MODEL.detection), tmp_path)
-    monkeypatch.setattr("inference.encoders.load_encoder", lambda **_: ENCODER)
+    monkeypatch.setattr("inference.encoders.loading.load_encoder", lambda **_: ENCODER)
     monkeypatch.setattr("inference.live.scorer.score_live", interrupted)
     monkeypatch.setattr("colonoq_web.cli.gauge.Console", lambda: Console(force_terminal=terminal))
     result = _live(video, "--speed", 0, "--model", tmp_path)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from inference.quality.cues import CUE_NAMES, measure_cues
+from inference.video.cues import CUE_NAMES, measure_cues
 
 Y, X = np.indices((224, 224))[..., None] / 224
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.quality.frame_choice import choose_frames, clear_and_varied
+from inference.quality.moments import choose_frames, clear_and_varied
 from tests.made_features import features_of
 
 

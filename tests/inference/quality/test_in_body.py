@@ -5,7 +5,7 @@ import pytest
 
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError
-from inference.quality.in_body import (
+from inference.heads.in_body import (
     SMOOTHING_RADIUS,
     InBodyHead,
     load_in_body_head,

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from inference.field_of_view import FieldOfView, Stretch
-from inference.pauses import Pause, RecorderTimes
+from inference.clock import Pause, RecorderTimes
+from inference.features import FieldOfView, Stretch
 from inference.quality.model import load_model
 from inference.quality.score import score_procedure
 from inference.quality.timeline import build_timeline

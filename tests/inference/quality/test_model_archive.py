@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inference.errors import ModelError
-from inference.quality.model import DetectionCurve, load_model
-from inference.quality.model_archive import pack_model, unpack_model
+from inference.quality.model import DetectionCurve, load_model, pack_model, unpack_model
 
 MODEL = replace(load_model(), detection=DetectionCurve((0.2, 0.8), (0.5, 1.0)), familiar_within=0.4)
 ARCHIVE = pack_model(MODEL)

@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inference.errors import ModelError, RefusedInputError
-from inference.quality.phases import (
+from inference.heads.probes import CECUM_PROBE, load_probe
+from inference.heads.timing import (
     FEWEST_TIMING_EXAMPLES,
     TimingExample,
     fit_timing,
     load_timing,
     save_timing,
 )
-from inference.quality.probes import CECUM_PROBE, load_probe
 from tests.made_procedures import example_of, features_from, simulate
 
 UNSEEN = range(1000, 1030)

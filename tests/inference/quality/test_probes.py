@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 
 from inference.errors import ModelError
 from inference.extract import extract_features
-from inference.quality.joined import sums_around
-from inference.quality.model import load_model
-from inference.quality.probes import (
+from inference.heads.probes import (
     CECUM_PROBE,
     PREPARATION_PROBE,
     cecum_probe_accuracy,
     load_probe,
     poor_preparation_share,
     suggest_cecum,
+    sums_around,
 )
+from inference.quality.model import load_model
 from tests.inference.real_encoder import real_encoder
 from tests.made_procedures import features_from
 from tests.shared_data import shared

@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError, RefusedInputError
-from inference.quality.clusters import soft_assign
-from inference.quality.model import QualityModel
+from inference.quality.model import QualityModel, soft_assign
+from inference.quality.moments import best_and_worst
 from inference.quality.score import score_procedure
-from inference.quality.stretches import best_and_worst
 from inference.quality.timeline import build_timeline
 from inference.quality.withdrawal import WithdrawalSource, choose_withdrawal, withdrawal_between
 from tests.made_features import features_of

@@ -7,11 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from inference.datasets.real_colon import (
+    ListedVideo,
+    choose_frames,
+    frame_number,
+    lesion_spans,
+    list_videos,
+    numbered_files,
+    pack_frames,
+    withdrawal_span,
+)
 from inference.errors import RefusedInputError
 from inference.features import Validity
-from inference.real_colon.frames import choose_frames, frame_number, numbered_files, pack_frames
-from inference.real_colon.spans import lesion_spans, withdrawal_span
-from inference.real_colon.tables import ListedVideo, list_videos
 from tests.real_colon_download import LESIONS, PHASES, VIDEOS, write_download, write_phases
 from tests.recordings import distance_from, extract
 

@@ -3,8 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.segmentation.affinity import colour_affinity, feature_affinity
-from inference.segmentation.spectral import cluster_spectrally, connected_segments
+from inference.segmentation.spectral import (
+    cluster_spectrally,
+    colour_affinity,
+    connected_segments,
+    feature_affinity,
+)
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from inference.segmentation.polyp_head import POLYP_PROBE, POLYP_SPOTTER, load_polyp_head
-from inference.segmentation.polyp_network import polyp_logits
-from inference.training.polyp_network import run_network
+from inference.heads.polyps import POLYP_PROBE, POLYP_SPOTTER, load_polyp_head, polyp_logits
+from inference.training.polyp_heads import run_network
 
 
 @pytest.mark.parametrize("folder", [POLYP_PROBE, POLYP_SPOTTER])

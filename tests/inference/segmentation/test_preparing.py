@@ -4,9 +4,7 @@ from PIL import Image
 from scipy import ndimage
 
 from inference.errors import RefusedInputError
-from inference.segmentation.image_files import read_image
-from inference.segmentation.retouching import equalise, mask_highlights
-from inference.segmentation.scene import find_scene
+from inference.segmentation.scene import equalise, find_scene, mask_highlights, read_image
 
 EVERYWHERE = np.ones((224, 224), bool)
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from inference.segmentation.suggestions import POLYP_SCORE, suggest_polyps
+from inference.heads.polyps import POLYP_SCORE, suggest_polyps
 from tests.made_features import features_of
 
 

@@ -11,10 +11,10 @@ from sklearn.datasets import load_sample_images
 from sklearn.metrics import roc_auc_score
 
 from inference.extract import extract_features
-from inference.quality.cues import measure_cues
-from inference.quality.in_body import load_in_body_head
+from inference.heads.in_body import load_in_body_head
 from inference.quality.model import load_model
 from inference.quality.repeats import find_copies
+from inference.video.cues import measure_cues
 from tests.inference.real_encoder import real_encoder
 from tests.recordings import write_video
 from tests.shared_data import shared

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from inference.extract import extract_features
+from inference.heads.polyps import suggest_polyps
 from inference.segmentation.concepts import load_concepts
 from inference.segmentation.segmenter import load_segmenter
-from inference.segmentation.suggestions import suggest_polyps
 from tests.inference.real_encoder import real_encoder
 from tests.shared_data import shared
 

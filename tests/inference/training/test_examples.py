@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from inference.datasets.hyperkvasir import choose_stills, read_view
 from inference.errors import RefusedInputError
-from inference.quality.cues import measure_cues
-from inference.training.examples import CLEAR, FLUID, make_pictures, measure_examples
-from inference.training.pixels import from_image, to_image
-from inference.training.poor_views import POOR_VIEWS
-from inference.training.stills import choose_stills, read_view
+from inference.training.distortions import POOR_VIEWS, from_image, to_image
+from inference.training.starter import CLEAR, FLUID, make_pictures, measure_examples
+from inference.video.cues import measure_cues
 from tests.inference.real_encoder import real_encoder
 from tests.shared_data import shared
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from inference.training.examples import CLEAR, Examples
 from inference.training.probes import fit_probes, group_twins
+from inference.training.starter import CLEAR, Examples
 from tests.made_procedures import ENCODER
 from tests.recordings import tissue
 

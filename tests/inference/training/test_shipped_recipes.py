@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from inference.encoder_id import EncoderId
-from inference.training.examples import CLEAR, Examples
-from inference.training.in_body_head import fit_in_body_head
-from inference.training.starter import fit_starter
+from inference.training.starter import CLEAR, Examples, fit_in_body_head, fit_starter
 
 VIEW_AXIS, INSET_AXIS, UNSEEN_AXIS = np.eye(16)[:3]
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from inference.features import Validity
-from inference.video import probe
+from inference.video.recording import probe
 from tests.recordings import distance_from, extract, tissue, write_video
 
 KINDS = {

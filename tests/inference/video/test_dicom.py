@@ -9,7 +9,7 @@ from pydicom.pixels.encoders import RLELosslessEncoder
 
 from inference.errors import RefusedInputError
 from inference.features import save_features
-from inference.video import probe
+from inference.video.recording import probe
 from tests.recordings import distance_from, extract, jpeg, tissue, write_dicom, write_video
 
 FRAMES = [jpeg(tissue(number / 5)) for number in range(30)]

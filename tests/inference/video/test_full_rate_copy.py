@@ -8,8 +8,7 @@ from sklearn.datasets import load_sample_image
 
 from inference.errors import RefusedInputError
 from inference.extract import extract_features
-from inference.video import write_full_rate_copy
-from inference.video.moments import why_not_shown
+from inference.pictures.review_copies import why_not_shown, write_full_rate_copy
 from tests.inference.real_encoder import real_encoder
 from tests.recordings import (
     RednessHead,
@@ -27,7 +26,7 @@ from tests.shared_data import shared
 
 def copied(path, encoder=None):
     out = path.with_name("copy.mp4")
-    with patch("inference.video.glimpses.load_in_body_head", RednessHead):
+    with patch("inference.pictures.glimpses.load_in_body_head", RednessHead):
         write_full_rate_copy(path, extract(path), out, encoder=encoder or ThumbnailEncoder())
     return read_video(out)
 

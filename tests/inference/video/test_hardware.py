@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from inference.video import hardware
-from inference.video.limits import DEFAULT_LIMITS
-from inference.video.opening import open_source
+from inference.video import samples
+from inference.video.recording import open_source
+from inference.video.source import DEFAULT_LIMITS
 from tests.inference.video.test_decoding import zero_out
 from tests.recordings import extract, tissue, write_video
 
@@ -23,7 +23,7 @@ def packets_read_by_stand_in(stand_in, video, monkeypatch):
     source, counts = open_source(stand_in, DEFAULT_LIMITS, None), []
     read = source.read
     source.read = lambda needed, tick: counts.append(needed.sum()) or read(needed, tick)
-    monkeypatch.setattr(hardware, "_hardware", lambda _: source)
+    monkeypatch.setattr(samples, "_hardware", lambda _: source)
     features = extract(video)
     assert np.array_equal(features.embedding, expected.embedding)
     assert np.array_equal(features.validity, expected.validity)
@@ -58,5 +58,5 @@ def test_lone_keyframes_are_left_to_software(tmp_path, monkeypatch):
 
 def test_a_driver_without_a_decoder_is_no_error(video, monkeypatch):
     expected = extract(video)
-    monkeypatch.setattr(hardware, "has_gpu_driver", lambda: True)
+    monkeypatch.setattr(samples, "has_gpu_driver", lambda: True)
     np.testing.assert_allclose(extract(video).embedding, expected.embedding, atol=1e-3)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from inference.errors import RefusedInputError
-from inference.field_of_view import FieldOfView
+from inference.features import FieldOfView
 from tests.recordings import (
     extract,
     on_screen,

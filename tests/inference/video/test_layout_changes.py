@@ -5,22 +5,17 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from inference.embed_again import embed_again
-from inference.features import Validity
-from inference.field_of_view import FieldOfView
-from inference.live.layout_follower import LayoutFollower, Watch
-from inference.live.pace import Pace
-from inference.live.playing import play
-from inference.training.self_supervised.video_frames import _read
+from inference.extract import embed_again
+from inference.features import FieldOfView, Validity
+from inference.live.sources import LayoutFollower, Pace, Watch, play
+from inference.pictures.review_copies import read_moments
+from inference.training.self_supervised.gathering import _read
 from inference.video.decoding import Findings, decode
 from inference.video.layout import find_layout
 from inference.video.layout_changes import layout_has_changed_unnoticed, look_through
-from inference.video.limits import DEFAULT_LIMITS
-from inference.video.moments import read_moments
-from inference.video.progress import Progress
 from inference.video.recording import examine, examine_again
 from inference.video.samples import sample_cropper
-from inference.video.source import VideoInfo
+from inference.video.source import DEFAULT_LIMITS, Progress, VideoInfo
 from tests.recordings import (
     ThumbnailEncoder,
     distance_from,

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from inference.errors import RefusedInputError
-from inference.video.moments import read_moments, why_not_shown
+from inference.pictures.review_copies import read_moments, why_not_shown
 from tests.recordings import extract, on_screen, print_on, read_video, room, tissue, write_video
 
 SIZE = (320, 256)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from inference.errors import RefusedInputError
-from inference.video import Limits, VideoInfo, probe
+from inference.video.recording import probe
+from inference.video.source import Limits, VideoInfo
 from tests.recordings import extract, jpeg, tissue, write_sound, write_video
 from tests.shared_data import ROOT
 

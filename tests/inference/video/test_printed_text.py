@@ -8,12 +8,15 @@ import pytest
 from PIL import Image, ImageDraw
 
 from benchmarks.text_blanking import blacked_out, review_pictures
+from inference.pictures.printed_text import (
+    TextBlanker,
+    blank_text,
+    load_text_finder,
+    save_text_finder,
+)
+from inference.pictures.review_copies import read_moments, write_full_rate_copy
 from inference.training.self_supervised.frame_cache import encode
 from inference.training.text_finder import fit_text_finder
-from inference.video import write_full_rate_copy
-from inference.video.moments import read_moments
-from inference.video.printed_text import TextBlanker, blank_text
-from inference.video.text_finder import load_text_finder, save_text_finder
 from tests.recordings import (
     RednessHead,
     ThumbnailEncoder,
@@ -102,7 +105,7 @@ def test_no_copy_or_frame_shows_a_name_however_briefly_it_is_printed(
         picture = tissue(t_s, (320, 256))
         return print_on(picture, (40, 90), height=18) if start_s <= t_s < end_s else picture
 
-    monkeypatch.setattr("inference.video.glimpses.load_in_body_head", RednessHead)
+    monkeypatch.setattr("inference.pictures.glimpses.load_in_body_head", RednessHead)
     path, review, full = (tmp_path / f"{name}.mp4" for name in ("a", "review", "full"))
     features = extract(write_video(path, scene, 12, rate=5), review_copy=review)
     write_full_rate_copy(path, features, full, encoder=ThumbnailEncoder())

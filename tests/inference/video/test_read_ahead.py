@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from inference.video.read_ahead import read_ahead
+from inference.video.threads import read_ahead
 
 
 def test_items_arrive_in_order_and_then_the_error():

@@ -1,23 +1,23 @@
 import numpy as np
 import pytest
 
-from inference.video import sampling
+from inference.video import decoding
 from inference.video.index import build_index
-from inference.video.limits import Limits
-from inference.video.opening import open_source
+from inference.video.recording import open_source
+from inference.video.source import Limits
 from tests.recordings import distance_from, extract, write_video
 
 
 @pytest.fixture
 def as_if_long(monkeypatch):
-    monkeypatch.setattr(sampling, "_EXACT_UP_TO_S", 0)
-    monkeypatch.setattr(sampling, "_EXACT_UP_TO_PIXELS", 0)
+    monkeypatch.setattr(decoding, "_EXACT_UP_TO_S", 0)
+    monkeypatch.setattr(decoding, "_EXACT_UP_TO_PIXELS", 0)
 
 
 def planned(path):
     source = open_source(path, Limits(), None)
     index = build_index(source, Limits(), lambda: None)
-    packets = sampling.plan_samples(source, index)
+    packets = decoding.plan_samples(source, index)
     return index.t_s[packets], index.key[packets]
 
 
@@ -31,8 +31,8 @@ def test_a_short_recording_is_sampled_on_the_second(tmp_path):
 
 
 def test_a_few_minutes_are_sampled_on_the_second_however_costly(tmp_path, monkeypatch):
-    monkeypatch.setattr(sampling, "_LONG_S", 0)
-    monkeypatch.setattr(sampling, "_EXACT_UP_TO_PIXELS", 0)
+    monkeypatch.setattr(decoding, "_LONG_S", 0)
+    monkeypatch.setattr(decoding, "_EXACT_UP_TO_PIXELS", 0)
     assert planned(keyframe_every(7, tmp_path))[0] == pytest.approx(np.arange(8))
 
 

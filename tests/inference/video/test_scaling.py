@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from inference.field_of_view import FieldOfView
-from inference.video import VideoInfo
+from inference.features import FieldOfView
 from inference.video.scaling import Cropper, display_size
+from inference.video.source import VideoInfo
 from tests.recordings import tissue, write_video
 
 

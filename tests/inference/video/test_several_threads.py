@@ -6,8 +6,7 @@ import time
 import numpy as np
 import pytest
 
-from inference.video import in_order as threads
-from inference.video import recording
+from inference.video import recording, threads
 from tests.inference.video.test_decoding import zero_out
 from tests.recordings import extract, room, write_video
 

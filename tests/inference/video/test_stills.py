@@ -3,7 +3,8 @@ import pytest
 
 from inference.errors import RefusedInputError
 from inference.features import Validity
-from inference.video import VideoInfo, probe
+from inference.video.recording import probe
+from inference.video.source import VideoInfo
 from tests.recordings import distance_from, extract, tissue
 
 

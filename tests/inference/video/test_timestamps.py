@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inference.pauses import Pause
-from inference.video.timestamps import repair_clock
+from inference.clock import Pause
+from inference.video.index import repair_clock
 
 STEP = 0.04
 # Decoding order of a group with two B-frames between references.

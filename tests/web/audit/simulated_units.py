@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from colonoq_web.analysis.active_model import STARTER_NAME
+from colonoq_web.analysis.scoring.active_model import STARTER_NAME
 from colonoq_web.audit.mirror import current
 from colonoq_web.audit.mirror.columns import Columns, _stored
 from colonoq_web.audit.selection import Selection, default_profile

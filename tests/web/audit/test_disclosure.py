@@ -13,7 +13,7 @@ import pytest
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.peers import standing_of
 from colonoq_web.audit.statistics.disclosure import CoarseCaseMix, Trait, blended_quartiles
-from colonoq_web.procedures.staff import link_physician
+from colonoq_web.procedures.directory import link_physician
 from tests.web import factories
 from tests.web.audit.simulated_units import Simulator
 

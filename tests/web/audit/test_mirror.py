@@ -10,12 +10,11 @@ from django.db.models import F
 
 from benchmarks.simulated_group import populate
 from colonoq_web.accounts.models import User
-from colonoq_web.analysis.active_model import STARTER_NAME
 from colonoq_web.analysis.models import Score
-from colonoq_web.audit.figures import figures_of
+from colonoq_web.analysis.scoring.active_model import STARTER_NAME
+from colonoq_web.audit.figures import figures_of, trend_of
 from colonoq_web.audit.gaps import gaps
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.trends import trend_of
 from colonoq_web.procedures.models import Procedure
 from tests.web import factories
 

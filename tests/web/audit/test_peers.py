@@ -9,11 +9,11 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
+from colonoq_web.procedures.directory import link_physician
 from colonoq_web.procedures.models import Procedure
-from colonoq_web.procedures.staff import link_physician
 from tests.web import factories
+from tests.web.dashboards.test_report_card import words_in
 from tests.web.test_every_route import PARAMETERS, ROUTES, north, small_video  # noqa: F401
-from tests.web.test_report_card import words_in
 
 DAY = date(2026, 3, 17)
 ON_THE_DAY = {"from": DAY, "to": DAY}

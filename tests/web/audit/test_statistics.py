@@ -7,9 +7,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from colonoq_web.audit.statistics.case_mix import CaseMix, Stratum
-from colonoq_web.audit.statistics.correlation import pearson
-from colonoq_web.audit.statistics.intervals import Sums, count_interval, mean_interval, wilson
-from colonoq_web.audit.statistics.limits import control_limits, ratio_limits
+from colonoq_web.audit.statistics.intervals import (
+    Sums,
+    control_limits,
+    count_interval,
+    mean_interval,
+    pearson,
+    ratio_limits,
+    wilson,
+)
 
 SEXES = [Stratum(None, "female", ""), Stratum(None, "male", "")]
 

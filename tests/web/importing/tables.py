@@ -4,13 +4,13 @@ import io
 
 from openpyxl import Workbook
 
-from colonoq_web.analysis.imports import write_import
-from colonoq_web.procedures.importing import columns
-from colonoq_web.procedures.importing.choices import Memory
-from colonoq_web.procedures.importing.files import read_sheet
-from colonoq_web.procedures.importing.planning import plan_import
+from colonoq_web.importing import columns
+from colonoq_web.importing.columns import Memory
+from colonoq_web.importing.planning import plan_import
+from colonoq_web.importing.reader import read_sheet
+from colonoq_web.importing.writing import write_import
 from colonoq_web.procedures.models import Procedure
-from colonoq_web.procedures.preparation import SEGMENTS
+from colonoq_web.procedures.models.procedure import SEGMENTS
 
 FIELDS = [name for name in columns.FIELDS if name not in SEGMENTS]
 BASIC = "reference,site,physician,performed_on"

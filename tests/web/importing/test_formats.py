@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from colonoq_web.procedures.importing.choices import Choices
-from colonoq_web.procedures.importing.files import read_sheet
-from colonoq_web.procedures.importing.problems import UnreadableError
+from colonoq_web.importing.columns import Choices
+from colonoq_web.importing.reader import read_sheet
+from colonoq_web.importing.sheet import UnreadableError
 from tests.web.importing.tables import workbook
 
 ROWS = [["reference", "site", "polyps"], ["0042", "North", "2"], ["R2", "North", "0"]]

@@ -7,7 +7,7 @@ import pytest
 from django.apps import apps
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.procedures.importing.problems import Remedy
+from colonoq_web.importing.sheet import Remedy
 from colonoq_web.procedures.models import ImportMapping, Physician
 from tests.web import factories
 from tests.web.importing.tables import BASIC, errors, imported, planned, stored

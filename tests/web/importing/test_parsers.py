@@ -5,15 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from colonoq_web.procedures.importing.choices import Choices
-from colonoq_web.procedures.importing.dates import AmbiguousDatesError, parse_date, settle_order
-from colonoq_web.procedures.importing.examinations import COLONOSCOPY, OTHER, kind_named_in
-from colonoq_web.procedures.importing.files import read_sheet
-from colonoq_web.procedures.importing.problems import UnreadableError
-from colonoq_web.procedures.importing.values import PARSERS as CELL_PARSERS
-from colonoq_web.procedures.importing.values import parse_name
-from colonoq_web.procedures.importing.withdrawal_times import parse_minutes
-from colonoq_web.procedures.lookalikes import lookalikes
+from colonoq_web.importing.columns import COLONOSCOPY, OTHER, Choices, kind_named_in
+from colonoq_web.importing.dates import AmbiguousDatesError, parse_date, settle_order
+from colonoq_web.importing.reader import read_sheet
+from colonoq_web.importing.sheet import UnreadableError
+from colonoq_web.importing.values import PARSERS as CELL_PARSERS
+from colonoq_web.importing.values import parse_minutes, parse_name
+from colonoq_web.procedures.directory import lookalikes
 
 PARSERS = CELL_PARSERS | {"withdrawal_min": parse_minutes, "physician": parse_name}
 DAYS = st.dates(date(1990, 1, 1), date(2060, 1, 1))

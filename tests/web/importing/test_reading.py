@@ -2,8 +2,8 @@ from datetime import date, datetime, time, timedelta
 
 import pytest
 
-from colonoq_web.procedures.importing import limits
-from colonoq_web.procedures.importing.problems import Remedy, UnreadableError
+from colonoq_web.importing import sheet
+from colonoq_web.importing.sheet import Remedy, UnreadableError
 from tests.web import factories
 from tests.web.importing.tables import (
     BASIC,
@@ -151,7 +151,7 @@ def test_several_tables_need_a_choice_of_sheet(manager):
 
 
 def test_too_many_rows_are_refused(manager, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_ROWS", 1)
+    monkeypatch.setattr(sheet, "MOST_ROWS", 1)
     assert "more than 1 rows" in errors(manager, CLEAN)[0]
     with pytest.raises(UnreadableError, match="more than 1 rows"):
         planned(manager, CLEAN * 20)

@@ -5,10 +5,10 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.forms import model_to_dict
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.analysis import imports
 from colonoq_web.analysis.models import OwedScore
-from colonoq_web.analysis.scoring import rescore_owed
-from colonoq_web.procedures.importing import summary
+from colonoq_web.analysis.scoring.rescoring import rescore_owed
+from colonoq_web.importing import plan, writing
+from colonoq_web.importing.plan import effects_in_words
 from colonoq_web.procedures.models import Physician, PhysicianAlias, Procedure
 from tests.web import factories
 from tests.web.importing.tables import BASIC, CLEAN, errors, imported, planned, stored
@@ -40,7 +40,7 @@ def test_pathology_fills_in_its_column_and_destroys_nothing(manager):
     plan = imported(manager, PATHOLOGY)
     assert stored() == [before[0], (*before[1][:5], 2, *before[1][6:])]
     assert stored("updated_at")[1] > times[1]
-    assert summary.effects_in_words(plan) == ["Adenomas: 1 filled in"]
+    assert effects_in_words(plan) == ["Adenomas: 1 filled in"]
 
 
 def test_an_empty_cell_erases_only_when_asked_to(manager):
@@ -98,13 +98,13 @@ def test_a_plan_never_overwrites_what_happened_since(manager, meanwhile):
         factories.procedure(reference="A-17")
     before = stored()
     with pytest.raises(ValidationError, match="meanwhile"):
-        imports.write_import(user=manager, plan=plan)
+        writing.write_import(user=manager, plan=plan)
     assert (stored(), Physician.objects.count()) == (before, 1)
 
 
 @pytest.mark.parametrize("seconds_in_transaction", [0, 60])
 def test_a_new_polyp_count_reopens_the_marks(manager, monkeypatch, seconds_in_transaction):
-    monkeypatch.setattr(imports, "_RESCORING_IN_TRANSACTION_S", seconds_in_transaction)
+    monkeypatch.setattr(writing, "_RESCORING_IN_TRANSACTION_S", seconds_in_transaction)
     for reference in "12":
         factories.procedure("GGGG", reference=reference, polyps=0, withdrawal_start_s=0)
     Procedure.objects.update(marks_confirmed=True)
@@ -117,8 +117,8 @@ def test_a_new_polyp_count_reopens_the_marks(manager, monkeypatch, seconds_in_tr
 
 def test_the_sweep_rescores_what_a_killed_import_left(manager, monkeypatch):
     factories.procedure("G" * 120, reference="1", withdrawal_min=1)
-    monkeypatch.setattr(imports, "_RESCORING_IN_TRANSACTION_S", 0)
-    monkeypatch.setattr(imports, "rescore", sys.exit)
+    monkeypatch.setattr(writing, "_RESCORING_IN_TRANSACTION_S", 0)
+    monkeypatch.setattr(writing, "rescore", sys.exit)
     with pytest.raises(SystemExit):
         imported(manager, "reference,site,withdrawal_min\n1,North,1.5\n")
     rescore_owed()
@@ -145,7 +145,7 @@ def test_similar_new_names_are_pointed_out_and_stay_merged(manager):
     factories.procedure(by="Dr C", at="South")
     names = ["Prof A", "Dr B", "B, Dr", "Prof C"]
     content = BASIC + "".join(f'\n{n},North,"{name}",2025-03-14' for n, name in enumerate(names))
-    found = summary.unknown_names(planned(manager, content), "physician")
+    found = plan.unknown_names(planned(manager, content), "physician")
     assert [each.resembles for each in found] == [["Dr A"], ["B, Dr"], ["Dr B"], []]
     imported(manager, content, values={"physician": {"prof a": "Dr A", "b, dr": "Dr B"}})
     assert stored("physician__name")[:4] == [("Dr A",), ("Dr B",), ("Dr B",), ("Prof C",)]

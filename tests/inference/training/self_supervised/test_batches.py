@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from inference.training.self_supervised.batches import batches
+from inference.training.self_supervised.feeding import batches
 
 LENGTHS = st.lists(st.integers(1, 30), min_size=1, max_size=6)
 

@@ -10,12 +10,11 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from inference.errors import RefusedInputError
+from inference.training.self_supervised.feeding import select
 from inference.training.self_supervised.footage import VideoFootage, find_footage
 from inference.training.self_supervised.frame_cache import CacheWriter, Frame, FrameCache, is_cache
-from inference.training.self_supervised.gathering import gather_frames
-from inference.training.self_supervised.selection import select
-from inference.training.self_supervised.video_frames import video_frames
-from inference.video import Limits
+from inference.training.self_supervised.gathering import gather_frames, video_frames
+from inference.video.source import Limits
 from tests.inference.real_encoder import real_encoder
 from tests.made_features import features_of
 from tests.made_frames import RECIPES, SAMPLING, drawn, made_cache

@@ -11,11 +11,10 @@ from safetensors.torch import load_file, save_file
 
 from inference.errors import InferenceError
 from inference.training.self_supervised.frame_cache import Frame, encode
-from inference.training.self_supervised.memory import within_memory
-from inference.training.self_supervised.processes import this_process
+from inference.training.self_supervised.loop import COLLAPSE, supervise
+from inference.training.self_supervised.objectives import build_objective
+from inference.training.self_supervised.processes import this_process, within_memory
 from inference.training.self_supervised.run import Run, train_encoder
-from inference.training.self_supervised.starting import build_objective
-from inference.training.self_supervised.supervision import COLLAPSE, supervise
 from tests.inference.training.self_supervised import one_step
 from tests.made_frames import RECIPES, drawn, made_cache, training_of
 from tests.shared_data import ROOT
@@ -75,7 +74,7 @@ def test_a_resumed_run_equals_an_unbroken_one(method, frame_cache, tmp_path):
 
 
 def test_a_run_that_is_killed_has_saved_on_its_own(frame_cache, tmp_path, monkeypatch):
-    monkeypatch.setattr("inference.training.self_supervised.supervision._SAVE_EVERY_S", 0)
+    monkeypatch.setattr("inference.training.self_supervised.loop._SAVE_EVERY_S", 0)
     supervise(training_of(RECIPES["simclr"], frame_cache, tmp_path / "saved"), 2, print, print)
     assert training_of(RECIPES["simclr"], frame_cache, tmp_path / "saved").steps_done == 2
 

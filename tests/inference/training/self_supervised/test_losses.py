@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import entropy
 
-from inference.training.self_supervised.dino import distillation_loss
-from inference.training.self_supervised.objective import spread
+from inference.training.self_supervised.objectives import (
+    build_objective,
+    contrastive_loss,
+    distillation_loss,
+    spread,
+)
 from inference.training.self_supervised.recipes import DinoRecipe, SimclrRecipe
-from inference.training.self_supervised.simclr import contrastive_loss
-from inference.training.self_supervised.starting import build_objective
 from tests.made_frames import RECIPES, training_of
 
 SEEDS = st.integers(0, 10**6)

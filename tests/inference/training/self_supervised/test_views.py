@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from inference.training.self_supervised.feeding import DinoViews, SimclrViews
 from inference.training.self_supervised.frame_cache import Frame, encode
 from inference.training.self_supervised.recipes import DinoRecipe
-from inference.training.self_supervised.views import DinoViews, SimclrViews
 from tests.made_frames import made_cache
 
 AS_IS = (0, 0, 0), (1, 1, 1)

@@ -1,0 +1,1 @@
+"""Fitting and activating models of Q, own encoders, and learned withdrawal timing."""

@@ -1,0 +1,111 @@
+"""The worker's step that rescores everything with another model, and then switches to it.
+
+New scores wait in the worker's memory, where no figure can see them. If it dies, nothing has
+changed, and the next attempt starts again.
+"""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from django.db import connection
+from django.db.models import QuerySet
+
+from colonoq_web.accounts.models import User
+from colonoq_web.analysis.fitting.own_encoders import await_embedding
+from colonoq_web.analysis.jobs.lease import Lease
+from colonoq_web.analysis.models import Activation, Extraction, Job, Score, StoredModel
+from colonoq_web.analysis.scoring.active_model import STARTER_NAME, model_of, own_encoder_of
+from colonoq_web.analysis.scoring.clock import ProcedureClock
+from colonoq_web.analysis.scoring.rescoring import score_with
+from colonoq_web.procedures.models import Procedure, Status
+from colonoq_web.procedures.transactions import stamp
+from inference.errors import InferenceError, ModelError
+from inference.quality.model import QualityModel
+
+_MOST_ROUNDS = 10
+# Procedures edited at the last moment are rescored while every other writer waits.
+_FEW_ENOUGH, _MOST_WHILE_SWITCHING = 20, 200
+_BATCH = 500
+
+
+class _Staging:
+    def __init__(self, model: QualityModel) -> None:
+        self._model = model
+        self._scored_as_of: dict[int, datetime] = {}
+        self._scores: dict[int, Score | None] = {}
+
+    def outdated(self) -> list[int]:
+        """Every write that can move a score stamps its procedure (see scoring.lock)."""
+        stamps = _scored().order_by("pk").values_list("pk", "updated_at")
+        return [pk for pk, as_of in stamps if self._scored_as_of.get(pk) != as_of]
+
+    def rescore(self, procedure_id: int) -> None:
+        # The stamp is read before the marks and parts, so that an edit in between is noticed.
+        if procedure := _scored().filter(pk=procedure_id).first():
+            self._scored_as_of[procedure_id] = procedure.updated_at
+            clock = ProcedureClock(procedure)
+            try:
+                score = score_with(self._model, procedure, clock) if clock.parts else None
+            except (InferenceError, Extraction.DoesNotExist):
+                score = None
+            self._scores[procedure_id] = score
+
+    def scores(self) -> list[Score | None]:
+        """One for each procedure that is still scored: None where the model could give none."""
+        return [self._scores[pk] for pk in _scored().values_list("pk", flat=True)]
+
+
+def _scored() -> QuerySet[Procedure]:
+    return Procedure.objects.filter(status=Status.SCORED)
+
+
+def activate(job: Job, lease: Lease) -> Callable[[], None]:
+    name = job.options["model"]
+    stored = None if name == STARTER_NAME else StoredModel.objects.get(name=name)
+    model = model_of(stored)
+    if encoder := own_encoder_of(model):
+        await_embedding(job, encoder)
+    staging, done = _Staging(model), 0
+    for _ in range(_MOST_ROUNDS):
+        outdated = staging.outdated()
+        if done and len(outdated) <= _FEW_ENOUGH:
+            break
+        total = done + len(outdated)
+        for procedure_id in outdated:
+            lease.report(done, total)
+            staging.rescore(procedure_id)
+            done += 1
+
+    def switch() -> None:
+        now = stamp()
+        _hold_every_procedure()
+        outdated = staging.outdated()
+        if len(outdated) > _MOST_WHILE_SWITCHING:
+            raise ModelError("Too many procedures keep changing. Activate the model again later.")
+        for procedure_id in outdated:
+            staging.rescore(procedure_id)
+        staged = staging.scores()
+        # A score that cannot be redone is kept. Figures leave it out, and a roll-back needs it.
+        scores = [score for score in staged if score]
+        if staged and not scores:
+            raise ModelError("This model could score no procedure, so it was not activated.")
+        for first in range(0, len(scores), _BATCH):
+            batch = scores[first : first + _BATCH]
+            Score.objects.filter(pk__in=[score.pk for score in batch]).delete()
+            Score.objects.bulk_create(batch)
+        _scored().update(updated_at=now)
+        user = User.objects.filter(pk=job.options.get("user")).first()
+        Activation.objects.create(model=stored, made_by=user)
+        job.result = {"model": name, "rescored": len(scores), "left_out": len(staged) - len(scores)}
+
+    return switch
+
+
+def _hold_every_procedure() -> None:
+    """Or an edit that has read the old model could save its score after the switch.
+
+    On SQLite, the transaction already keeps every other writer out.
+    """
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"LOCK TABLE {Procedure._meta.db_table} IN SHARE ROW EXCLUSIVE MODE")

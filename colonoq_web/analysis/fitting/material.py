@@ -1,0 +1,151 @@
+"""The procedures that a model can be fitted to, as they stand.
+
+The installation's videos that an encoder can be trained on, with their marks.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from django.db.models import Count, Exists, OuterRef, QuerySet, TextField
+from django.db.models.functions import Cast
+
+from colonoq_web.accounts import access_log
+from colonoq_web.analysis.models import Dismissal, MarkKind, Score, StoredEncoder
+from colonoq_web.analysis.scoring.active_model import active_model, own_encoder_of
+from colonoq_web.analysis.scoring.clock import ProcedureClock
+from colonoq_web.analysis.videos.parts import has_footage
+from colonoq_web.procedures.models import Procedure, Video
+from inference.features import Features, load_features
+from inference.quality.marked import MarkedProcedure, Span, shortfall
+from inference.training.self_supervised.footage import VideoFootage
+
+
+def _complete(encoder: StoredEncoder | None = None) -> QuerySet[Score]:
+    """A score has an inspection Q_offline exactly when its marks are complete and fit its parts."""
+    own = Video.objects.filter(procedure=OuterRef("procedure"), copy=None)
+    earlier_copies = Video.objects.filter(
+        procedure__isnull=False, fingerprint=OuterRef("fingerprint"), pk__lt=OuterRef("pk")
+    )
+    # Few recur, so this spares most videos the search for an earlier copy.
+    recurring = Video.objects.values("fingerprint").annotate(n=Count("*")).filter(n__gt=1)
+    copies = Video.objects.filter(
+        Exists(earlier_copies),
+        fingerprint__in=recurring.values("fingerprint"),
+        procedure__isnull=False,
+    )
+    scores = Score.objects.filter(
+        Exists(own.filter(extraction__isnull=False)), inspection_q_offline__isnull=False
+    )
+    scores = scores.exclude(procedure__in=copies.values("procedure")).order_by("pk")
+    if encoder is None:
+        return scores
+    embedded = encoder.embeddings.filter(extraction__video=OuterRef("pk"))
+    return scores.filter(~Exists(own.filter(~Exists(embedded))))
+
+
+def polyp_marks(most: int | None = None) -> list[int]:
+    """For each procedure that the active model's encoder has embedded, or for the first `most`.
+
+    A fit may yet leave some out, once it has read their features.
+    """
+    return _polyp_marks(_complete(own_encoder_of(active_model()))[:most], ())
+
+
+def polyp_marks_once_embedded(gone: Container[int]) -> list[int]:
+    return _polyp_marks(_complete(), gone)
+
+
+def _polyp_marks(scores: QuerySet[Score], left_out: Container[int]) -> list[int]:
+    # Counted in the text, as parsing a large unit's marks takes too long for a page.
+    marked, polyp = scores.values_list("pk", Cast("marks", TextField())), f'"{MarkKind.POLYP}"'
+    return [marks.count(polyp) for pk, marks in marked if pk not in left_out]
+
+
+def still_needed(marks: list[int] | None = None) -> str | None:
+    return shortfall(polyp_marks() if marks is None else marks)
+
+
+def marked_procedures(
+    encoder: StoredEncoder | None = None, *, rivals: StoredEncoder | None = None
+) -> list[MarkedProcedure]:
+    """As read by `encoder`, and by the rival model's. None is the default encoder."""
+    scores = list(_complete(encoder).select_related("procedure"))
+    parts: dict[int | None, list[Video]] = defaultdict(list)
+    changed = set()
+    videos = Video.objects.filter(procedure__in=_complete().values("pk"), copy=None)
+    stamps = {score.pk: score.procedure.updated_at for score in scores}
+    for video in videos.select_related("extraction", "procedure"):
+        assert video.procedure is not None
+        parts[video.procedure_id].append(video)
+        # Edited between the two queries, its marks might be on another clock than its parts.
+        if video.procedure.updated_at != stamps.get(video.procedure.pk):
+            changed.add(video.procedure_id)
+    steady = [score for score in scores if parts[score.pk] and score.pk not in changed]
+    return [_marked(score, parts[score.pk], encoder, rivals) for score in steady]
+
+
+def _marked(
+    score: Score, parts: list[Video], encoder: StoredEncoder | None, rivals: StoredEncoder | None
+) -> MarkedProcedure:
+    polyps, reported = _spans(score.marks, MarkKind.POLYP), score.procedure.polyps
+    return MarkedProcedure(
+        key=score.pk,
+        load=_loader(parts, encoder),
+        polyps=polyps,
+        treatments=_spans(score.marks, MarkKind.TREATMENT),
+        polyp_count=len(polyps) if reported is None else reported,
+        withdrawal=(score.withdrawal_start_s, score.withdrawal_end_s) if score.comparable else None,
+        load_for_rival=None if rivals == encoder else _loader(parts, rivals),
+    )
+
+
+def _spans(marks: list[dict[str, Any]], kind: str) -> tuple[Span, ...]:
+    return tuple((mark["start_s"], mark["end_s"]) for mark in marks if mark["kind"] == kind)
+
+
+def _loader(parts: list[Video], encoder: StoredEncoder | None) -> Callable[[], list[Features]]:
+    extractions = [part.extraction for part in parts]
+    paths = [e.features_by(encoder.identity) if encoder else e.features for e in extractions]
+    return partial(_load, paths)
+
+
+def _load(paths: list[Path]) -> list[Features]:
+    return [load_features(path) for path in paths]
+
+
+def training_footage() -> list[VideoFootage]:
+    """Every analysed part of a procedure whose original is still stored; a copy counts once.
+
+    A video's features give its crop, and which seconds are inside the body or poor views.
+    """
+    found: dict[str, VideoFootage] = {}
+    filmed = []
+    analysed = Procedure.objects.filter(videos__extraction__isnull=False).distinct()
+    for procedure in analysed.order_by("pk"):
+        for fingerprint, video in _parts(ProcedureClock(procedure)):
+            found.setdefault(fingerprint, video)
+            filmed.append(procedure.pk)
+    access_log.note_procedures(filmed)
+    return list(found.values())
+
+
+def _parts(clock: ProcedureClock) -> Iterator[tuple[str, VideoFootage]]:
+    marks = [mark for mark in clock.marks() if mark.kind != MarkKind.WITHDRAWAL]
+    for part in clock.parts:
+        if not (hasattr(part, "extraction") and has_footage(part)):
+            continue
+        start_s = clock.start_of[part.pk]
+        dismissals = Dismissal.objects.filter(video=part)
+        yield (
+            part.fingerprint,
+            VideoFootage(
+                key=part.key.hex,
+                path=part.original,
+                features=part.extraction.features,
+                marked=tuple((mark.start_s - start_s, mark.end_s - start_s) for mark in marks),
+                dismissed=tuple(dismissals.values_list("start_offset_s", "end_offset_s")),
+            ),
+        )

@@ -1,0 +1,1 @@
+"""A procedure's marks, withdrawal and score, from stored features alone."""

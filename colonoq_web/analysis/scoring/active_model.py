@@ -1,0 +1,93 @@
+"""Which model is in use. The database says, so that every process changes over at once.
+
+Which of a video's sets of features a model of Q reads. All other heads read the default set.
+"""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+
+from django.conf import settings
+
+from colonoq_web.analysis.models import Activation, Extraction, StoredEncoder, StoredModel
+from colonoq_web.analysis.models.fitting import model_folder
+from colonoq_web.analysis.outages import ruling_out_an_outage
+from colonoq_web.analysis.scoring.clock import ProcedureClock
+from inference.encoder_id import EncoderId
+from inference.errors import ModelError
+from inference.features import Features, load_features
+from inference.quality.model import STARTER_MODEL, QualityModel, load_model
+
+STARTER_NAME = STARTER_MODEL.name
+
+
+def active_model() -> QualityModel:
+    """The model behind every score that figures are made from. It costs one small query."""
+    newest = Activation.objects.values_list("model__key", "model__cluster_names").first()
+    return _named(*newest) if newest and newest[0] else _loaded(None)
+
+
+def activated_models() -> Iterator[QualityModel]:
+    """The one in use, and then those before it that can still be read, back to the starter."""
+    yield active_model()
+    for activation in Activation.objects.select_related("model")[1:]:
+        with suppress(ModelError):
+            yield model_of(activation.model)
+    yield model_of(None)
+
+
+def model_of(stored: StoredModel | None) -> QualityModel:
+    """None is the starter. Raises ModelError if the folder has been lost."""
+    return _named(stored.key, stored.cluster_names) if stored else _loaded(None)
+
+
+def _named(key: uuid.UUID, cluster_names: list[str]) -> QualityModel:
+    return replace(_loaded(key), cluster_names=tuple(cluster_names))
+
+
+@lru_cache(maxsize=32)
+def _loaded(key: uuid.UUID | None) -> QualityModel:
+    return load_model(model_folder(key), called="The stored model") if key else load_model()
+
+
+class NotEmbeddedError(ModelError):
+    def __init__(self, encoder: EncoderId) -> None:
+        super().__init__(f"The model reads {encoder}, which has not embedded this video.")
+
+
+def own_features(extraction: Extraction, encoder: EncoderId) -> Features:
+    try:
+        with ruling_out_an_outage():
+            features = load_features(extraction.features_by(encoder))
+    except ModelError as error:
+        raise NotEmbeddedError(encoder) from error
+    if features.encoder != encoder:
+        raise NotEmbeddedError(encoder)
+    return features
+
+
+def features_for(
+    model: QualityModel, clock: ProcedureClock, default: list[Features]
+) -> list[Features]:
+    """One for each part, given their default features."""
+    return [
+        each if each.encoder == model.encoder else own_features(part.extraction, model.encoder)
+        for part, each in zip(clock.parts, default, strict=True)
+    ]
+
+
+def own_encoder_of(model: QualityModel) -> StoredEncoder | None:
+    if model.encoder == model_of(None).encoder:
+        return None
+    return StoredEncoder.objects.known_as(model.encoder).first()
+
+
+def serves_q(encoder: StoredEncoder) -> bool:
+    return active_model().encoder == encoder.identity
+
+
+def simulated_label() -> dict[str, bool]:
+    """For the `fitted_on` of whatever is fitted in a demo, or leaves one."""
+    return {"simulated": True} if settings.SIMULATED else {}

@@ -1,0 +1,88 @@
+"""What the procedure page shows of an analysis."""
+
+from dataclasses import asdict
+from typing import Any
+
+from colonoq_web.analysis.models import Extraction
+from colonoq_web.analysis.mucosa.polyp_suggestions import PolypSuggestion, suggestions_in
+from colonoq_web.analysis.scoring.active_model import activated_models, features_for
+from colonoq_web.analysis.scoring.clock import ProcedureClock
+from colonoq_web.analysis.scoring.estimates import Suggestion, suggested_starts
+from colonoq_web.analysis.scoring.rescoring import features_of
+from colonoq_web.procedures.models import Procedure, Status
+from inference.clock import format_clock, parse_clock
+from inference.errors import InferenceError, ModelError
+from inference.heads.probes import cecum_probe_accuracy
+from inference.pictures.review_copies import read_picture
+from inference.quality.model import QualityModel
+from inference.quality.moments import Stretch, best_and_worst
+from inference.quality.timeline import build_timeline
+from inference.quality.withdrawal import Withdrawal, WithdrawalSource
+
+__all__ = [
+    "Review",
+    "cecum_probe_accuracy",
+    "format_clock",
+    "parse_clock",
+    "picture_at",
+    "review_of",
+]
+
+
+class Review:
+    def __init__(self, procedure: Procedure) -> None:
+        self._score = procedure.score
+        self.clock = ProcedureClock(procedure)
+        model = _model_named(self._score.model)
+        self._parts = features_of(self.clock)
+        self.timeline = build_timeline(features_for(model, self.clock, self._parts), model)
+        # From the kind of view that earns most Q to the one that earns least.
+        self.clusters = [
+            {"number": int(number), "name": model.cluster_names[number]}
+            for number in (-model.weights).argsort()
+        ]
+
+    def stretches(self) -> dict[str, list[dict[str, Any]]]:
+        source = WithdrawalSource(self._score.withdrawal_source)
+        withdrawal = Withdrawal(
+            self._score.withdrawal_start_s, self._score.withdrawal_end_s, source
+        )
+        best, worst = best_and_worst(self.timeline, withdrawal)
+        return {"best": [*map(self._located, best)], "worst": [*map(self._located, worst)]}
+
+    def suggestions(self) -> list[Suggestion]:
+        return suggested_starts(self._parts)
+
+    def polyp_suggestions(self) -> list[PolypSuggestion]:
+        return suggestions_in(self.clock, self._parts)
+
+    def _located(self, stretch: Stretch) -> dict[str, Any]:
+        video, offset_s = self.clock.locate(stretch.picture_s + 1e-3)
+        return {**asdict(stretch), "video_id": video.pk, "second": int(offset_s)}
+
+
+def _model_named(name: str) -> QualityModel:
+    for model in activated_models():
+        if model.name == name:
+            return model
+    raise ModelError("The model behind this score cannot be read.")
+
+
+def review_of(procedure: Procedure) -> Review | None:
+    """None while there is no score, or if the features behind it have gone."""
+    if procedure.status != Status.SCORED:
+        return None
+    try:
+        return Review(procedure)
+    except (InferenceError, Extraction.DoesNotExist):
+        return None
+
+
+def picture_at(extraction: Extraction, second: int) -> bytes | None:
+    """A JPEG from the review copy, so it is cropped and blanked as that is."""
+    if second >= (extraction.video.duration_s or 0):
+        return None
+    try:
+        return read_picture(extraction.review_copy, second)
+    except InferenceError:
+        return None

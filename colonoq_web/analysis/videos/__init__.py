@@ -1,0 +1,1 @@
+"""Taking a video in, placing it among its parts, and extracting its features."""

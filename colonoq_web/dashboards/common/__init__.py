@@ -1,0 +1,1 @@
+"""What every page uses: access, filters, tables and forms."""

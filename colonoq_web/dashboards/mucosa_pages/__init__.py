@@ -1,1 +1,0 @@
-"""Segmented frames, concepts and polyp suggestions."""

@@ -1,0 +1,1 @@
+"""Importing tables of procedures and marks, and the REAL-Colon data set."""

@@ -1,0 +1,143 @@
+"""Dates as people write them. The order of day and month is settled for a whole column."""
+
+import calendar
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date, timedelta
+
+from django.utils import timezone
+
+from colonoq_web.accounts.names import name_key, without_invisibles
+from colonoq_web.importing.sheet import quoted
+
+ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_TIME = re.compile(
+    r"(?:(?:,? (?:at )?|t|(?<=\d{4}):)\d\d?:|(?<=\d) \d\d?\.)\d\d(?:[:.]\d\d(?:[.,]\d+)?)?"
+    r" ?(?:[ap]m)? ?(?:z|utc|gmt)?"
+    r"(?:[+-]\d\d(?::?\d\d)?)?$"
+)
+_NUMERIC = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d\d?) ?[-/. 月] ?(\d{1,4})[.日]?", re.ASCII)
+_DASHED = re.compile(r"\D*\d+-\d+-")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)", re.ASCII)
+_SERIAL = re.compile(r"([345]\d{4})(?:[.,]\d+)?", re.ASCII)
+_SERIAL_ZERO = date(1899, 12, 30)
+
+
+class AmbiguousDatesError(ValueError):
+    def __init__(self, message: str, text: str) -> None:
+        super().__init__(message)
+        self.text = text
+
+
+def parse_date(text: str, order: str) -> date:
+    readings = _readings(text)
+    if found := readings.get("") or readings.get(order):
+        return found
+    how = f" when read {ORDERS[order]}" if readings and order else ""
+    raise ValueError(f"{quoted(text)} is not a date{how}. Write it like 2025-03-31.")
+
+
+def settle_order(texts: Iterable[str]) -> str:
+    """The one order that fits all these dates; "" if none of them depends on an order."""
+    every = {text: each for text in texts if (each := _readings(text))}
+    open_dates = {text: each for text, each in every.items() if "" not in each}
+    if not open_dates:
+        return ""
+    if _look_half_converted(list(every.values())):
+        message = (
+            "Only the dates after the 12th are written as text, so a spreadsheet may have swapped "
+            "day and month in the others. Check them, and then choose the date order."
+        )
+        raise AmbiguousDatesError(message, next(iter(open_dates)))
+    fitting = [order for order in ORDERS if order != "ymd" or _may_start_with_years(open_dates)]
+    for text, readings in open_dates.items():
+        if not (left := [order for order in fitting if order in readings]):
+            message = f"{quoted(text)} is no date when read {ORDERS[fitting[0]]}, like the rest."
+            raise AmbiguousDatesError(f"{message} Correct it, or choose the date order.", text)
+        fitting = left
+    for text, readings in open_dates.items():
+        if len(meant := sorted({readings[order] for order in fitting})) > 1:
+            message = (
+                f"{quoted(text)} is ambiguous: it could be {' or '.join(map(spelled, meant))}."
+            )
+            raise AmbiguousDatesError(f"{message} Choose the date order.", text)
+    return fitting[0]
+
+
+def depends_on_order(text: str) -> bool:
+    return bool(_readings(text).keys() - {""})
+
+
+def example_of(order: str, texts: Iterable[str]) -> str:
+    """A date that shows how this order reads; "" if none depends on it."""
+    return next((text for text in texts if order and order in _readings(text)), "")
+
+
+def _may_start_with_years(open_dates: dict[str, dict[str, date]]) -> bool:
+    """By custom a short year comes last, but not in 25-03-14, nor if that makes the dates older."""
+    if all(_DASHED.match(text) for text in open_dates):
+        return True
+    readings, today = open_dates.values(), timezone.localdate()
+    if not all("ymd" in each and each["ymd"] <= today for each in readings):
+        return False
+    oldest = (min(each.get(order, date.min) for each in readings) for order in ORDERS)
+    day_first, month_first, year_first = oldest
+    return year_first > max(day_first, month_first)
+
+
+def _look_half_converted(found: list[dict[str, date]]) -> bool:
+    """A spreadsheet set to the other order swaps the dates it can, and leaves the rest as text."""
+    converted = [each[""] for each in found if "" in each]
+    left = [each for each in found if "" not in each]
+    swappable = bool(converted) and all(day.day <= 12 for day in converted)
+    return swappable and bool(left) and not any({"dmy", "mdy"} <= each.keys() for each in left)
+
+
+def spelled(day: date) -> str:
+    return f"{day.day} {calendar.month_name[day.month]} {day.year}"
+
+
+def _readings(text: str) -> dict[str, date]:
+    """The date under each order that gives one, or under "" if it is the same under all."""
+    text = name_key(without_invisibles(text))
+    text = _TIME.sub("", _WEEKDAY.sub("", text))
+    if serial := _SERIAL.fullmatch(text):
+        return {"": _SERIAL_ZERO + timedelta(days=int(serial[1]))}
+    if compact := _COMPACT.fullmatch(text):
+        return _valid({"": (compact[1], compact[2], compact[3])})
+    if numeric := _NUMERIC.fullmatch(text):
+        first, _, second, third = numeric.groups()
+        if len(first) == 4:
+            return _valid({"": (first, second, third)})
+        orders = {"dmy": (third, second, first), "mdy": (third, first, second)}
+        return _valid(orders | {"ymd": (first, second, third)})
+    return _with_month_name(text)
+
+
+def _with_month_name(text: str) -> dict[str, date]:
+    plain = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\bof\b", "", text)
+    names, numbers = re.findall(r"[^\W\d]+", plain), re.findall(r"[0-9]+", plain)
+    if len(names) != 1 or len(names[0]) < 3 or len(numbers) != 2:
+        return {}
+    day, year = numbers[::-1] if len(numbers[0]) == 4 else numbers
+    for month, name in enumerate(calendar.month_name):
+        if not name.lower().startswith(names[0]):
+            continue
+        year_last = (year, str(month), day)
+        if len(year) == 4 or plain.strip().startswith(names[0]):
+            return _valid({"": year_last})
+        return _valid({"dmy": year_last, "mdy": year_last, "ymd": year_last[::-1]})
+    return {}
+
+
+def _valid(candidates: dict[str, tuple[str, str, str]]) -> dict[str, date]:
+    found = {}
+    for order, (year, month, day) in candidates.items():
+        if len(year) in (2, 4) and len(day) <= 2:
+            century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as POSIX has it
+            with suppress(ValueError):
+                found[order] = date(century + int(year), int(month), int(day))
+    return found

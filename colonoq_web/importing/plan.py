@@ -1,0 +1,246 @@
+"""The procedures already there, as an import compares them.
+
+What an import would do, worked out without writing anything.
+
+A plan as people read it, on the page and in the terminal.
+"""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from django.db.models import QuerySet
+
+from colonoq_web.accounts.names import name_key, names_nothing, without_invisibles
+from colonoq_web.importing.columns import FIELDS, LABELS, REQUIRED, Choices
+from colonoq_web.importing.reader import Table
+from colonoq_web.importing.records import EmptyCells, Reading, Record, Unread
+from colonoq_web.importing.sheet import Problem, Remedy
+from colonoq_web.importing.values import OPTIONS, Directory, Name, Segments
+from colonoq_web.procedures.directory import lookalikes
+from colonoq_web.procedures.models import Procedure
+
+UPDATABLE = [name for name in FIELDS if name not in ("reference", "site")]
+
+_LOST_IN_SPREADSHEETS = re.compile(r"^0+(?=\d)|(?<=\d)[.,]0+$")
+
+_MOST_NAMES_COMPARED = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    id: int
+    site_id: int
+    reference: str
+    row: tuple[Any, ...]
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The physician is an id, and None is unknown in every field."""
+        pairs = zip(UPDATABLE, self.row, strict=True)
+        return {name: None if value == "" else value for name, value in pairs}
+
+
+def stored_among(procedures: QuerySet[Procedure]) -> list[Stored]:
+    rows = procedures.values_list("pk", "site", "reference", *UPDATABLE)
+    return [Stored(row[0], row[1], row[2], row[3:]) for row in rows.iterator()]
+
+
+class StoredProcedures:
+    def __init__(self, site_ids: Iterable[int]) -> None:
+        self._similar: dict[tuple[int | None, str], list[Stored]] = defaultdict(list)
+        for each in stored_among(Procedure.objects.filter(site__in=list(site_ids))):
+            self._similar[each.site_id, _as_a_number(each.reference)].append(each)
+
+    def similar(self, site_id: int | None, reference: str) -> list[Stored]:
+        """With this reference, apart from letter case and the zeros that spreadsheets drop."""
+        return self._similar.get((site_id, _as_a_number(reference)), [])
+
+    def matching(self, site_id: int | None, reference: str) -> list[Stored]:
+        """With this very reference, or failing that, with it in another letter case."""
+        similar = self.similar(site_id, reference)
+        exact = [each for each in similar if each.reference == reference]
+        return exact or [each for each in similar if folded(each.reference) == folded(reference)]
+
+
+def folded(reference: str) -> str:
+    return name_key(without_invisibles(reference))
+
+
+def _as_a_number(reference: str) -> str:
+    return _LOST_IN_SPREADSHEETS.sub("", folded(reference))
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    row: int
+    site: Name
+    stored: Stored
+    values: dict[str, Any]  # only those that differ from the stored ones
+
+
+@dataclass(frozen=True, slots=True)
+class Namesake:
+    """A physician's name at a site where they have not worked yet."""
+
+    text: str
+    site: Name
+    in_doubt: bool  # whether the import waits to be told who is meant
+
+
+@dataclass
+class Plan:
+    table: Table
+    choices: Choices
+    directories: dict[str, Directory]  # of "site" and "physician"
+    readings: dict[str, Reading] = field(default_factory=dict)
+    empty_counts: list[EmptyCells] = field(default_factory=list)
+    new: list[Record] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    unchanged: int = 0
+    left_out: int = 0  # rows of other examinations
+    conflicts: int = 0  # rows with another physician or date than the stored one
+    namesakes: dict[str, Namesake] = field(default_factory=dict)  # by loose key
+
+    @property
+    def problems(self) -> list[Problem]:
+        return self.table.problems
+
+    @property
+    def notes(self) -> list[str]:
+        return self.table.notes
+
+    @property
+    def counts(self) -> str:
+        done = f"{len(self.new):,} new, {len(self.changes):,} changed, {self.unchanged:,} unchanged"
+        return f"{done}, {self.left_out:,} left out" if self.left_out else done
+
+    def sites(self) -> set[Name]:
+        return {each for each in self.readings["site"].outcomes.values() if isinstance(each, Name)}
+
+    def places(self) -> set[tuple[Name, Name]]:
+        """Each site and physician that a procedure would be filed under anew."""
+        moved = {(c.site, c.values["physician"]) for c in self.changes if "physician" in c.values}
+        return moved | {(values["site"], values["physician"]) for _, values in self.new}
+
+    def new_names(self, kind: str) -> list[str]:
+        """Those that the import would create, or while it has errors, that it might."""
+        used = set(chain.from_iterable(self.places()))
+        new = self.directories[kind].new.values()
+        return [each.name for each in new if self.problems or each in used]
+
+    def respellings(self) -> dict[str, Name]:
+        """The file's physicians that the user has mapped to another spelling."""
+        directory, reading = self.directories["physician"], self.readings.get("physician")
+        return {
+            text: name
+            for text, name in (reading.outcomes.items() if reading else ())
+            if isinstance(name, Name) and name_key(text) in directory.mapped
+            if not (directory.stored(text) or directory.new.fitting(text) or names_nothing(text))
+        }
+
+    def effects(self) -> Counter[tuple[str, str]]:
+        """For each field, how many stored values are "filled in", "replaced" and "erased"."""
+        effects: Counter[tuple[str, str]] = Counter()
+        for change in self.changes:
+            before = change.stored.values
+            for name, value in change.values.items():
+                known = "filled in" if before[name] is None else "replaced"
+                effects[name, "erased" if value is None else known] += 1
+        return effects
+
+    def digest(self) -> str:
+        """Equal for two plans that write the same, so that only what was shown gets written."""
+        digest = hashlib.sha256()
+        for each in (*self.new, *self.changes):
+            digest.update(repr(each).encode())
+        return digest.hexdigest()
+
+
+@dataclass
+class Spelling:
+    """A text in the file that the user can map to something else."""
+
+    kind: str  # the field
+    text: str
+    key: str
+    outcome: Any
+    rows: int = 0
+    resembles: list[str] = field(default_factory=list)
+
+    @property
+    def is_unread(self) -> bool:
+        return isinstance(self.outcome, Unread)
+
+
+def shown(name: str, value: Any) -> str:
+    if value is None:
+        return "Unknown"
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, Segments):
+        return "+".join(map(str, value))
+    if isinstance(value, float):
+        return f"{value:g}"
+    return OPTIONS.get(name, {}).get(value, str(value))
+
+
+def _spellings(plan: Plan, name: str) -> list[Spelling]:
+    found: dict[str, Spelling] = {}
+    if reading := plan.readings.get(name):
+        for text, count in reading.counts.items():
+            if key := name_key(text):
+                found.setdefault(
+                    key, Spelling(name, text, key, reading.outcomes[text])
+                ).rows += count
+    return list(found.values())
+
+
+def meanings(plan: Plan, name: str) -> dict[str, str]:
+    """The mappings that a column is read with."""
+    return plan.readings[name].remembered | plan.choices.values.get(name, {})
+
+
+def words_in(plan: Plan) -> list[Spelling]:
+    """Every value of a field with few options, and the words among numbers. Unread ones first."""
+    found = [
+        each
+        for name in LABELS
+        if name not in REQUIRED
+        for each in _spellings(plan, name)
+        if name in OPTIONS
+        or each.key in meanings(plan, name)
+        or getattr(each.outcome, "remedy", None) == Remedy.VALUE
+        or not any(map(str.isdigit, each.key))
+    ]
+    return sorted(found, key=lambda each: not each.is_unread)
+
+
+def unknown_names(plan: Plan, kind: str) -> list[Spelling]:
+    """The sites or physicians that are not stored, with those in need of a look first."""
+    directory = plan.directories[kind]
+    new_names = plan.new_names(kind)
+    new_keys = set(map(name_key, new_names))
+    found = [
+        each
+        for each in _spellings(plan, kind)
+        if not directory.known.fitting(each.text)
+        if each.is_unread or each.key in new_keys or each.key in directory.mapped
+    ]
+    others = [*directory.visible, *new_names[:_MOST_NAMES_COMPARED]]
+    for each in found[:_MOST_NAMES_COMPARED]:
+        own = directory.new.get(each.key)
+        alike = directory.doubtful.get(own) if own else None
+        each.resembles = alike or lookalikes(own.name if own else each.text, others)
+    return sorted(found, key=lambda each: (not each.is_unread, not each.resembles))
+
+
+def effects_in_words(plan: Plan) -> list[str]:
+    by_field: dict[str, list[str]] = {}
+    for (name, effect), count in plan.effects().items():
+        by_field.setdefault(name, []).append(f"{count:,} {effect}")
+    return [f"{LABELS[name]}: {', '.join(by_field[name])}" for name in LABELS if name in by_field]

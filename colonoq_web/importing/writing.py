@@ -1,0 +1,199 @@
+"""Writing a planned import, all or nothing.
+
+Writing many procedures at once, with what `Procedure.save` and an edit would add.
+
+bulk_create and bulk_update spend most of their time building SQL, and would hold SQLite's one
+write lock all the while. These batches are built before the transaction and only run inside it.
+"""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, connection, connections, transaction
+from django.http import Http404
+
+from colonoq_web.accounts import access_log
+from colonoq_web.accounts.models import Action, Site, User
+from colonoq_web.accounts.names import name_key
+from colonoq_web.accounts.roles import Right
+from colonoq_web.analysis.models import OwedScore
+from colonoq_web.analysis.scoring.rescoring import rescore
+from colonoq_web.analysis.videos import parts
+from colonoq_web.importing.columns import OWN_HEADINGS, Choices, Memory
+from colonoq_web.importing.plan import Change, Plan, stored_among
+from colonoq_web.importing.values import Name
+from colonoq_web.procedures.change_feed import record_removals
+from colonoq_web.procedures.directory import may_respell
+from colonoq_web.procedures.file_names import words
+from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, Video
+from colonoq_web.procedures.transactions import stamp
+
+_Subject = TypeVar("_Subject", Site, Physician)
+
+_OVERTAKEN = "Someone changed these procedures meanwhile, so nothing was imported. Try again."
+_CODE = re.compile(r".*\d.*|\w{1,3}|(\w\W+){1,3}\w?")  # a number, or initials
+_IDS_PER_QUERY = 900
+# Other writers to SQLite give up after 30 s. What is not rescored by then follows the commit.
+_RESCORING_IN_TRANSACTION_S = 5
+
+_Values = dict[str, Any]  # by field name; None is unknown
+
+_FIELDS = {field.name: field for field in Procedure._meta.concrete_fields if not field.primary_key}
+
+
+def write_import(*, user: User, plan: Plan) -> None:
+    user.require(Right.MANAGE)
+    if plan.problems:
+        raise ValidationError(str(plan.problems[0]))
+    places = plan.places()
+    batches = [
+        inserts(values for _, values in plan.new),
+        *updates((change.stored.id, change.values) for change in plan.changes),
+    ]
+    moved = [change.stored for change in plan.changes if "physician" in change.values]
+    left = [(each.id, each.site_id, each.values["physician"]) for each in moved]
+    try:
+        with transaction.atomic():
+            _hold_unchanged(plan.changes)
+            sites = {name: _held(Site, name) for name in {site for site, _ in places}}
+            physicians = {name: _held(Physician, name) for name in {who for _, who in places}}
+            for batch in batches:
+                batch.run({"site": _ids(sites), "physician": _ids(physicians)})
+            record_removals(left, RemovalReason.MOVED)
+            for site, physician in places:
+                physicians[physician].sites.add(sites[site])
+            site_ids = [sites[each].pk if each in sites else each.id for each in plan.sites()]
+            Memory(user).keep(_lasting_choices(user, plan), filter(None, site_ids))
+            unscored = _rescore_for_a_while(plan.changes)
+            owed = [OwedScore(procedure_id=each) for each in unscored]
+            OwedScore.objects.bulk_create(owed, ignore_conflicts=True)
+            access_log.note(f"procedures: {plan.counts}", action=Action.CHANGED)
+    except IntegrityError as error:
+        raise ValidationError(_OVERTAKEN) from error
+    for procedure_id in unscored:
+        rescore(procedure_id)
+    redated = [change.site.id for change in plan.changes if "performed_on" in change.values]
+    for each in Site.objects.filter(pk__in={*redated, *_ids(sites).values()}):
+        with suppress(ValidationError, Http404):  # Someone else has just assigned or deleted it.
+            parts.match_waiting_videos(each)
+
+
+def _hold_unchanged(changes: list[Change]) -> None:
+    """The plan was made outside the transaction, and must not undo an edit made since."""
+    for start in range(0, len(changes), _IDS_PER_QUERY):
+        planned = {change.stored for change in changes[start : start + _IDS_PER_QUERY]}
+        held = Procedure.objects.select_for_update().filter(pk__in=[each.id for each in planned])
+        if set(stored_among(held)) != planned:
+            raise ValidationError(_OVERTAKEN)
+
+
+def _held(model: type[_Subject], name: Name) -> _Subject:
+    """The plan has checked the user's rights. One that someone has just made fails as a double."""
+    if name.id is None:
+        return model.objects.create(name=name.name)
+    if found := model.objects.filter(pk=name.id, name=name.name).first():
+        return found
+    raise ValidationError(_OVERTAKEN)  # renamed or merged since the plan
+
+
+def _ids(found: Mapping[Name, Site | Physician]) -> dict[Name, int]:
+    return {name: subject.pk for name, subject in found.items()}
+
+
+def _lasting_choices(user: User, plan: Plan) -> Choices:
+    """A physician's other spelling becomes an alias, for everyone, if this user may decide that."""
+    choices = deepcopy(plan.choices)
+    for spelling, name in plan.respellings().items():
+        if _CODE.fullmatch(spelling):  # It may be someone else's at another site.
+            continue
+        physician = Physician.objects.named(name.name)
+        if physician and may_respell(user, physician) and not Physician.objects.named(spelling):
+            physician.aliases.create(name=spelling)
+            choices.values.get("physician", {}).pop(name_key(spelling), None)
+    # Leaving out "adenomas" once must not drop it from every later file.
+    choices.columns = {
+        key: name for key, name in choices.columns.items() if name or key not in OWN_HEADINGS
+    }
+    return choices
+
+
+def _rescore_for_a_while(changes: list[Change]) -> list[int]:
+    """Returns the procedures that are left. Those whose score can move go first."""
+    filmed = set(Video.objects.values_list("procedure", flat=True)) if changes else set()
+    waiting = [change for change in changes if change.stored.id in filmed]
+    waiting.sort(key=lambda change: bool(change.values.keys() & {"polyps", "withdrawal_min"}))
+    deadline = time.monotonic() + _RESCORING_IN_TRANSACTION_S
+    while waiting and time.monotonic() < deadline:
+        rescore(waiting.pop().stored.id)
+    return [change.stored.id for change in reversed(waiting)]
+
+
+@dataclass
+class Batch:
+    statement: str
+    names: list[str]  # the field of each value in a row
+    rows: list[list[Any]]
+
+    def run(self, ids: dict[str, dict[Name, int]]) -> None:
+        """`ids` are those of each "site" and "physician", some of them only just made."""
+        now = _adapters()["updated_at"](stamp())
+        stamped = self.names.index("updated_at")
+        named = [(index, ids[name]) for index, name in enumerate(self.names) if name in ids]
+        for row in self.rows:
+            row[stamped] = now
+            for index, found in named:
+                row[index] = found[row[index]]
+        with connection.cursor() as cursor:
+            cursor.executemany(self.statement, self.rows)
+
+
+def inserts(procedures: Iterable[_Values]) -> Batch:
+    adapters, rows = _adapters(), []
+    for given in procedures:
+        values = given | {"reference_key": " ".join(words(given["reference"]))}
+        rows.append([adapt(values.get(name)) for name, adapt in adapters.items()])
+    columns, places = ", ".join(map(_column, _FIELDS)), ", ".join(["%s"] * len(_FIELDS))
+    return Batch(f"INSERT INTO {_table()} ({columns}) VALUES ({places})", list(_FIELDS), rows)
+
+
+def updates(changes: Iterable[tuple[int, _Values]]) -> list[Batch]:
+    adapters, rows_by_names = _adapters(), defaultdict(list)
+    for procedure_id, changed in changes:
+        values = changed | {"updated_at": None}
+        if "polyps" in changed:
+            values["marks_confirmed"] = False
+        row = [adapters[name](value) for name, value in values.items()]
+        rows_by_names[tuple(values)].append([*row, procedure_id])
+    batches = []
+    for names, rows in rows_by_names.items():
+        assignments = ", ".join(f"{_column(name)} = %s" for name in names)
+        batches.append(Batch(f"UPDATE {_table()} SET {assignments} WHERE id = %s", [*names], rows))
+    return batches
+
+
+def _adapters() -> dict[str, Callable[[Any], Any]]:
+    """For each field, a value as the database takes it. Most values recur, hence the cache."""
+    database = connections["default"]
+
+    def adapt(field: Any, value: Any) -> Any:
+        if isinstance(value, Name):
+            return value
+        return field.get_db_prep_save(field.get_default() if value is None else value, database)
+
+    return {name: cache(partial(adapt, field)) for name, field in _FIELDS.items()}
+
+
+def _table() -> str:
+    return connection.ops.quote_name(Procedure._meta.db_table)
+
+
+def _column(name: str) -> str:
+    return connection.ops.quote_name(str(_FIELDS[name].column))

@@ -1,1 +1,0 @@
-"""Reading a table of procedures and planning its import. analysis.imports does the write."""

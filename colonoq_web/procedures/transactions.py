@@ -1,0 +1,48 @@
+"""The clock by which other systems follow changes to procedures.
+
+A change is stamped before it is committed, so a reader could pass that time and never see it.
+Hence writers hold a lock from their stamp to their commit, and a reader waits for them.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from django.db import connection, transaction
+from django.utils import timezone
+
+_LOCK = 73761001  # any number that no other advisory lock has
+
+
+def stamp() -> datetime:
+    """The time for a change that the current transaction makes. Writers do not hold each other."""
+    assert connection.in_atomic_block
+    return _time_holding("pg_advisory_xact_lock_shared")
+
+
+@transaction.atomic
+def settled_time() -> datetime:
+    """Every change stamped before this time has been committed, or never will be."""
+    return _time_holding("pg_advisory_xact_lock")
+
+
+def _time_holding(lock: str) -> datetime:
+    if connection.vendor != "postgresql":
+        return timezone.now()  # A transaction on SQLite begins by taking its one write lock.
+    with connection.cursor() as cursor:
+        # The database's clock, because those of several servers differ.
+        cursor.execute(f"SELECT clock_timestamp() FROM {lock}(%s)", [_LOCK])
+        now: datetime = cursor.fetchone()[0]
+    return now
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Every query within sees one moment, and no writer waits. Django's own would stop SQLite's."""
+    on_sqlite = connection.vendor == "sqlite"
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN" if on_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")

@@ -1,0 +1,1 @@
+"""The pictures that people see, written so that they show no patient."""
