@@ -1,4 +1,4 @@
-"""Time the analysis on a GPU against the same machine's processor, with the encoder loaded."""
+"""Time the analysis on a GPU against the same machine's CPU, with the encoder loaded."""
 
 import argparse
 import tempfile
@@ -41,7 +41,7 @@ def main() -> None:
             print(
                 f"{device:5}{times_s[device]:7.1f} s{length_s / times_s[device]:6.0f} x real time"
             )
-    print(f"The GPU is {times_s['cpu'] / times_s['cuda']:.1f} times as fast as the processor")
+    print(f"The GPU is {times_s['cpu'] / times_s['cuda']:.1f} times as fast as the CPU")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ _FRAMES, _RATE = 16, 4
 
 
 def _seconds(work: Callable[[], object]) -> tuple[float, float]:
-    """On the clock, and of the processor."""
+    """On the clock, and of the CPU."""
     started = time.perf_counter(), time.process_time()
     work()
     return time.perf_counter() - started[0], time.process_time() - started[1]
@@ -52,7 +52,7 @@ def main() -> None:
         medians[features] = statistics.median(walls)
         print(
             f"{features:8}{medians[features]:6.2f} s a frame (median), {max(walls):.2f} s at most, "
-            f"{statistics.median(used):.2f} s of processor time"
+            f"{statistics.median(used):.2f} s of CPU time"
         )
 
     encoder = load_encoder(device="cpu")
@@ -64,7 +64,7 @@ def main() -> None:
     passes: list[Callable[[], object]] = [partial(encoder.embed, pictures), partial(spot, pictures)]
     with threadpool_limits(1, "blas"):  # as in extract_features
         plain, spotting = np.min([[_seconds(each)[1] for each in passes] for _ in range(5)], axis=0)
-    print(f"The spotter adds {spotting / plain - 1:.1%} to the encoder's processor time")
+    print(f"The spotter adds {spotting / plain - 1:.1%} to the encoder's CPU time")
     if medians[Method().segment_features] >= _TARGET_S:
         raise SystemExit(f"A frame takes {_TARGET_S} s or more.")
 

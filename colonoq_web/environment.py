@@ -1,18 +1,27 @@
-"""Settings that the commands without a server share with Django. Reading them creates nothing."""
+"""Every setting, read from the environment here alone.
+
+Importing this creates nothing, so commands that need no server use its constants too.
+`settings.py` turns `ServerSettings` into Django's.
+`inference` stands alone, and reads its two in `inference/machine.py`.
+docs/administrators/installation.md and access.md describe them all.
+"""
 
 import os
+import secrets
+import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
+LOOPBACK_HOSTS = ("127.0.0.1", "localhost")
 # A file in a demo's data folder. It goes with the data, so no variable can mislabel real figures.
 SIMULATED_MARKER = "simulated"
-
-METRICS_TOKEN = os.environ.get("COLONOQ_METRICS_TOKEN", "")
-
-_VARIABLE = "COLONOQ_SEGMENTED_FRAMES"
-_DEFAULT, _MOST = 16, 200
+# Not for users: it gives a worker's processes one name.
+WORKER_NAME_VARIABLE = "COLONOQ_WORKER_NAME"
+_USUAL_FRAMES, _MOST_FRAMES = 16, 200
 
 
 def _folder(name: str) -> Path | None:
@@ -52,13 +61,80 @@ JOB_STALL_S = _positive("COLONOQ_JOB_STALL_S", 600)
 KEEP_ORIGINALS_DAYS = _days("COLONOQ_KEEP_ORIGINALS_DAYS")
 KEEP_REVIEW_COPIES_DAYS = _days("COLONOQ_KEEP_REVIEW_COPIES_DAYS")
 
+METRICS_TOKEN = os.environ.get("COLONOQ_METRICS_TOKEN", "")
+
+
+class ServerSettings:
+    """Read when Django starts, so that a wrong one stops no command that does without Django."""
+
+    def __init__(self) -> None:
+        from environ import Env
+
+        env = Env()
+
+        def number(name: str, default: float, least: float, most: float) -> float:
+            with suppress(ValueError):
+                if least <= (value := float(env.str(name, "") or default)) <= most:
+                    return value
+            raise SystemExit(f"{name} must be a number from {least:g} to {most:g}.")
+
+        self.public_url: str = env.str("COLONOQ_URL", "").rstrip("/")
+        self.proxies = int(number("COLONOQ_PROXIES", 0, least=0, most=10))
+        self.database = env.db("DATABASE_URL") if env.str("DATABASE_URL", "") else None
+        self.redis_url: str = env.str("REDIS_URL", "")
+        self.idle_minutes = number("COLONOQ_IDLE_MINUTES", 30, least=0.05, most=1440)
+        self.api_requests_per_minute = int(
+            number("COLONOQ_API_REQUESTS_PER_MINUTE", 3000, least=1, most=1e9)
+        )
+        frames_per_withdrawal()  # A wrong value stops the start, and not some later score.
+
+        self.oidc_issuer: str = env.str("COLONOQ_OIDC_ISSUER", "")
+        self.oidc_client_id: str = env.str("COLONOQ_OIDC_CLIENT_ID", "")
+        # Not through django-environ, which reads a leading $ as the name of another variable.
+        self.oidc_client_secret = os.environ.get("COLONOQ_OIDC_CLIENT_SECRET", "")
+        if self.oidc_issuer:
+            if not (self.oidc_client_id and self.oidc_client_secret):
+                raise SystemExit(
+                    "Single sign-on needs COLONOQ_OIDC_CLIENT_ID and COLONOQ_OIDC_CLIENT_SECRET."
+                )
+            issuer = urlsplit(self.oidc_issuer)
+            if issuer.scheme != "https" and issuer.hostname not in LOOPBACK_HOSTS:
+                raise SystemExit("COLONOQ_OIDC_ISSUER must start with https://.")
+
+
+def secret_key(data_dir: Path) -> str:
+    """COLONOQ_SECRET_KEY, or else the installation's own, which is made on first use."""
+    from environ import Env
+    from filelock import FileLock
+
+    if given := Env().str("COLONOQ_SECRET_KEY", ""):
+        return str(given)
+    path = data_dir / "secret-key"
+    # Several processes start at once, and all must end up with the same key.
+    with FileLock(data_dir / "secret-key.lock"):
+        if not path.exists() or not path.stat().st_size:
+            path.touch(mode=0o600)
+            path.write_text(secrets.token_urlsafe(50))
+        return path.read_text().strip()
+
 
 def frames_per_withdrawal() -> int:
-    """0 turns segmentation off."""
-    text = os.environ.get(_VARIABLE, "").strip() or str(_DEFAULT)
-    if text not in map(str, range(_MOST + 1)):
-        raise SystemExit(f"{_VARIABLE} must be a whole number from 0 to {_MOST}.")
+    """How many are segmented. 0 turns segmentation off."""
+    name = "COLONOQ_SEGMENTED_FRAMES"
+    text = os.environ.get(name, "").strip() or str(_USUAL_FRAMES)
+    if text not in map(str, range(_MOST_FRAMES + 1)):
+        raise SystemExit(f"{name} must be a whole number from 0 to {_MOST_FRAMES}.")
     return int(text)
 
 
-frames_per_withdrawal()  # A wrong value stops the start, and not some later score.
+def chosen_time_zone() -> str:
+    return os.environ.get("COLONOQ_TIME_ZONE", "")
+
+
+def machine_time_zone() -> str:
+    """A zone's name or a file's path, if TZ gives either."""
+    return os.environ.get("TZ", "").removeprefix(":")
+
+
+def worker_name() -> str:
+    return os.environ.get(WORKER_NAME_VARIABLE) or f"{socket.gethostname()}:{os.getpid()}"

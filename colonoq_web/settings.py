@@ -1,28 +1,17 @@
-"""Django's settings. docs/installation.md and access.md list the variables that may be set."""
+"""Django's settings. What an admin may set comes from `environment`."""
 
 import logging
 import os
-from contextlib import suppress
 from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-import environ
-
 from colonoq_web import environment
-from colonoq_web.secret_key import stored_secret_key
 from colonoq_web.time_zone import time_zone_name
 
-_env = environ.Env()
-
-
-def _number(name: str, default: float, least: float, most: float) -> float:
-    with suppress(ValueError):
-        if least <= (value := float(_env.str(name, "") or default)) <= most:
-            return value
-    raise SystemExit(f"{name} must be a number from {least:g} to {most:g}.")
-
+_given = environment.ServerSettings()
 
 # All that ColonoQ writes is patient data or a secret: keep it from other accounts on the machine.
 os.umask(0o077)
@@ -38,7 +27,7 @@ FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler
 _PACKAGE = Path(__file__).resolve().parent
 _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
-SECRET_KEY = _env.str("COLONOQ_SECRET_KEY", "") or stored_secret_key(DATA_DIR)
+SECRET_KEY = environment.secret_key(DATA_DIR)
 DEBUG = False
 
 SIMULATED = (DATA_DIR / environment.SIMULATED_MARKER).exists()
@@ -46,9 +35,8 @@ if SIMULATED:
     # Browsers share cookies between ports, and the demo must not sign anyone out of the real thing.
     SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "demo_sessionid", "demo_csrftoken"
 
-PUBLIC_URL: str = _env.str("COLONOQ_URL", "").rstrip("/")
-LOOPBACK_HOSTS = ("127.0.0.1", "localhost")
-ALLOWED_HOSTS = [*LOOPBACK_HOSTS]
+PUBLIC_URL = _given.public_url
+ALLOWED_HOSTS = [*environment.LOOPBACK_HOSTS]
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
@@ -59,7 +47,7 @@ if PUBLIC_URL.startswith("https:"):
     SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$"]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
-PROXIES = int(_number("COLONOQ_PROXIES", 0, least=0, most=10))
+PROXIES = _given.proxies
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -144,12 +132,8 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
 
-if _env.str("DATABASE_URL", ""):
-    DATABASES = {"default": _env.db("DATABASE_URL")}
-else:
-    DATABASES = {
-        "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "colonoq.sqlite3"}
-    }
+_SQLITE = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "colonoq.sqlite3"}
+DATABASES: dict[str, Any] = {"default": _given.database or _SQLITE}
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     DATABASES["default"]["OPTIONS"] = {
         "init_command": "PRAGMA journal_mode=WAL",
@@ -160,7 +144,7 @@ else:
     DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-REDIS_URL: str = _env.str("REDIS_URL", "")
+REDIS_URL = _given.redis_url
 EMBEDDED_BROKER_FILE = DATA_DIR / "broker.sqlite3"
 
 AUTH_USER_MODEL = "accounts.User"
@@ -178,8 +162,8 @@ AUTHENTICATION_BACKENDS = [
     "colonoq_web.accounts.single_sign_on.Backend",
 ]
 
-# How long a session may be idle; see accounts/idle.py.
-SESSION_COOKIE_AGE = round(60 * _number("COLONOQ_IDLE_MINUTES", 30, least=0.05, most=1440))
+# How long a session may be idle; see accounts/middleware.py.
+SESSION_COOKIE_AGE = round(60 * _given.idle_minutes)
 SESSION_EXPIRE_AT_BROWSER_CLOSE = True
 
 AXES_FAILURE_LIMIT = 5
@@ -192,15 +176,9 @@ AXES_LOCKOUT_CALLABLE = "colonoq_web.dashboards.sign_in.locked_out"
 AXES_SENSITIVE_PARAMETERS = ["username", "next", "csrfmiddlewaretoken"]
 AXES_DISABLE_ACCESS_LOG = True  # Ours has the sign-ins.
 
-OIDC_ISSUER: str = _env.str("COLONOQ_OIDC_ISSUER", "")
-OIDC_RP_CLIENT_ID: str = _env.str("COLONOQ_OIDC_CLIENT_ID", "")
-# Not through django-environ, which reads a leading $ as the name of another variable.
-OIDC_RP_CLIENT_SECRET = os.environ.get("COLONOQ_OIDC_CLIENT_SECRET", "")
-if OIDC_ISSUER and not (OIDC_RP_CLIENT_ID and OIDC_RP_CLIENT_SECRET):
-    raise SystemExit("Single sign-on needs COLONOQ_OIDC_CLIENT_ID and COLONOQ_OIDC_CLIENT_SECRET.")
-_issuer = urlsplit(OIDC_ISSUER)
-if OIDC_ISSUER and _issuer.scheme != "https" and _issuer.hostname not in LOOPBACK_HOSTS:
-    raise SystemExit("COLONOQ_OIDC_ISSUER must start with https://.")
+OIDC_ISSUER = _given.oidc_issuer
+OIDC_RP_CLIENT_ID = _given.oidc_client_id
+OIDC_RP_CLIENT_SECRET = _given.oidc_client_secret
 OIDC_RP_SCOPES = "openid email profile"
 OIDC_USE_PKCE = True
 OIDC_TIMEOUT = 10
@@ -224,7 +202,7 @@ REST_FRAMEWORK = {
     "EXCEPTION_HANDLER": "colonoq_web.api.errors.error_response",
 }
 REST_KNOX = {"AUTH_HEADER_PREFIX": "Bearer"}
-API_REQUESTS_PER_MINUTE = int(_number("COLONOQ_API_REQUESTS_PER_MINUTE", 3000, least=1, most=1e9))
+API_REQUESTS_PER_MINUTE = _given.api_requests_per_minute
 SPECTACULAR_SETTINGS = {
     "TITLE": "ColonoQ (simulated data)" if SIMULATED else "ColonoQ",
     "DESCRIPTION": "Colonoscopy quality scores. An audit aid, not a diagnostic device.",

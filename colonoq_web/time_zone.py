@@ -4,7 +4,6 @@ tzlocal goes by the name that /etc/localtime links to. In a container that says 
 mounted there, so its answer is checked against the file's contents.
 """
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +14,8 @@ from zoneinfo import TZPATH, ZoneInfo, ZoneInfoNotFoundError, available_timezone
 
 from tzlocal import get_localzone_name
 
+from colonoq_web import environment
+
 _MACHINES_FILE = Path("/etc/localtime")
 _HOUR_S, _YEAR_S = 3600, 365 * 86400
 _UNREADABLE = (ZoneInfoNotFoundError, ValueError, OSError)
@@ -22,9 +23,9 @@ _UNREADABLE = (ZoneInfoNotFoundError, ValueError, OSError)
 
 def time_zone_name() -> str:
     """COLONOQ_TIME_ZONE, or else the machine's as the C library finds it. It never guesses."""
-    if chosen := os.environ.get("COLONOQ_TIME_ZONE"):
+    if chosen := environment.chosen_time_zone():
         return _known(chosen, "COLONOQ_TIME_ZONE")
-    given = os.environ.get("TZ", "").removeprefix(":")
+    given = environment.machine_time_zone()
     if given and not given.startswith("/"):
         return _known(given, "TZ")
     if not given and not _MACHINES_FILE.exists():

@@ -3,8 +3,6 @@
 The first statement with which a request or command writes also inserts its entry, in the same
 transaction. So neither commits without the other, and no transaction lasts longer than its own
 work needs. The entry is completed when the answer is known.
-
-Which procedures an answer held: a bit for each, so that 100,000 of them take a hundred rows.
 """
 
 import hashlib
@@ -52,6 +50,8 @@ _MOST_RUNS_SPELT = 10
 
 
 class ProcedureSet:
+    """Which procedures an answer held: a bit for each, so that 100,000 take a hundred rows."""
+
     def __init__(self, ids: Iterable[Any], *, summed_up: bool = False) -> None:
         self._summed_up = summed_up
         given = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids), "<i8")
@@ -88,6 +88,23 @@ class ProcedureSet:
             for number, bits in zip(numbers.tolist(), np.packbits(held, axis=1), strict=True)
         ]
         ProcedureBlock.objects.bulk_create(blocks, ignore_conflicts=True)
+
+
+def ids_in(digest: str) -> list[int]:
+    ids = []
+    for block in ProcedureBlock.objects.filter(procedure_set=digest).order_by("number"):
+        held = np.unpackbits(np.frombuffer(bytes.fromhex(block.bits), np.uint8))
+        ids += (block.number * _BLOCK + np.flatnonzero(held)).tolist()
+    return ids
+
+
+def sets_holding(procedure_id: int) -> QuerySet[ProcedureBlock, Any]:
+    """Their digests. The database reads one row of each set that has procedures near this one."""
+    number, place = divmod(procedure_id, _BLOCK)
+    digits = [f"{digit:x}" for digit in range(16) if digit & (8 >> place % 4)]
+    near = ProcedureBlock.objects.filter(number=number)
+    holding = near.alias(digit=Substr("bits", place // 4 + 1, 1)).filter(digit__in=digits)
+    return holding.values("procedure_set")
 
 
 @dataclass
@@ -237,20 +254,3 @@ def client_address(request: HttpRequest) -> str | None:
         return str(ipaddress.ip_address(hop.partition("%")[0]))
     except ValueError:
         return None
-
-
-def ids_in(digest: str) -> list[int]:
-    ids = []
-    for block in ProcedureBlock.objects.filter(procedure_set=digest).order_by("number"):
-        held = np.unpackbits(np.frombuffer(bytes.fromhex(block.bits), np.uint8))
-        ids += (block.number * _BLOCK + np.flatnonzero(held)).tolist()
-    return ids
-
-
-def sets_holding(procedure_id: int) -> QuerySet[ProcedureBlock, Any]:
-    """Their digests. The database reads one row of each set that has procedures near this one."""
-    number, place = divmod(procedure_id, _BLOCK)
-    digits = [f"{digit:x}" for digit in range(16) if digit & (8 >> place % 4)]
-    near = ProcedureBlock.objects.filter(number=number)
-    holding = near.alias(digit=Substr("bits", place // 4 + 1, 1)).filter(digit__in=digits)
-    return holding.values("procedure_set")

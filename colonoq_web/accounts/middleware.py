@@ -1,4 +1,4 @@
-"""Idle sign-out. A session expires in the database, and only a person's activity puts that off."""
+"""What every request passes through: caching, addresses behind a proxy, and idle sign-out."""
 
 import logging
 from collections.abc import Callable
@@ -13,6 +13,8 @@ from django.http import HttpRequest, HttpResponseBase
 from django.http.request import split_domain_port
 from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
+
+from colonoq_web import environment
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +62,7 @@ def spare_loopback(get_response: _View) -> _View:
     """
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        if split_domain_port(request.get_host())[0] in settings.LOOPBACK_HOSTS:
+        if split_domain_port(request.get_host())[0] in environment.LOOPBACK_HOSTS:
             vars(request)["is_secure"] = lambda: True
         return get_response(request)
 
@@ -76,6 +78,8 @@ def stop_sparing_loopback(get_response: _View) -> _View:
 
 
 def extend_active_sessions(get_response: _View) -> _View:
+    """A session expires in the database, and only a person's activity puts that off."""
+
     def middleware(request: HttpRequest) -> HttpResponseBase:
         if request.session.session_key and not _is_background(request):
             _extend(request)

@@ -1,6 +1,6 @@
-"""One-time links, which stand in for default and emailed passwords.
+"""Ways to get in, other than single sign-on: one-time links, passwords' lockout, and API tokens.
 
-How django-axes throttles sign-ins here.
+One-time links stand in for default and emailed passwords. django-axes does the lockout.
 """
 
 from collections.abc import Iterable
@@ -68,7 +68,7 @@ def password_path(user: User) -> str:
 
 
 def counted_by(request: HttpRequest, credentials: Any = None) -> list[str]:
-    """The name alone. An address can be forged or changed, and a whole hospital may share one."""
+    """Failures count by name alone: an address can be forged, and a hospital may share one."""
     return ["username"]
 
 
@@ -77,7 +77,7 @@ def typed_name(request: HttpRequest, credentials: dict[str, Any] | None = None) 
     if not (name := (credentials or {}).get("username")):
         return None
     user = User.objects.named(name)
-    return _key(user.username if user else name_key(name))
+    return _lockout_key(user.username if user else name_key(name))
 
 
 def locked_among(users: Iterable[User]) -> list[User]:
@@ -85,14 +85,16 @@ def locked_among(users: Iterable[User]) -> list[User]:
         attempt_time__gte=timezone.now() - settings.AXES_COOLOFF_TIME
     )
     failures = dict(recent.order_by().values_list("username").annotate(Sum("failures_since_start")))
-    return [u for u in users if failures.get(_key(u.username), 0) >= settings.AXES_FAILURE_LIMIT]
+    return [
+        u for u in users if failures.get(_lockout_key(u.username), 0) >= settings.AXES_FAILURE_LIMIT
+    ]
 
 
 def unlock(user: User) -> None:
-    AccessAttempt.objects.filter(username=_key(user.username)).delete()
+    AccessAttempt.objects.filter(username=_lockout_key(user.username)).delete()
 
 
-def _key(name: str) -> str:
+def _lockout_key(name: str) -> str:
     """Hashed, because people type their password into the wrong field."""
     return salted_hmac("lockout", name, algorithm="sha256").hexdigest()
 

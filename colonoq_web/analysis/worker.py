@@ -1,20 +1,19 @@
-"""What a worker does when it is woken. No other process of the server loads an encoder."""
+"""What a worker does when it is woken: claim a job, run its step, and record how that ended."""
 
 import logging
 import shutil
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.db import close_old_connections
+from django.utils.module_loading import import_string
 
-from colonoq_web.analysis.fitting.activation import activate
-from colonoq_web.analysis.fitting.fit import adopt, fit
-from colonoq_web.analysis.fitting.timing import learn_timing
+from colonoq_web import environment
+from colonoq_web.analysis import attempts
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.jobs.lease import Lease, LeaseLostError, Watcher
 from colonoq_web.analysis.models import Job, JobKind, JobState
-from colonoq_web.analysis.mucosa.discovery import activate_concepts, discover
-from colonoq_web.analysis.mucosa.segmenting import segment_frames
 from colonoq_web.analysis.outages import (
     DATABASE_OUTAGES,
     StorageOutageError,
@@ -23,13 +22,6 @@ from colonoq_web.analysis.outages import (
     storage_fault_in,
     storage_outage,
 )
-from colonoq_web.analysis.videos.extraction import (
-    analyse,
-    copy_at_full_rate,
-    default_encoder,
-    embed_video,
-)
-from colonoq_web.analysis.videos.picture_checks import check_full_rate, check_pictures
 from colonoq_web.celery import app
 from inference.errors import InferenceError, RefusedInputError
 
@@ -37,26 +29,16 @@ logger = logging.getLogger(__name__)
 
 # A step does the long work outside any transaction, and returns what to write once it is done.
 # A task's step reads `job.options` and may set `job.result`.
-_STEPS: dict[str, Callable[[Job, Lease], Callable[[], None]]] = {
-    JobKind.ANALYSE: analyse,
-    JobKind.EMBED: embed_video,
-    JobKind.FULL_RATE: copy_at_full_rate,
-    JobKind.TIMING: learn_timing,
-    JobKind.FIT: fit,
-    JobKind.ADOPT: adopt,
-    JobKind.ACTIVATE: activate,
-    JobKind.SEGMENT: segment_frames,
-    JobKind.DISCOVER_CONCEPTS: discover,
-    JobKind.ACTIVATE_CONCEPTS: activate_concepts,
-    JobKind.CHECK_PICTURES: check_pictures,
-    JobKind.CHECK_FULL_RATE: lambda job, lease: check_full_rate(job, lease, default_encoder(lease)),
+Step = Callable[[Job, Lease], Callable[[], None]]
+_STEPS: dict[str, Step] = {
+    kind: import_string(f"colonoq_web.analysis.{kind.rules.step}") for kind in JobKind
 }
 
 
 def work(kind: str) -> None:
     """Do the job of this kind that has waited longest, if there is one."""
     close_old_connections()
-    if job := retry_during_outage(lambda: queue.claim_next(kind, queue.worker_name())):
+    if job := retry_during_outage(lambda: attempts.claim_next(kind, environment.worker_name())):
         run(job)
         retry_during_outage(queue.wake_for_waiting)
 
@@ -71,11 +53,11 @@ def run_task_here(
 
     Raises TaskUnderWayError if a worker is at one of its kind.
     """
-    job = queue.claim_task(kind, options, queue.worker_name())
+    job = queue.claim_new_task(kind, options, environment.worker_name())
     try:
         run(job, on_progress)
     except KeyboardInterrupt:
-        queue.fail(job, "It was stopped from the command line.")
+        attempts.fail(job, "It was stopped from the command line.")
         raise
     job.refresh_from_db()
     if job.state == JobState.QUEUED and job.error:
@@ -92,7 +74,7 @@ def run(job: Job, on_progress: Watcher | None = None) -> None:
         done = True
     except queue.GivingWayError:
         logger.info("Put off %s, as other work comes first.", job)
-        retry_during_outage(lambda: queue.give_back(job))
+        retry_during_outage(lambda: attempts.give_back(job))
     except Exception as error:
         # At once, as the data folder may be back by the time that the database answers.
         fault = storage_fault_in(error) or storage_outage()
@@ -118,9 +100,9 @@ def run(job: Job, on_progress: Watcher | None = None) -> None:
         shutil.rmtree(job.folder_of(attempt), ignore_errors=True)
     # Last, because on a full disk these need the room that the folder took.
     if fault:
-        retry_during_outage(lambda: queue.wait_for_storage(job, fault))
+        retry_during_outage(lambda: attempts.wait_for_storage(job, fault))
     elif cause:
-        retry_during_outage(lambda: queue.fail(job, cause))
+        retry_during_outage(lambda: attempts.fail(job, cause))
 
 
 def _attempt(job: Job, on_progress: Watcher | None) -> None:
@@ -129,7 +111,7 @@ def _attempt(job: Job, on_progress: Watcher | None) -> None:
         raise RefusedInputError(
             "This video's files are no longer stored. Delete it, and upload it again."
         )
-    with Lease(job, on_progress) as lease:
+    with Lease(job, on_stall=partial(attempts.end_stalled, job), on_progress=on_progress) as lease:
         # A backup can hold files of an attempt that its database had not yet heard of.
         shutil.rmtree(job.folder, ignore_errors=True)
         job.folder.mkdir(parents=job.video is None)
@@ -137,7 +119,7 @@ def _attempt(job: Job, on_progress: Watcher | None) -> None:
         with lease.unhurried():
             retry_during_outage(Job.objects.exists)
         require_volume()  # or else the step may have passed over what it could not find
-        with queue.finishing(job) as held:
+        with attempts.finishing(job) as held:
             if not held:
                 raise LeaseLostError
             record()

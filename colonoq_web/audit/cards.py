@@ -1,7 +1,4 @@
-"""All that is said of one physician or one site, on its page and on its report card.
-
-The few recordings that a manager and a physician would learn most from watching together.
-"""
+"""All that is said of one physician or one site, on its page and on its report card."""
 
 import calendar
 from dataclasses import dataclass, replace
@@ -90,6 +87,7 @@ def site_card(selection: Selection) -> Card:
 
 
 def worth_reviewing(selection: Selection) -> list[tuple[Procedure, str]]:
+    """The few recordings that a manager and a physician would learn most from together."""
     reasons: dict[int, str] = {}
     for key, order, count, reason in _PICKS:
         fresh = counted_in(selection.columns, selection.indicators[key]).where(~Q(pk__in=reasons))

@@ -1,7 +1,4 @@
-"""Every indicator for each physician, each site and the whole selection.
-
-An indicator month by month, with control limits.
-"""
+"""Every indicator for each physician, each site and the whole selection, and month by month."""
 
 import calendar
 from collections import defaultdict

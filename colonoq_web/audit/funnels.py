@@ -34,7 +34,7 @@ class FunnelPoint:
     limits_998: tuple[float, float]
     position: str
     flagged: bool
-    # Eligible procedures that are not in n. None in a frozen audit that did not count them.
+    # Eligible procedures that are not in n. None in a signed-off audit that did not count them.
     unknown: int | None = None
     undecided: bool = False  # whether a flag hangs on outcomes that are unknown
 

@@ -46,7 +46,7 @@ class Indicator:
     recorded: Q | None = None  # one such procedure shows that its site records the outcome
     unrecorded_at: tuple[int, ...] = ()  # the sites that do not
     bounded_by_polyps: bool = False  # whether, even there, too few polyps show it to be low
-    sampled: bool = False  # whether it is usual to know it for a few procedures only
+    seldom_known: bool = False  # whether it is usual to know it for a few procedures only
     includes_removal: bool = False  # whether finding polyps moves it by itself
     most: float = float("inf")
 
@@ -346,7 +346,7 @@ def _completeness(unscored: tuple[Reason, ...]) -> list[Indicator]:
             TargetKind.WITHDRAWAL,
             primary=True,
             recorded=~Q(status=Status.NO_VIDEO),
-            sampled=True,
+            seldom_known=True,
         ),
         Indicator(
             "reported_withdrawal_min",

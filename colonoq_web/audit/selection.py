@@ -1,7 +1,4 @@
-"""Which procedures a page or a request is about.
-
-The filters in an address, which mean the same on a page and in the API.
-"""
+"""Which procedures a page or a request is about. Filters mean the same on a page and in the API."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,4 +1,7 @@
-"""Freezing a period's figures, and following up its flags."""
+"""Signing off a period's figures, which then never change, and following up its flags.
+
+The model `FrozenAudit` is a signed-off audit.
+"""
 
 from dataclasses import asdict, dataclass
 from datetime import date, timedelta
@@ -100,7 +103,7 @@ def _content(selection: Selection) -> FrozenContent:
 def content_of(audit: FrozenAudit) -> FrozenContent:
     stored = audit.content
     if stored["format_version"] > _FORMAT_VERSION:
-        raise ValueError("This audit was frozen by a newer ColonoQ.")
+        raise ValueError("This audit was signed off by a newer ColonoQ.")
     if stored["format_version"] == 1:
         stored = {**stored, "assessments": [], "summary": _summary_in_version_1(stored)}
 

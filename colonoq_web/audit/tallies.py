@@ -1,6 +1,4 @@
-"""Sums of a measure over groups of procedures.
-
-What is known of an indicator, and the least and the most that the rest could add.
+"""Sums over groups of procedures: what is known of an indicator, and what the rest could add.
 
 Outcomes are not missing at random. Units leave a count empty when there was nothing to count, and
 only procedures with polyps wait for pathology.

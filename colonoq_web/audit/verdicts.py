@@ -32,7 +32,7 @@ _WITHHELD = (None, Verdict.TOO_FEW, Verdict.NOT_RECORDED, *_UNDECIDED)
 
 @dataclass(frozen=True)
 class Figure:
-    """Complete in itself, so that a frozen audit reads the same whatever changes later."""
+    """Complete in itself, so that a signed-off audit reads the same whatever changes later."""
 
     key: str
     label: str
@@ -45,7 +45,7 @@ class Figure:
     target: float | None = None
     verdict: str | None = None  # None where the guideline sets no target
     provisional: bool = False
-    # Eligible, but not in n. None in a frozen audit that did not count them.
+    # Eligible, but not in n. None in a signed-off audit that did not count them.
     unknown: int | None = None
     pending: int = 0  # those of the unknown that await pathology
     # With those counted as all misses, and as all hits.
@@ -184,7 +184,7 @@ def judged_figure(selection: Selection, indicator: Indicator, tally: Tally) -> F
     elif verdict == Verdict.TOO_MUCH_UNKNOWN and tally.pending == tally.unknown.n:
         verdict = Verdict.AWAITING_PATHOLOGY
     elif verdict == Verdict.TOO_FEW and tally.eligible >= fewest:  # a mean, of too few known
-        usual = indicator.sampled or tally.mostly_known
+        usual = indicator.seldom_known or tally.mostly_known
         verdict = verdict if usual else Verdict.TOO_MUCH_UNKNOWN
     few = best.n < selection.profile.fewest_for_firm_verdict
     fields |= {"verdict": verdict.value, "provisional": few and verdict not in _WITHHELD}

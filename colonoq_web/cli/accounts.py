@@ -1,3 +1,5 @@
+"""`colonoq adduser`, `passwd` and `token`."""
+
 import sys
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,4 +1,4 @@
-"""`colonoq fit --encoder`: it starts an adoption, and follows it to the end."""
+"""`colonoq fit --encoder`: it starts an adoption, and waits for it to end."""
 
 import sys
 import time
@@ -10,9 +10,10 @@ from django.core.exceptions import ValidationError
 from rich.console import Console
 from rich.progress import Progress
 
+from colonoq_web import environment
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action
-from colonoq_web.analysis import worker
+from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.fitting.own_encoders import (
     Coverage,
     coverage_of,
@@ -20,7 +21,6 @@ from colonoq_web.analysis.fitting.own_encoders import (
     start_adoption,
     store_encoder,
 )
-from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState, StoredEncoder
 from colonoq_web.analysis.models.job import UNDER_WAY
 from colonoq_web.analysis.videos.intake import NoRoomError
@@ -90,11 +90,11 @@ def adopt(
     except ValidationError as error:
         refuse(error.message)
     try:
-        adopted = _follow(JobKind.ADOPT, "Fitting", encoder)
+        adopted = _wait_for(JobKind.ADOPT, "Fitting", encoder)
         if activate and "not_activated" not in adopted:
-            return adopted, _follow(JobKind.ACTIVATE, "Rescoring", encoder)
+            return adopted, _wait_for(JobKind.ACTIVATE, "Rescoring", encoder)
     except KeyboardInterrupt:
-        queue.release(queue.worker_name())
+        attempts.release(environment.worker_name())
         print(
             "The adoption goes on whenever a worker runs. Follow it, or stop it, under Models.",
             file=sys.stderr,
@@ -103,7 +103,7 @@ def adopt(
     return adopted, None
 
 
-def _follow(kind: str, label: str, encoder: StoredEncoder) -> dict[str, Any]:
+def _wait_for(kind: str, label: str, encoder: StoredEncoder) -> dict[str, Any]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task(label, total=None)
@@ -128,10 +128,12 @@ def _follow(kind: str, label: str, encoder: StoredEncoder) -> dict[str, Any]:
 def _stand_in_for_workers(task_kind: str, on_progress: Callable[[float], None]) -> bool:
     """Do one job of the adoption, or one that it waits for, if no worker takes its queue."""
     if not heartbeats.sweep_is_running():
-        queue.recover_lapsed()
+        attempts.recover_lapsed()
     workers = heartbeats.workers_by_queue()
     for kind in (JobKind.ANALYSE, JobKind.EMBED, task_kind):
-        if not workers[queue.QUEUES[kind]] and (job := queue.claim_next(kind, queue.worker_name())):
+        if not workers[JobKind(kind).rules.queue] and (
+            job := attempts.claim_next(kind, environment.worker_name())
+        ):
             worker.run(job, on_progress)
             return True
     return False

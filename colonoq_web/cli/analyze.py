@@ -1,4 +1,4 @@
-"""Finding the encoder of a model for the commands that need no database."""
+"""`colonoq analyze`."""
 
 import json
 from dataclasses import asdict

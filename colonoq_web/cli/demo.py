@@ -1,3 +1,5 @@
+"""`colonoq demo`."""
+
 import importlib
 import os
 import secrets

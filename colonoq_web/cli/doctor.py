@@ -18,11 +18,11 @@ _NVIDIA_DEVICE = Path("/dev/nvidiactl")
 def doctor() -> None:
     """Check database, broker, workers, disk, weights and GPU. Exits 1 if one has a problem."""
     problems = 0
-    for finding in _findings():
-        problems += finding.level == Level.PROBLEM
-        _print(f"{finding.level:<8} {finding.subject:<9} ", finding.text)
-        if finding.remedy:
-            _print(" " * 19, f"To mend: {finding.remedy}")
+    for result in _results():
+        problems += result.level == Level.PROBLEM
+        _print(f"{result.level:<8} {result.subject:<9} ", result.text)
+        if result.remedy:
+            _print(" " * 19, f"To mend: {result.remedy}")
     print(f"\n{problems or 'No'} problem{'' if problems == 1 else 's'} found.")
     raise typer.Exit(1 if problems else 0)
 
@@ -35,7 +35,7 @@ def _print(start: str, text: str) -> None:
     print(layout.fill(" ".join(text.split())), flush=True)
 
 
-def _findings() -> Iterator[CheckResult]:
+def _results() -> Iterator[CheckResult]:
     try:
         load_settings()
     except OSError as error:
@@ -82,7 +82,7 @@ def _time_zone() -> CheckResult:
     from django.conf import settings
 
     text = f"Dates and times are those of {settings.TIME_ZONE}."
-    if settings.TIME_ZONE.endswith("UTC") and not os.environ.get("COLONOQ_TIME_ZONE"):
+    if settings.TIME_ZONE.endswith("UTC") and not environment.chosen_time_zone():
         remedy = "Set COLONOQ_TIME_ZONE to the unit's zone, such as Europe/Berlin, or to UTC."
         return warning("Time", f"{text} That is this machine's zone, and seldom a unit's.", remedy)
     return fine("Time", text)

@@ -1,3 +1,5 @@
+"""`colonoq fit`."""
+
 import json
 import logging
 import sys
@@ -93,7 +95,7 @@ def _run(kind: str, options: dict[str, Any], label: str) -> dict[str, Any]:
                 kind, options, on_progress=lambda share: progress.update(task, completed=share)
             )
         except queue.TaskUnderWayError as error:
-            refuse(f"{label}: {error}")
+            refuse(f"{label}: {error.message}")
     if job.state != JobState.DONE or job.result is None:
         refuse(job.error or f"{label} was taken over by a worker. See the Models page.")
     return dict(job.result)

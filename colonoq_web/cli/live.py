@@ -1,3 +1,5 @@
+"""`colonoq live`."""
+
 import json
 import math
 import os

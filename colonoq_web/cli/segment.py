@@ -1,4 +1,4 @@
-"""The options of the segmentation method, which `segment` and `evaluate` share."""
+"""`colonoq segment` and `colonoq evaluate`, which share the options of the segmentation method."""
 
 import json
 import math
@@ -71,42 +71,6 @@ SeedOption = Annotated[
 _SUMMARY, _DISCOVERED = "segments.json", "concepts"
 
 
-def checked_method(
-    features: SegmentFeatures,
-    colour_weight: float,
-    equalise: bool,
-    encoder: str | None,
-    checkpoint: Path | None,
-    seed: int,
-) -> Method:
-    if not (math.isfinite(colour_weight) and 0 <= colour_weight <= 1000):
-        refuse("--colour-weight: give a number from 0 to 1000.")
-    if checkpoint and not encoder:
-        refuse("--checkpoint needs --encoder, timm's name for the model that the weights fit.")
-    if checkpoint and encoder and is_trained(encoder):
-        refuse("An encoder folder holds its own weights. Leave out --checkpoint.")
-    if not 0 <= seed < 2**32:
-        refuse(f"--seed: give a whole number from 0 to {2**32 - 1}.")
-    return Method(features, colour_weight, equalise)
-
-
-def is_trained(encoder: str | None) -> bool:
-    from inference.encoders.folder import names_a_folder
-
-    return encoder is not None and names_a_folder(encoder)
-
-
-def track(items: Sequence[_Item], step: str) -> Iterable[_Item]:
-    """Shows progress on a terminal."""
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    return progress.track(
-        items, step, console=console, transient=True, disable=not console.is_terminal
-    )
-
-
 def segment(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="An image, or a folder of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For masks and overlays; made if new.")],
@@ -132,14 +96,14 @@ def segment(
         load_concepts,
     )
 
-    method = checked_method(segment_features, colour_weight, equalise, encoder, checkpoint, seed)
+    method = _checked_method(segment_features, colour_weight, equalise, encoder, checkpoint, seed)
     if discover is not None and concepts:
         refuse("Give --concepts or --discover, not both.")
     if discover is not None and not 2 <= discover <= MAX_CONCEPTS:
         refuse(f"--discover: ask for 2 to {MAX_CONCEPTS} concepts.")
     try:
         images = _list_images(path)
-        if is_trained(encoder) and not (concepts or discover):
+        if _is_trained(encoder) and not (concepts or discover):
             # No shipped concepts read it. A few images have segments for only a few.
             discover = min(DEFAULT_CONCEPTS, max(len(images) // 2, 2))
         known = None if discover else load_concepts(concepts or STARTER_CONCEPTS)
@@ -206,7 +170,7 @@ def _segment_all(
     from inference.segmentation.scene import read_image
 
     done, faults, waiting = {}, [], {}
-    for image in track(images, "Segmenting"):
+    for image in _track(images, "Segmenting"):
         try:
             picture = read_image(image)
         except RefusedInputError as error:
@@ -219,7 +183,7 @@ def _segment_all(
             waiting[image] = found
     if waiting:
         concepts = _discover(list(waiting.values()), count, seed, out / _DISCOVERED)
-        for image in track(list(waiting), "Drawing"):
+        for image in _track(list(waiting), "Drawing"):
             picture = read_image(image)
             done[image.name] = write_outputs(picture, waiting[image], concepts, out, image.stem)
     if concepts and done:
@@ -267,7 +231,7 @@ def evaluate(
     """Measure classification and polyp segmentation on HyperKvasir, as Yao et al. did."""
     from inference.datasets.hyperkvasir import find_hyperkvasir
 
-    method = checked_method(segment_features, colour_weight, equalise, encoder, checkpoint, seed)
+    method = _checked_method(segment_features, colour_weight, equalise, encoder, checkpoint, seed)
     if limit is not None and limit < 1:
         refuse("--limit: give a number above zero.")
     try:
@@ -287,7 +251,7 @@ def evaluate(
 
 def _has_patches(encoder: str | None) -> bool:
     """A trained ResNet has none, and is measured by classification alone."""
-    if not (encoder and is_trained(encoder)):
+    if not (encoder and _is_trained(encoder)):
         return True
     from inference.encoders.folder import read_encoder_folder
 
@@ -316,18 +280,18 @@ def _run(
     name = encoder or DEFAULT_ENCODER
     weights = checkpoint or (environment.WEIGHTS_DIR if name == DEFAULT_ENCODER else None)
     report: dict[str, Any] = {"encoder": name, "method": asdict(method), "seed": seed}
-    if is_trained(encoder):
+    if _is_trained(encoder):
         report["encoder"] = str(read_encoder_folder(Path(name)).id)
     # Polyps first: they are the more likely to be refused.
     if wanted - {Protocol.CLASSES}:
         patches = CachedPatches(load_patch_encoder(name, weights_dir=weights), cache)
         if Protocol.SEGMENTS in wanted:
-            report["segments"] = paper.evaluate_segments(data, patches, method, seed, track)
+            report["segments"] = paper.evaluate_segments(data, patches, method, seed, _track)
         if Protocol.PATCH_PROBE in wanted:
-            report["patch_probe"] = paper.evaluate_patch_probe(data, patches, seed, track)
+            report["patch_probe"] = paper.evaluate_patch_probe(data, patches, seed, _track)
     if Protocol.CLASSES in wanted:
         embedder = load_encoder(name, weights_dir=weights)
-        report["classes"] = paper.evaluate_classes(data, embedder, track)
+        report["classes"] = paper.evaluate_classes(data, embedder, _track)
     return report
 
 
@@ -369,3 +333,39 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         if probe["normal_cecum"]["images"]:
             marked = "It marks a polyp in {marked} of {images} held-out images of a normal cecum."
             yield marked.format(**probe["normal_cecum"])
+
+
+def _checked_method(
+    features: SegmentFeatures,
+    colour_weight: float,
+    equalise: bool,
+    encoder: str | None,
+    checkpoint: Path | None,
+    seed: int,
+) -> Method:
+    if not (math.isfinite(colour_weight) and 0 <= colour_weight <= 1000):
+        refuse("--colour-weight: give a number from 0 to 1000.")
+    if checkpoint and not encoder:
+        refuse("--checkpoint needs --encoder, timm's name for the model that the weights fit.")
+    if checkpoint and encoder and _is_trained(encoder):
+        refuse("An encoder folder holds its own weights. Leave out --checkpoint.")
+    if not 0 <= seed < 2**32:
+        refuse(f"--seed: give a whole number from 0 to {2**32 - 1}.")
+    return Method(features, colour_weight, equalise)
+
+
+def _is_trained(encoder: str | None) -> bool:
+    from inference.encoders.folder import names_a_folder
+
+    return encoder is not None and names_a_folder(encoder)
+
+
+def _track(items: Sequence[_Item], step: str) -> Iterable[_Item]:
+    """Shows progress on a terminal."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return progress.track(
+        items, step, console=console, transient=True, disable=not console.is_terminal
+    )

@@ -1,4 +1,4 @@
-"""The long-running processes. `colonoq up` starts one of each."""
+"""`colonoq up`, and the long-running services of which it starts one each."""
 
 import os
 import socket
@@ -16,6 +16,61 @@ from inference.errors import InferenceError
 _HOST = "127.0.0.1"
 
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")]
+
+
+def up(port: Port = 8000) -> None:
+    """Run the web server, a worker and the sweep, until Ctrl-C."""
+    check_port(port)
+    start_django()
+    from inference.encoders.loading import fetch_weights
+
+    try:
+        fetch_weights(environment.WEIGHTS_DIR)
+    except InferenceError as error:
+        refuse(error)
+    serve(port)
+
+
+def check_port(port: int) -> None:
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError as error:
+        refuse(f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Try --port N.")
+
+
+def serve(port: int) -> None:
+    from colonoq_web.celery import prepare_broker
+    from colonoq_web.cli.supervisor import Service, StopRequest
+    from colonoq_web.operations import heartbeats
+
+    prepare_broker()
+    name = environment.worker_name()
+    named = {environment.WORKER_NAME_VARIABLE: name}
+    stop = StopRequest()
+    # Celery's tracker clears up after a killed worker, and would say so at every Ctrl-C.
+    worker_env = {**named, "PYTHONWARNINGS": "ignore:semaphore_t"}
+    # The worker and the sweep need no warning: all their state is in the database.
+    services = [
+        Service("web", f"--host={_HOST}", f"--port={port}", stop_signal="SIGTERM"),
+        Service("worker", stop_signal="SIGKILL", env=worker_env),
+        Service("sweep", stop_signal="SIGKILL", env=named),
+    ]
+    try:
+        announced = False
+        while not stop:
+            for service in services:
+                service.revive()
+            if not announced and (announced := web_is_healthy(port)):
+                print(f"ColonoQ is running at {address(port)}/ (Ctrl-C stops it).")
+                print(f"Its data is in {environment.DATA_DIR}", flush=True)
+                print_setup_link(address(port))
+            time.sleep(0.25)
+    finally:
+        for service in services:
+            service.ask_to_stop()
+        for service in services:
+            service.wait_or_kill()
+        heartbeats.check_out(name)
 
 
 def migrate() -> None:
@@ -65,13 +120,12 @@ def worker(
 ) -> None:
     """Run a worker, which does one job at a time."""
     start_django()
-    from colonoq_web.analysis.jobs.queue import QUEUES, WORKER_NAME_VARIABLE, worker_name
-    from colonoq_web.celery import prepare_broker
+    from colonoq_web.celery import QUEUES, prepare_broker
 
-    if not set(queues.split(",")) <= set(QUEUES.values()):
+    if not set(queues.split(",")) <= set(QUEUES):
         refuse("--queues takes gpu, cpu or gpu,cpu.")
     # One name for the main process, which beats, and its child, which claims the jobs.
-    os.environ[WORKER_NAME_VARIABLE] = worker_name()
+    os.environ[environment.WORKER_NAME_VARIABLE] = environment.worker_name()
     prepare_broker()
     _become(
         "celery",
@@ -134,59 +188,3 @@ def _beats_here(service: str) -> bool:
 def _become(module: str, *arguments: str) -> None:
     # -P: a folder named `inference` in the working directory must not shadow ours.
     os.execv(sys.executable, [sys.executable, "-P", "-m", module, *arguments])
-
-
-def up(port: Port = 8000) -> None:
-    """Run the web server, a worker and the sweep, until Ctrl-C."""
-    check_port(port)
-    start_django()
-    from inference.encoders.loading import fetch_weights
-
-    try:
-        fetch_weights(environment.WEIGHTS_DIR)
-    except InferenceError as error:
-        refuse(error)
-    serve(port)
-
-
-def check_port(port: int) -> None:
-    try:
-        socket.create_server((_HOST, port)).close()
-    except OSError as error:
-        refuse(f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Try --port N.")
-
-
-def serve(port: int) -> None:
-    from colonoq_web.analysis.jobs import queue
-    from colonoq_web.celery import prepare_broker
-    from colonoq_web.cli.supervisor import Service, StopRequest
-    from colonoq_web.operations import heartbeats
-
-    prepare_broker()
-    name = queue.worker_name()
-    named = {queue.WORKER_NAME_VARIABLE: name}
-    stop = StopRequest()
-    # Celery's tracker clears up after a killed worker, and would say so at every Ctrl-C.
-    worker_env = {**named, "PYTHONWARNINGS": "ignore:semaphore_t"}
-    # The worker and the sweep need no warning: all their state is in the database.
-    services = [
-        Service("web", f"--host={_HOST}", f"--port={port}", stop_signal="SIGTERM"),
-        Service("worker", stop_signal="SIGKILL", env=worker_env),
-        Service("sweep", stop_signal="SIGKILL", env=named),
-    ]
-    try:
-        announced = False
-        while not stop:
-            for service in services:
-                service.revive()
-            if not announced and (announced := web_is_healthy(port)):
-                print(f"ColonoQ is running at {address(port)}/ (Ctrl-C stops it).")
-                print(f"Its data is in {environment.DATA_DIR}", flush=True)
-                print_setup_link(address(port))
-            time.sleep(0.25)
-    finally:
-        for service in services:
-            service.ask_to_stop()
-        for service in services:
-            service.wait_or_kill()
-        heartbeats.sign_off(name)

@@ -1,3 +1,5 @@
+"""`colonoq train`."""
+
 import math
 import os
 import sys
@@ -42,11 +44,11 @@ _Weights = Annotated[
 _Cache = Annotated[
     Path | None,
     typer.Option(
-        metavar="DIR", help="Keep the sampled frames here for other runs.", rich_help_panel=_FRAMES
+        metavar="DIR", help="Keep the gathered frames here for other runs.", rich_help_panel=_FRAMES
     ),
 ]
 _MostFrames = Annotated[
-    int, typer.Option(metavar="N", help="Sample up to about this many.", rich_help_panel=_FRAMES)
+    int, typer.Option(metavar="N", help="Gather up to about this many.", rich_help_panel=_FRAMES)
 ]
 _KeepAll = Annotated[
     bool,

@@ -5,4 +5,4 @@ class OperationsConfig(AppConfig):
     name = "colonoq_web.operations"
 
     def ready(self) -> None:
-        from colonoq_web.operations import retention  # noqa: F401
+        from colonoq_web.operations import retention  # noqa: F401  (for its signal receivers)

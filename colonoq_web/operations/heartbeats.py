@@ -1,6 +1,6 @@
-"""Which workers and sweeps are running.
+"""Heartbeats, which say which workers and sweeps are running.
 
-A worker's heartbeat, from its main process, which outlives the child that does the jobs.
+A worker beats from its main process, which outlives the child that does the jobs.
 """
 
 import logging
@@ -18,7 +18,9 @@ from django.db import connection
 from django.utils import timezone
 
 from colonoq_web import environment
+from colonoq_web.analysis import attempts
 from colonoq_web.analysis.jobs import queue
+from colonoq_web.celery import QUEUES
 from colonoq_web.operations.models import Heartbeat, Service
 
 logger = logging.getLogger(__name__)
@@ -38,9 +40,9 @@ def beat(service: Service, name: str, queues: Iterable[str] = ()) -> None:
     )
 
 
-def sign_off(name: str) -> None:
+def check_out(name: str) -> None:
     """For a process that is stopped on purpose. Its job goes back to the queue."""
-    queue.release(name)
+    attempts.release(name)
     Heartbeat.objects.filter(name=name).delete()
 
 
@@ -50,8 +52,8 @@ def forget_the_silent() -> None:
 
 def workers_by_queue() -> dict[str, int]:
     alive = Heartbeat.objects.alive().values_list("queues", flat=True)
-    counts = Counter(queue for queues in alive for queue in queues)
-    return {queue: counts[queue] for queue in sorted(set(queue.QUEUES.values()))}
+    counts = Counter(name for names in alive for name in names)
+    return {name: counts[name] for name in QUEUES}
 
 
 def sweep_is_running() -> bool:
@@ -64,7 +66,7 @@ def runs_on_this_host(service: str) -> bool:
 
 
 def _keep_beating(queues: list[str], stopping: threading.Event) -> None:
-    name = queue.worker_name()
+    name = environment.worker_name()
     while not stopping.is_set():
         try:
             beat(Service.WORKER, name, queues)
@@ -74,7 +76,7 @@ def _keep_beating(queues: list[str], stopping: threading.Event) -> None:
         stopping.wait(BEAT_EVERY_S)
     try:
         # The child finds its lease gone and drops the job, so that a stop takes seconds.
-        sign_off(name)
+        check_out(name)
         queue.wake_for_waiting()
     except DatabaseError:
         logger.warning("The worker could not hand its job back. The sweep will.")

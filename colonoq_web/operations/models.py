@@ -1,3 +1,5 @@
+"""Heartbeats, what retention has deleted, and what other systems have been told."""
+
 import uuid
 from typing import Self
 

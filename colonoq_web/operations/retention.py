@@ -1,6 +1,6 @@
-"""Deleting videos and pictures once they are old. Features, segments, marks and scores stay.
+"""Deleting files: videos and pictures once they are old, and any file whose row is deleted.
 
-Files go with their rows, whichever deletion cascades to those.
+Retention leaves features, segments, marks and scores.
 """
 
 import logging
@@ -91,8 +91,7 @@ def _older_than(days: float) -> QuerySet[Video]:
 
 def _remove_each(old: QuerySet[Video], remove: Callable[[Video], None], turn_ends: float) -> None:
     under_way = _jobs().filter(state__in=UNDER_WAY)
-    # Embedding may wait for days, and needs only the original. A check does without either.
-    in_use = Exists(under_way.exclude(kind__in=(JobKind.EMBED, *CHECKS)))
+    in_use = Exists(under_way.filter(kind__in=[k for k in JobKind if k.rules.delays_retention]))
     due = old.filter(_analysed(), ~in_use)
     for video_id in list(due.order_by("pk").values_list("pk", flat=True)):
         if video := Video.objects.filter(pk=video_id).first():

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from django.db import connection
 
 from colonoq_web import celery, environment
+from colonoq_web.analysis import attempts
 from colonoq_web.analysis.fitting.timing import learn_timing_when_due
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.mucosa.frame_selection import choose_due_frames, segment_earlier_videos
@@ -28,13 +29,13 @@ _SLOW_S = min(environment.JOB_LEASE_S, 20)
 
 
 def _report_itself() -> None:
-    heartbeats.beat(Service.SWEEP, queue.worker_name())
+    heartbeats.beat(Service.SWEEP, environment.worker_name())
 
 
 # With the seconds from the end of one turn to the next.
 _CHORES: dict[Callable[[], object], float] = {
     _report_itself: heartbeats.BEAT_EVERY_S,
-    queue.recover_lapsed: _QUICK_S,
+    attempts.recover_lapsed: _QUICK_S,
     rescore_owed: _QUICK_S,
     choose_due_frames: _QUICK_S,
     queue.wake_for_waiting: _SLOW_S,
@@ -92,7 +93,7 @@ class Sweep:
 
     def _spare_leases(self) -> None:
         """Nobody could renew one meanwhile, and that is not the videos' fault."""
-        self._due[queue.recover_lapsed] = time.monotonic() + environment.JOB_LEASE_S
+        self._due[attempts.recover_lapsed] = time.monotonic() + environment.JOB_LEASE_S
 
 
 def sweep_for_ever() -> None:

@@ -1,3 +1,5 @@
+"""Uploads that are under way, and files that were refused or taken from a watched folder."""
+
 import time
 import uuid
 from datetime import datetime, timedelta

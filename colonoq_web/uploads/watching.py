@@ -24,7 +24,7 @@ _NOT_VIDEOS = frozenset(
     ".bmp .crdownload .csv .db .doc .docx .filepart .ini .jpeg .jpg .json .log .part .partial "  # noqa: SIM905
     ".pdf .png .tif .tiff .tmp .txt .xls .xlsx .xml".split()
 )
-_SAMPLE_BYTES = 1 << 16
+_COMPARED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,8 @@ def _grew_into(video: Video, path: Path) -> bool:
     with suppress(FileNotFoundError), video.original.open("rb") as old, path.open("rb") as new:
         old.seek(video.size // 2)
         new.seek(video.size // 2)
-        sample = old.read(_SAMPLE_BYTES)
-        return path.stat().st_size >= video.size and sample == new.read(len(sample))
+        piece = old.read(_COMPARED_BYTES)
+        return path.stat().st_size >= video.size and piece == new.read(len(piece))
     return False
 
 

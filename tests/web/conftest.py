@@ -3,16 +3,40 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
-from django.db import transaction
+from django.db import connection, transaction
 
 from colonoq_web.audit.models import Profile
 from tests.web import factories
 
 
 @pytest.fixture(autouse=True)
-def _database_and_clean_folders(db, settings, monkeypatch):
-    """A test's own transaction never commits, so what waits for a commit runs at once."""
-    monkeypatch.setattr(transaction, "on_commit", lambda action, **_: action())
+def _callbacks_at_the_commit(db, monkeypatch):
+    """A test's own transaction never commits, so the end of the outermost one inside stands in.
+
+    Django still keeps the callbacks until then, and drops those of a block that is rolled back.
+    """
+    real_exit, real_on_commit = transaction.Atomic.__exit__, transaction.on_commit
+
+    def run_if_committed():
+        if all(block._from_testcase for block in connection.atomic_blocks):
+            while connection.run_on_commit:
+                _, action, _ = connection.run_on_commit.pop(0)
+                action()
+
+    def exit_block(block, *error):
+        real_exit(block, *error)
+        run_if_committed()
+
+    def on_commit(*arguments, **options):
+        real_on_commit(*arguments, **options)
+        run_if_committed()
+
+    monkeypatch.setattr(transaction.Atomic, "__exit__", exit_block)
+    monkeypatch.setattr(transaction, "on_commit", on_commit)
+
+
+@pytest.fixture(autouse=True)
+def _clean_folders(db, settings):
     yield
     shutil.rmtree(settings.DATA_DIR / "videos", ignore_errors=True)
     for leftover in settings.FILE_UPLOAD_TEMP_DIR.iterdir():

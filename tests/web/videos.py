@@ -6,8 +6,7 @@ from pathlib import Path
 
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from colonoq_web.analysis import worker
-from colonoq_web.analysis.jobs import queue
+from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.models import JobKind
 from tests.recordings import tissue, write_video
 
@@ -25,7 +24,7 @@ def send(api, procedure, content, name="video.mp4"):
 
 
 def work_off(kind=JobKind.ANALYSE):
-    while job := queue.claim_next(kind, "test"):
+    while job := attempts.claim_next(kind, "test"):
         worker.run(job)
 
 

@@ -1,7 +1,4 @@
-"""The installation's models, and what users may do with them.
-
-Two models' scores for the same procedures, worked out on the spot and never stored.
-"""
+"""The installation's models of Q, and what users may do with them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -46,7 +43,7 @@ __all__ = ["LONGEST_CLUSTER_NAME", "SIMULATED_NOTE"]
 PICTURES_OF_A_CLUSTER = 5
 
 # As many as can be scored twice while a reader waits for the page.
-_MOST_PROCEDURES = 100
+_MOST_COMPARED = 100
 
 
 @dataclass(frozen=True)
@@ -121,20 +118,15 @@ def request_fit(*, user: User) -> None:
     user.require(Right.ADMINISTER)
     if needed := still_needed():
         raise ValidationError(needed)
-    _enqueue(JobKind.FIT, {})
+    queue.enqueue_task(JobKind.FIT, {})
 
 
 def request_activation(*, user: User, entry: Entry) -> None:
     user.require(Right.ADMINISTER)
     encoder = own_encoder_of(_readable(entry))
-    _enqueue(JobKind.ACTIVATE, {"model": entry.name, "user": user.pk, **task_options(encoder)})
-
-
-def _enqueue(kind: str, options: dict[str, Any]) -> None:
-    try:
-        queue.enqueue_task(kind, options)
-    except queue.TaskUnderWayError as error:
-        raise ValidationError(str(error)) from error
+    queue.enqueue_task(
+        JobKind.ACTIVATE, {"model": entry.name, "user": user.pk, **task_options(encoder)}
+    )
 
 
 def _readable(entry: Entry) -> QualityModel:
@@ -199,14 +191,14 @@ class ScoredTwice:
 
 
 def score_twice(user: User, first: QualityModel, second: QualityModel) -> list[ScoredTwice]:
-    """The user's newest procedures that have a comparable score."""
+    """Two models' scores for the user's newest comparable procedures. They are never stored."""
     with_features = Video.objects.filter(extraction__isnull=False).values("procedure")
     procedures = Procedure.objects.visible_to(user).filter(
         score__comparable=True, pk__in=with_features
     )
     newest = procedures.select_related("score").order_by("-performed_on", "-pk")
     rows = []
-    for procedure in newest[:_MOST_PROCEDURES]:
+    for procedure in newest[:_MOST_COMPARED]:
         span = procedure.score.withdrawal_start_s, procedure.score.withdrawal_end_s
         try:
             clock = ProcedureClock(procedure)

@@ -1,7 +1,4 @@
-"""The worker's step that fits a model. It changes no score: that is for activation.
-
-The worker's step that ends an adoption, once the videos have been embedded.
-"""
+"""The worker's steps that fit a model of Q. A fit changes no score: activation does."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -33,10 +30,44 @@ if TYPE_CHECKING:
 
 def fit(job: Job, lease: Lease) -> Callable[[], None]:
     """On the encoder that the active model reads."""
-    return fit_on(own_encoder_of(active_model()), job, lease)
+    return _fit_on(own_encoder_of(active_model()), job, lease)
 
 
-def fit_on(encoder: StoredEncoder | None, job: Job, lease: Lease) -> Callable[[], None]:
+def adopt(job: Job, lease: Lease) -> Callable[[], None]:
+    """Ends the adoption of an own encoder, once it has embedded the videos."""
+    encoder = StoredEncoder.objects.get(pk=job.options["encoder"])
+    own_encoders.await_embedding(job, encoder)
+    if not job.options["fit"]:
+        job.result = {}
+        return lambda: None
+    record_fit = _fit_on(encoder, job, lease)
+
+    def record() -> None:
+        record_fit()
+        assert job.result is not None
+        if job.options["activate"] and (cause := _activate(job, job.result["model"], encoder)):
+            job.result["not_activated"] = cause
+
+    return record
+
+
+def _activate(task: Job, model: str, encoder: StoredEncoder) -> str | None:
+    """Whoever asked for it was told only of the procedures whose video is gone."""
+    if Activation.objects.filter(made_at__gt=task.queued_at).exists():
+        return "It was not activated, since another model has been activated meanwhile."
+    if failed := len(coverage_of(encoder.identity).failed):
+        return (
+            f"It was not activated, since videos could not be embedded: {failed:,}. "
+            "Try them again under Admin, Jobs, or activate it without them under Models."
+        )
+    try:
+        queue.enqueue_task(JobKind.ACTIVATE, {"model": model, **own_encoders.task_options(encoder)})
+    except queue.TaskUnderWayError:
+        return "It was not activated, since another model was being activated."
+    return None
+
+
+def _fit_on(encoder: StoredEncoder | None, job: Job, lease: Lease) -> Callable[[], None]:
     """None is the default encoder."""
     # scikit-learn takes seconds to load, and most workers never need it.
     from inference.evaluation.fit_report import fit_model
@@ -99,36 +130,3 @@ def _record(fitted: "Fit", pictures: list[ClusterPicture]) -> None:
         for score in fitted.scores
         if score.key in procedures
     )
-
-
-def adopt(job: Job, lease: Lease) -> Callable[[], None]:
-    encoder = StoredEncoder.objects.get(pk=job.options["encoder"])
-    own_encoders.await_embedding(job, encoder)
-    if not job.options["fit"]:
-        job.result = {}
-        return lambda: None
-    record_fit = fit_on(encoder, job, lease)
-
-    def record() -> None:
-        record_fit()
-        assert job.result is not None
-        if job.options["activate"] and (cause := _activate(job, job.result["model"], encoder)):
-            job.result["not_activated"] = cause
-
-    return record
-
-
-def _activate(task: Job, model: str, encoder: StoredEncoder) -> str | None:
-    """Whoever asked for it was told only of the procedures whose video is gone."""
-    if Activation.objects.filter(made_at__gt=task.queued_at).exists():
-        return "It was not activated, since another model has been activated meanwhile."
-    if failed := len(coverage_of(encoder.identity).failed):
-        return (
-            f"It was not activated, since videos could not be embedded: {failed:,}. "
-            "Try them again under Admin, Jobs, or activate it without them under Models."
-        )
-    try:
-        queue.enqueue_task(JobKind.ACTIVATE, {"model": model, **own_encoders.task_options(encoder)})
-    except queue.TaskUnderWayError:
-        return "It was not activated, since another model was being activated."
-    return None

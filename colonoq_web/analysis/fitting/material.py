@@ -1,12 +1,7 @@
-"""The procedures that a model can be fitted to, as they stand.
-
-The installation's videos that an encoder can be trained on, with their marks.
-"""
+"""What there is to learn from: marked procedures for a model of Q, and videos for an encoder."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from django.db.models import Count, Exists, OuterRef, QuerySet, TextField
@@ -109,11 +104,7 @@ def _spans(marks: list[dict[str, Any]], kind: str) -> tuple[Span, ...]:
 def _loader(parts: list[Video], encoder: StoredEncoder | None) -> Callable[[], list[Features]]:
     extractions = [part.extraction for part in parts]
     paths = [e.features_by(encoder.identity) if encoder else e.features for e in extractions]
-    return partial(_load, paths)
-
-
-def _load(paths: list[Path]) -> list[Features]:
-    return [load_features(path) for path in paths]
+    return lambda: [load_features(path) for path in paths]
 
 
 def training_footage() -> list[VideoFootage]:

@@ -1,16 +1,10 @@
-"""Which videos an own encoder has embedded, which it still can, and which it never will.
+"""Adopting a hospital's own encoder for Q.
 
-The files that own encoders need, for storing, the doctor and backups.
-
-Taking a copy of an encoder folder into the data folder, where every worker finds it.
-
-Queueing a job for each video that an own encoder has yet to embed.
-
-Starting and stopping an own encoder.
+Its folder is copied into the data folder, where every worker finds it. A job then embeds each
+video whose original is still stored, and a task that waits behind those jobs fits a model.
 """
 
 import shutil
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
 from django.core.exceptions import ValidationError
@@ -24,7 +18,6 @@ from colonoq_web.analysis.fitting.material import polyp_marks_once_embedded, sti
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.jobs.lease import LeaseLostError
 from colonoq_web.analysis.models import Embedding, Job, JobKind, JobState, StoredEncoder
-from colonoq_web.analysis.models.job import UNDER_WAY
 from colonoq_web.analysis.models.video import own_features_name
 from colonoq_web.analysis.scoring.active_model import serves_q
 from colonoq_web.analysis.videos.intake import reporting_full_disk
@@ -41,6 +34,8 @@ ENCODER_STOPPED = "An admin stopped its encoder."
 
 @dataclass
 class Coverage:
+    """Which videos an encoder has embedded, which it still can, and which it never will."""
+
     embedded: int
     waiting: list[int] = field(default_factory=list)  # videos, the newest first
     failed: list[int] = field(default_factory=list)  # videos
@@ -70,32 +65,6 @@ def coverage_of(encoder: EncoderId) -> Coverage:
     return found
 
 
-def has_its_files(encoder: StoredEncoder) -> bool:
-    try:
-        return read_encoder_folder(encoder.folder).id == encoder.identity
-    except ModelError:
-        return False
-
-
-def lost_embeddings(encoder: StoredEncoder) -> list[Embedding]:
-    stored = encoder.embeddings.select_related("extraction__video")
-    return [each for each in stored if not is_whole(each.extraction.features_by(encoder.identity))]
-
-
-def files_of_own_encoders(state: ProjectState) -> set[str]:
-    """As paths in the data folder, by the tables of a release that may know no own encoder."""
-    return set(_named_in(state)) if ("analysis", "storedencoder") in state.models else set()
-
-
-def _named_in(state: ProjectState) -> Iterator[str]:
-    for encoder in state.apps.get_model("analysis.StoredEncoder").objects.all():
-        key = EncoderId(encoder.name, encoder.weights_sha256, encoder.preprocessing).key
-        yield from (f"encoders/{key}/{name}" for name in ENCODER_FILES)
-        places = encoder.embeddings.values_list("extraction__video__key", "extraction__folder_name")
-        for video_key, folder in places:
-            yield f"videos/{video_key.hex}/{folder}/{own_features_name(key)}"
-
-
 def store_encoder(source: EncoderFolder) -> StoredEncoder:
     """Storing it again mends a copy that has been damaged."""
     encoder = StoredEncoder(**asdict(source.id), width=source.width)
@@ -118,7 +87,7 @@ def task_options(encoder: StoredEncoder | None) -> dict[str, object]:
 
 
 @transaction.atomic
-def resume(encoder: StoredEncoder) -> None:
+def _resume(encoder: StoredEncoder) -> None:
     """Videos that failed, or whose features have been lost, get another try."""
     StoredEncoder.objects.filter(pk=encoder.pk).update(stopped=False)
     for embedding in lost_embeddings(encoder):
@@ -136,8 +105,7 @@ def await_embedding(task: Job, encoder: StoredEncoder) -> None:
         StoredEncoder.objects.filter(pk=encoder.pk).update(stopped=False)
         if waiting := coverage_of(encoder.identity).waiting:
             queue.enqueue_many(waiting, JobKind.EMBED)
-            options = task.options | task_options(encoder)
-            Job.objects.filter(pk=task.pk).update(options=options)
+            queue.note(task, options=task.options | task_options(encoder))
     if waiting:
         raise queue.GivingWayError
 
@@ -161,11 +129,8 @@ def start_adoption(
     if obstacle := obstacle_to(encoder.identity, coverage_of(encoder.identity), fit=fit):
         raise ValidationError(obstacle)
     options = {**task_options(encoder), "fit": fit, "activate": activate, "seed": seed}
-    try:
-        task = queue.replace_task(JobKind.ADOPT, options)
-    except queue.TaskUnderWayError as error:
-        raise ValidationError(str(error)) from error
-    resume(encoder)
+    task = queue.enqueue_task(JobKind.ADOPT, options, replace=True)
+    _resume(encoder)
     return task
 
 
@@ -178,15 +143,14 @@ def request_adoption(*, user: User, encoder: StoredEncoder, fit: bool) -> None:
 def stop_encoder(*, user: User, encoder: StoredEncoder) -> None:
     """It embeds no further video. What it has embedded is kept."""
     user.require(Right.ADMINISTER)
-    tasks = Job.objects.filter(video=None, state__in=UNDER_WAY, options__encoder=encoder.pk)
-    tasks.update(state=JobState.FAILED, error=ENCODER_STOPPED, progress=None)
+    queue.cancel(Job.objects.filter(video=None, options__encoder=encoder.pk), ENCODER_STOPPED)
     if serves_q(encoder):
         raise ValidationError("The active model reads this encoder. Activate another model first.")
     StoredEncoder.objects.filter(pk=encoder.pk).update(stopped=True)
     # One job serves every encoder that owes its video features.
-    Job.objects.filter(kind=JobKind.EMBED).exclude(state=JobState.DONE).delete()
+    queue.discard(Job.objects.filter(kind=JobKind.EMBED).exclude(state=JobState.DONE))
     for other in StoredEncoder.objects.filter(stopped=False):
-        resume(other)
+        _resume(other)
 
 
 def after_cancelling(*, user: User, task: Job) -> None:
@@ -194,3 +158,29 @@ def after_cancelling(*, user: User, task: Job) -> None:
     encoder = StoredEncoder.objects.get(pk=task.options["encoder"])
     if not serves_q(encoder):
         stop_encoder(user=user, encoder=encoder)
+
+
+def has_its_files(encoder: StoredEncoder) -> bool:
+    try:
+        return read_encoder_folder(encoder.folder).id == encoder.identity
+    except ModelError:
+        return False
+
+
+def lost_embeddings(encoder: StoredEncoder) -> list[Embedding]:
+    stored = encoder.embeddings.select_related("extraction__video")
+    return [each for each in stored if not is_whole(each.extraction.features_by(encoder.identity))]
+
+
+def files_of_own_encoders(state: ProjectState) -> set[str]:
+    """As paths in the data folder, by the tables of a release that may know no own encoder."""
+    files: set[str] = set()
+    if ("analysis", "storedencoder") not in state.models:
+        return files
+    for encoder in state.apps.get_model("analysis.StoredEncoder").objects.all():
+        key = EncoderId(encoder.name, encoder.weights_sha256, encoder.preprocessing).key
+        files.update(f"encoders/{key}/{name}" for name in ENCODER_FILES)
+        places = encoder.embeddings.values_list("extraction__video__key", "extraction__folder_name")
+        for video_key, folder in places:
+            files.add(f"videos/{video_key.hex}/{folder}/{own_features_name(key)}")
+    return files

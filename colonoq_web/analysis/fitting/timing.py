@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
@@ -14,6 +13,7 @@ from colonoq_web import environment
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.jobs import queue
+from colonoq_web.analysis.jobs.lease import Lease
 from colonoq_web.analysis.models import Job, JobKind, Score, Timing
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.rescoring import features_of, rescore
@@ -22,9 +22,6 @@ from inference.errors import ModelError
 from inference.features import Features
 from inference.heads.timing import FEWEST_TIMING_EXAMPLES, TimingExample, fit_timing, save_timing
 from inference.quality.withdrawal import WithdrawalSource
-
-if TYPE_CHECKING:
-    from colonoq_web.analysis.jobs.lease import Lease
 
 UNCONFIRMED = (WithdrawalSource.WHOLE_RECORDING, WithdrawalSource.ESTIMATED)
 _GROWTH_TO_RELEARN = 1.25
@@ -44,10 +41,7 @@ def request_timing(*, user: User) -> None:
     user.require(Right.ADMINISTER)
     if needed := confirmations_needed():
         raise ValidationError(f"Learning the timing needs {needed} more confirmed withdrawals.")
-    try:
-        _enqueue()
-    except queue.TaskUnderWayError as error:
-        raise ValidationError(str(error)) from error
+    _enqueue()
 
 
 def learn_timing_when_due() -> None:
@@ -65,7 +59,7 @@ def _enqueue() -> None:
     queue.enqueue_task(JobKind.TIMING, {"confirmed": _confirmed().count()})
 
 
-def learn_timing(job: Job, lease: "Lease") -> Callable[[], None]:
+def learn_timing(job: Job, lease: Lease) -> Callable[[], None]:
     """A worker's step. Procedures are rescored one at a time, so that other writes go on."""
     spans = _confirmed().order_by("pk").values_list("pk", "withdrawal_start_s", "withdrawal_end_s")
     examples = [TimingExample(partial(_features, pk), start, end) for pk, start, end in spans]

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import TracebackType
 from typing import Self
 
 from django.db import Error as DatabaseError
@@ -16,7 +15,7 @@ from django.db import connection
 from colonoq_web import environment
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job
-from colonoq_web.analysis.outages import require_volume, storage_outage
+from colonoq_web.analysis.outages import require_volume
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +31,11 @@ class LeaseLostError(Exception):
 class Lease:
     """Renews the lease from a thread, and ends the process if the work stops advancing."""
 
-    def __init__(self, job: Job, on_progress: Watcher | None = None) -> None:
+    def __init__(
+        self, job: Job, *, on_stall: Callable[[], None], on_progress: Watcher | None
+    ) -> None:
         self._job = job
+        self._on_stall = on_stall
         self._on_progress = on_progress
         self._progress: float | None = None
         self._pass, self._passes = 0, 1
@@ -46,12 +48,7 @@ class Lease:
         self._thread.start()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._over.set()
         self._thread.join()
 
@@ -91,16 +88,6 @@ class Lease:
 
     def _abandon(self) -> None:
         logger.error("%s has stalled; its worker process is being replaced.", self._job)
-        asked_at = time.monotonic()
-        # A share that hangs holds up this question too, until it is back.
-        if storage_outage() or time.monotonic() - asked_at > environment.JOB_LEASE_S:
-            queue.give_back(self._job)
-        else:
-            queue.fail(
-                self._job,
-                "The decoder hung on this video. Try again, or export it from the recorder again."
-                if self._job.video_id
-                else "The work stopped advancing. Try again.",
-            )
+        self._on_stall()
         # Nothing else interrupts a call that is stuck in native code. Celery starts a new child.
         os._exit(1)

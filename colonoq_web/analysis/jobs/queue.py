@@ -1,13 +1,14 @@
-"""A job's life in the database. Every step is a conditional UPDATE, so any may be repeated."""
+"""The job queue. No other module writes a Job.
 
-import logging
-import os
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+The database owns a job's state, and a Celery message only wakes a worker. Each change of state is
+one conditional UPDATE, so it may be repeated, and an attempt that has lost its job changes nothing.
+Nothing here touches a score: `analysis.attempts` rescores around the changes that need it.
+"""
+
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
@@ -15,18 +16,11 @@ from django.utils import timezone
 from colonoq_web import environment
 from colonoq_web.analysis.models import Job, JobKind, JobState
 from colonoq_web.analysis.models.job import CHECKS, UNDER_WAY
-from colonoq_web.analysis.outages import DiskFullError, StorageOutageError, storage_outage
-from colonoq_web.analysis.scoring.rescoring import lock, rescore
+from colonoq_web.analysis.outages import DiskFullError, StorageOutageError
 from colonoq_web.celery import publish
 from colonoq_web.procedures.models import Video
 
-logger = logging.getLogger(__name__)
-
 WORK_TASK = "colonoq.work"
-WORKER_NAME_VARIABLE = "COLONOQ_WORKER_NAME"
-_ON_A_GPU = (JobKind.ANALYSE, JobKind.EMBED, JobKind.SEGMENT)
-QUEUES: dict[str, str] = {kind: "gpu" if kind in _ON_A_GPU else "cpu" for kind in JobKind}
-_AFTER_SCORES = (JobKind.EMBED, JobKind.FULL_RATE, JobKind.SEGMENT, *CHECKS)
 # A task with this option is left in the queue until no video waits for its encoder.
 AFTER_EMBEDDING = "after_embedding"
 _MOST_LAPSES = 3
@@ -45,7 +39,7 @@ _FRESH = {
 }
 
 
-class TaskUnderWayError(Exception):
+class TaskUnderWayError(ValidationError):
     def __init__(self) -> None:
         super().__init__("This is already under way. Wait for it to end, then try again.")
 
@@ -54,16 +48,14 @@ class GivingWayError(Exception):
     """A step that keeps its work as it goes has stopped, and its job is to be queued again."""
 
 
-def worker_name() -> str:
-    return os.environ.get(WORKER_NAME_VARIABLE) or f"{socket.gethostname()}:{os.getpid()}"
+# Asking for work
 
 
-def enqueue(video: Video, kind: str, *, urgent: bool = False) -> None:
-    """A running attempt at the same job loses its claim."""
-    Job.objects.update_or_create(
-        video=video, kind=kind, defaults={**_FRESH, "urgent": urgent, "queued_at": timezone.now()}
-    )
-    transaction.on_commit(lambda: wake(kind))
+def enqueue(video: Video, kind: str, *, urgent: bool = False, **fields: Any) -> None:
+    """A running attempt at the same job loses its claim. `fields` are the job's, such as `crop`."""
+    fresh = {**_FRESH, **fields, "urgent": urgent, "queued_at": timezone.now()}
+    Job.objects.update_or_create(video=video, kind=kind, defaults=fresh)
+    _wake_on_commit(kind)
 
 
 def enqueue_many(video_ids: list[int], kind: str) -> None:
@@ -76,7 +68,29 @@ def enqueue_many(video_ids: list[int], kind: str) -> None:
         new = [Job(video_id=video_id, kind=kind, queued_at=now) for video_id in batch]
         Job.objects.bulk_create(new, ignore_conflicts=True)
     if video_ids:
-        transaction.on_commit(lambda: wake(kind))
+        _wake_on_commit(kind)
+
+
+@transaction.atomic
+def enqueue_task(kind: str, options: dict[str, Any] | None = None, *, replace: bool = False) -> Job:
+    """Queue a task: a job for the whole installation. Raises TaskUnderWayError if there is one.
+
+    With `replace`, it takes the place of one that no worker is busy with.
+    """
+    job = _restart_task(kind, options, replace)
+    _wake_on_commit(kind)
+    return job
+
+
+def _restart_task(kind: str, options: dict[str, Any] | None, replace: bool) -> Job:
+    # With no sweep running, a task whose process was killed would count as running for ever.
+    unattended = ~Q(state=JobState.RUNNING) | Q(lease_until__lt=timezone.now())
+    job, _ = Job.objects.get_or_create(video=None, kind=kind, defaults={"state": JobState.DONE})
+    replaceable = Job.objects.filter(unattended if replace else Q(state__in=_OVER), pk=job.pk)
+    if not replaceable.update(**_FRESH, options=options or {}, queued_at=timezone.now()):
+        raise TaskUnderWayError
+    job.refresh_from_db()
+    return job
 
 
 def task_of(kind: str) -> Job | None:
@@ -84,82 +98,80 @@ def task_of(kind: str) -> Job | None:
     return Job.objects.filter(video=None, kind=kind).first()
 
 
-@transaction.atomic
-def enqueue_task(kind: str, options: dict[str, Any] | None = None) -> Job:
-    """Queue work that belongs to no video. Raises TaskUnderWayError if its like is not over."""
-    job = _restart_task(kind, options, Q(state__in=_OVER))
-    transaction.on_commit(lambda: wake(kind))
-    return job
+def hurry(jobs: QuerySet[Job]) -> None:
+    jobs.update(urgent=True)
 
 
-@transaction.atomic
-def replace_task(kind: str, options: dict[str, Any] | None) -> Job:
-    """Queue a task in place of one that nobody is working on."""
-    job = _restart_task(kind, options, _unattended())
-    transaction.on_commit(lambda: wake(kind))
-    return job
+def cancel(jobs: QuerySet[Job], cause: str) -> int:
+    """Those under way fail, so that they stay in sight. Their workers soon drop them."""
+    under_way = jobs.filter(state__in=UNDER_WAY)
+    return under_way.update(state=JobState.FAILED, error=cause, progress=None)
 
 
-@transaction.atomic
-def claim_task(kind: str, options: dict[str, Any] | None, worker: str) -> Job:
-    """A new task that the caller already holds, in place of one that nobody is working on."""
-    _restart_task(kind, options, _unattended())
-    job = _claim(kind, worker)
-    if job is None:
-        raise TaskUnderWayError
-    return job
+def discard(jobs: QuerySet[Job]) -> None:
+    jobs.delete()
 
 
-def _unattended() -> Q:
-    # With no sweep running, a task whose process was killed would count as running for ever.
-    return ~Q(state=JobState.RUNNING) | Q(lease_until__lt=timezone.now())
-
-
-def _restart_task(kind: str, options: dict[str, Any] | None, replaceable: Q) -> Job:
-    job, _ = Job.objects.get_or_create(video=None, kind=kind, defaults={"state": JobState.DONE})
-    if not Job.objects.filter(replaceable, pk=job.pk).update(
-        **_FRESH, options=options or {}, queued_at=timezone.now()
-    ):
-        raise TaskUnderWayError
-    job.refresh_from_db()
-    return job
+def record_analyses(videos_and_errors: list[tuple[Video, str]]) -> None:
+    """As done, or as failed. For the demo, whose videos no worker has seen."""
+    Job.objects.bulk_create(
+        Job(
+            video=video,
+            kind=JobKind.ANALYSE,
+            attempt=1,
+            error=error,
+            state=JobState.FAILED if error else JobState.DONE,
+        )
+        for video, error in videos_and_errors
+    )
 
 
 def wake(kind: str) -> None:
-    publish(WORK_TASK, str(kind), queue=QUEUES[kind])
+    publish(WORK_TASK, str(kind), queue=JobKind(kind).rules.queue)
 
 
-def claim_next(kind: str, worker: str) -> Job | None:
-    """None while the data folder is out. The sweep wakes the workers again."""
-    return None if storage_outage() else _claim(kind, worker)
+def wake_for_waiting() -> None:
+    for kind in sorted(_due().values_list("kind", flat=True).distinct()):
+        wake(kind)
+
+
+def _wake_on_commit(kind: str) -> None:
+    transaction.on_commit(lambda: wake(kind))
+
+
+# Whose turn it is
+
+
+def next_in_turn(kind: str) -> Job | None:
+    """The urgent job of this kind, or else the oldest. None while other work comes first."""
+    if JobKind(kind).rules.after_scores and _a_score_waits():
+        return None
+    waiting = _due().filter(kind=kind).select_related("video")
+    job = waiting.order_by("-urgent", "queued_at", "pk").first()
+    if job is None or awaits_embedding(job) or _an_opened_video_comes_first(job):
+        return None
+    return job
+
+
+def give_way(job: Job) -> None:
+    """Raises GivingWayError if other work comes first. Call it where stopping loses nothing."""
+    if _a_score_waits() or _an_opened_video_comes_first(job):
+        raise GivingWayError
+
+
+def awaits_embedding(job: Job) -> bool:
+    waits = job.state == JobState.QUEUED and AFTER_EMBEDDING in job.options
+    return waits and embedding_is_under_way(job.options["encoder"])
+
+
+def embedding_is_under_way(encoder_id: int) -> bool:
+    """A video's job serves every encoder, so those that this one has done are not its own."""
+    under_way = Job.objects.filter(state__in=UNDER_WAY, kind=JobKind.EMBED)
+    return under_way.exclude(video__extraction__embeddings__encoder=encoder_id).exists()
 
 
 def _due() -> QuerySet[Job]:
     return Job.objects.filter(state=JobState.QUEUED).exclude(not_before__gt=timezone.now())
-
-
-def _claim(kind: str, worker: str) -> Job | None:
-    queued = _due()
-    if kind in _AFTER_SCORES and _a_score_waits():
-        return None
-    in_turn = (
-        queued.filter(kind=kind).select_related("video").order_by("-urgent", "queued_at", "pk")
-    )
-    while job := in_turn.first():
-        if awaits_embedding(job) or _an_opened_video_comes_first(job):
-            return None
-        with _showing_on_procedure(job):
-            claimed = queued.filter(pk=job.pk, attempt=job.attempt).update(
-                state=JobState.RUNNING,
-                attempt=job.attempt + 1,
-                worker=worker,
-                error="",
-                lease_until=_lease_end(),
-            )
-        if claimed:
-            job.attempt += 1
-            return job
-    return None
 
 
 def _a_score_waits() -> bool:
@@ -175,26 +187,26 @@ def _an_opened_video_comes_first(job: Job) -> bool:
     return opened.exists() and not is_opened.exists()
 
 
-def embedding_is_under_way(encoder_id: int) -> bool:
-    """A video's job serves every encoder, so those that this one has done are not its own."""
-    under_way = Job.objects.filter(state__in=UNDER_WAY, kind=JobKind.EMBED)
-    return under_way.exclude(video__extraction__embeddings__encoder=encoder_id).exists()
+# One attempt at a job
 
 
-def awaits_embedding(job: Job) -> bool:
-    waits = job.state == JobState.QUEUED and AFTER_EMBEDDING in job.options
-    return waits and embedding_is_under_way(job.options["encoder"])
+def claim(job: Job, worker: str) -> bool:
+    """False if another worker was quicker."""
+    unclaimed = _due().filter(pk=job.pk, attempt=job.attempt)
+    running = {"state": JobState.RUNNING, "worker": worker, "lease_until": _lease_end()}
+    if not unclaimed.update(**running, attempt=job.attempt + 1, error=""):
+        return False
+    job.attempt += 1
+    return True
 
 
-def give_way_to_scores() -> None:
-    """For a step that loses nothing by being stopped here."""
-    if _a_score_waits():
-        raise GivingWayError
-
-
-def give_way_to_reviewers(job: Job) -> None:
-    if _an_opened_video_comes_first(job):
-        raise GivingWayError
+@transaction.atomic
+def claim_new_task(kind: str, options: dict[str, Any] | None, worker: str) -> Job:
+    """A task that the caller holds from the start, in place of one that no worker is busy with."""
+    job = _restart_task(kind, options, replace=True)
+    if awaits_embedding(job) or not claim(job, worker):
+        raise TaskUnderWayError
+    return job
 
 
 def renew(job: Job, progress: float | None) -> bool:
@@ -202,14 +214,60 @@ def renew(job: Job, progress: float | None) -> bool:
     return bool(_held(job).update(lease_until=_lease_end(), progress=progress))
 
 
-@contextmanager
-def finishing(job: Job) -> Iterator[bool]:
-    """The transaction in which to record the results, if it yields True. Saves `job.result`."""
-    with _showing_on_procedure(job):
-        held = bool(_held(job).update(state=JobState.DONE, progress=1.0))
-        yield held
-        if held and job.result is not None:
-            Job.objects.filter(pk=job.pk).update(result=job.result)
+def finish(job: Job) -> bool:
+    """False, as for `renew`. Otherwise write the step's results in the same transaction."""
+    return bool(_held(job).update(state=JobState.DONE, progress=1.0))
+
+
+def note(job: Job, **fields: Any) -> None:
+    """Save a task's `options` or `result`, in a transaction that has renewed or finished it."""
+    Job.objects.filter(pk=job.pk).update(**fields)
+
+
+def fail(job: Job, cause: str) -> None:
+    _held(job).update(state=JobState.FAILED, error=cause)
+
+
+def give_back(job: Job) -> None:
+    _held(job).update(state=JobState.QUEUED, progress=None)
+
+
+def put_off(job: Job, fault: StorageOutageError, *, ongoing: bool) -> None:
+    """Queue a job again that the data folder has failed.
+
+    Where no outage is ongoing, the fault may be one file's or too little room for this job. So
+    it pauses and lets others by, and in the end a file that cannot be read fails it.
+    """
+    changes: dict[str, Any] = {"state": JobState.QUEUED, "progress": None, "error": str(fault)}
+    if not ongoing:
+        pause_s = min(_FIRST_PAUSE_S * 2**job.storage_faults, _LONGEST_PAUSE_S)
+        changes["not_before"] = timezone.now() + timedelta(seconds=pause_s)
+        changes["storage_faults"] = job.storage_faults + 1
+        if job.storage_faults + 1 >= _MOST_STORAGE_FAULTS and not isinstance(fault, DiskFullError):
+            changes["state"] = JobState.FAILED
+    _held(job).update(**changes)
+
+
+def lapsed() -> QuerySet[Job]:
+    """The jobs whose worker has stopped renewing its lease."""
+    return Job.objects.filter(state=JobState.RUNNING, lease_until__lt=timezone.now())
+
+
+def take_back_lapsed(job: Job) -> JobState:
+    """It is queued again, unless it keeps killing workers. Returns its new state."""
+    state, error = JobState.QUEUED, ""
+    if job.lapses + 1 >= _MOST_LAPSES:
+        state = JobState.FAILED
+        error = (
+            f"The worker stopped {_MOST_LAPSES} times on this video. The file may be damaged, "
+            "or the server short of memory. Try again, or export the video again."
+            if job.video_id
+            else f"The worker stopped {_MOST_LAPSES} times. The server may be short of memory."
+        )
+    lapsed().filter(pk=job.pk, attempt=job.attempt).update(
+        state=state, error=error, progress=None, lapses=F("lapses") + 1
+    )
+    return state
 
 
 def state_of_attempt(job: Job) -> str | None:
@@ -218,86 +276,9 @@ def state_of_attempt(job: Job) -> str | None:
     return same.values_list("state", flat=True).first()
 
 
-def fail(job: Job, cause: str) -> None:
-    with _showing_on_procedure(job):
-        _held(job).update(state=JobState.FAILED, error=cause)
-
-
-def recover_lapsed() -> None:
-    """Queue again the jobs whose worker has died; a video that keeps killing workers fails."""
-    lapsed = Job.objects.filter(state=JobState.RUNNING, lease_until__lt=timezone.now())
-    for job in list(lapsed):
-        state, error = JobState.QUEUED, ""
-        if job.lapses + 1 >= _MOST_LAPSES:
-            state = JobState.FAILED
-            error = (
-                f"The worker stopped {_MOST_LAPSES} times on this video. The file may be damaged, "
-                "or the server short of memory. Try again, or export the video again."
-                if job.video_id
-                else f"The worker stopped {_MOST_LAPSES} times. The server may be short of memory."
-            )
-        with _showing_on_procedure(job):
-            lapsed.filter(pk=job.pk, attempt=job.attempt).update(
-                state=state, error=error, progress=None, lapses=F("lapses") + 1
-            )
-        logger.warning("The worker of %s stopped answering; the job is now %s.", job, state)
-        wake(job.kind)
-
-
-def release(worker: str) -> None:
-    """Give back the jobs of a worker that was stopped on purpose. That is not their fault."""
-    for job in list(Job.objects.filter(state=JobState.RUNNING, worker=worker)):
-        give_back(job)
-
-
-def give_back(job: Job) -> None:
-    with _showing_on_procedure(job):
-        _held(job).update(state=JobState.QUEUED, progress=None)
-
-
-def wait_for_storage(job: Job, fault: StorageOutageError) -> None:
-    """Queue a job again that the data folder has failed.
-
-    Where no outage can be seen, the fault may be one file's or too little room for this job. So
-    it pauses and lets others by, and in the end a file that cannot be read fails it.
-    """
-    changes: dict[str, Any] = {"state": JobState.QUEUED, "progress": None, "error": str(fault)}
-    if not storage_outage():
-        pause_s = min(_FIRST_PAUSE_S * 2**job.storage_faults, _LONGEST_PAUSE_S)
-        changes["not_before"] = timezone.now() + timedelta(seconds=pause_s)
-        changes["storage_faults"] = job.storage_faults + 1
-        if job.storage_faults + 1 >= _MOST_STORAGE_FAULTS and not isinstance(fault, DiskFullError):
-            changes["state"] = JobState.FAILED
-    with _showing_on_procedure(job):
-        _held(job).update(**changes)
-
-
-def wake_for_waiting() -> None:
-    waiting = _due().values_list("kind", flat=True)
-    for kind in sorted(waiting.distinct()):
-        wake(kind)
-
-
 def _held(job: Job) -> QuerySet[Job]:
     return Job.objects.filter(pk=job.pk, attempt=job.attempt, state=JobState.RUNNING)
 
 
 def _lease_end() -> datetime:
     return timezone.now() + timedelta(seconds=environment.JOB_LEASE_S)
-
-
-@contextmanager
-def _showing_on_procedure(job: Job) -> Iterator[None]:
-    # These have no bearing on a procedure's status, and tell it themselves of what they change.
-    if job.video_id is None or job.kind in (JobKind.SEGMENT, *CHECKS):
-        with transaction.atomic():
-            yield
-        return
-    owner = Video.objects.filter(pk=job.video_id).values_list("procedure_id", flat=True)
-    with transaction.atomic():
-        # Locks in the order that every other write takes them: procedure, then video.
-        lock(owner.first())
-        Video.objects.filter(pk=job.video_id).update(position=F("position"))
-        yield
-        if job.kind == JobKind.ANALYSE:  # An embedding's step knows whether a score depends on it.
-            rescore(owner.first())

@@ -1,4 +1,4 @@
-"""The parts of a fit that belong to one procedure. They go when it goes, and are never exported."""
+"""Models of Q, the evidence of their fits, and own encoders."""
 
 import uuid
 from dataclasses import asdict
@@ -51,7 +51,10 @@ class Activation(models.Model):
 
 
 class HeldOutScore(models.Model):
-    """As things stood at the fit, and by the model that was fitted without this procedure."""
+    """As things stood at the fit, and by the model that was fitted without this procedure.
+
+    Like a cluster's pictures, it goes when its procedure goes, and is never exported.
+    """
 
     model = models.ForeignKey(StoredModel, models.CASCADE, related_name="held_out_scores")
     procedure = models.ForeignKey(Procedure, models.CASCADE, related_name="+")

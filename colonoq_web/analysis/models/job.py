@@ -1,5 +1,8 @@
+"""A job's row, and the table of job kinds. Only `jobs.queue` writes one."""
+
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from django.conf import settings
 from django.db import models
@@ -8,22 +11,92 @@ from django.utils import timezone
 from colonoq_web.procedures.models import Video
 
 
+@dataclass(frozen=True)
+class Rules:
+    # The function that does the work, by its path in `analysis`. See `worker.Step`.
+    step: str
+    queue: str = "cpu"  # or "gpu", which is a CPU on a machine without one
+    after_scores: bool = False  # it starts only while no video waits for its first analysis
+    needs_original: bool = False  # it cannot be tried again once retention has taken that
+    locks_procedure: bool = False  # its results belong to the procedure that has its video
+    delays_retention: bool = True  # its video's files are kept while it is under way
+    checks_pictures: bool = False  # it yields to the check of a video that someone has opened
+    switches_on_page: str = ""  # it changes what all figures use, so an old one is not retried
+
+
 class JobKind(models.TextChoices):
-    ANALYSE = "analyse"
-    EMBED = "embed", "Embed with an own encoder"
-    FULL_RATE = "full_rate", "Full-rate copy"
-    FIT = "fit"
-    ADOPT = "adopt", "Adopt an encoder"
-    ACTIVATE = "activate"
-    TIMING = "timing"
-    SEGMENT = "segment"
-    DISCOVER_CONCEPTS = "discover_concepts"
-    ACTIVATE_CONCEPTS = "activate_concepts"
-    CHECK_PICTURES = "check_pictures", "Check stored pictures"
-    CHECK_FULL_RATE = "check_full_rate", "Check a stored full-rate copy"
+    """Each kind: its stored name, its rules, and its label if the name will not do."""
+
+    rules: Rules
+
+    def __new__(cls, name: str, rules: Rules | None = None) -> Self:
+        assert rules is not None  # Optional only for the type checker, in `JobKind(name)`.
+        kind = str.__new__(cls, name)
+        kind._value_, kind.rules = name, rules
+        return kind
+
+    # Jobs on one video
+    ANALYSE = (
+        "analyse",
+        Rules("videos.extraction.analyse", "gpu", needs_original=True, locks_procedure=True),
+    )
+    EMBED = (
+        "embed",
+        Rules(
+            "videos.extraction.embed_video",
+            "gpu",
+            after_scores=True,
+            needs_original=True,
+            locks_procedure=True,
+            delays_retention=False,  # It may wait for days, and retention keeps its original.
+        ),
+        "Embed with an own encoder",
+    )
+    FULL_RATE = (
+        "full_rate",
+        Rules(
+            "videos.extraction.copy_at_full_rate",
+            after_scores=True,
+            needs_original=True,
+            locks_procedure=True,
+        ),
+        "Full-rate copy",
+    )
+    SEGMENT = "segment", Rules("mucosa.segmenting.segment_frames", "gpu", after_scores=True)
+    CHECK_PICTURES = (
+        "check_pictures",
+        Rules(
+            "videos.picture_checks.check_pictures",
+            after_scores=True,
+            delays_retention=False,
+            checks_pictures=True,
+        ),
+        "Check stored pictures",
+    )
+    CHECK_FULL_RATE = (
+        "check_full_rate",
+        Rules(
+            "videos.extraction.check_full_rate_copy",
+            after_scores=True,
+            delays_retention=False,
+            checks_pictures=True,
+        ),
+        "Check a stored full-rate copy",
+    )
+
+    # Tasks
+    FIT = "fit", Rules("fitting.fit.fit")
+    ADOPT = "adopt", Rules("fitting.fit.adopt"), "Adopt an encoder"
+    ACTIVATE = "activate", Rules("fitting.activation.activate", switches_on_page="Models")
+    TIMING = "timing", Rules("fitting.timing.learn_timing")
+    DISCOVER_CONCEPTS = "discover_concepts", Rules("mucosa.discovery.discover")
+    ACTIVATE_CONCEPTS = (
+        "activate_concepts",
+        Rules("mucosa.discovery.activate_concepts", switches_on_page="Concepts"),
+    )
 
 
-CHECKS = (JobKind.CHECK_PICTURES, JobKind.CHECK_FULL_RATE)
+CHECKS = tuple(kind for kind in JobKind if kind.rules.checks_pictures)
 
 
 def job_kinds() -> list[tuple[str, Any]]:
@@ -80,6 +153,10 @@ class Job(models.Model):
         """Each attempt writes to its own folder, so a lapsed one cannot spoil its successor."""
         parent: Path = self.video.folder if self.video else settings.DATA_DIR / "tasks"
         return parent / f"{self.kind}-{self.pk}-{attempt}"
+
+    @property
+    def rules(self) -> Rules:
+        return JobKind(self.kind).rules
 
     @property
     def under_way(self) -> bool:

@@ -1,3 +1,5 @@
+"""Segmented frames, their concepts and shares, and dismissed polyp suggestions."""
+
 import uuid
 from pathlib import Path
 from typing import Self
@@ -100,7 +102,7 @@ class SamplingState(models.TextChoices):
 
 
 class Sampling(models.Model):
-    """The frames that stand for one withdrawal. When that moves, a new row replaces this one."""
+    """The frame selection of one withdrawal. When that moves, a new row replaces this one."""
 
     procedure = models.OneToOneField(Procedure, models.CASCADE, related_name="sampling")
     basis = models.TextField()  # the parts and the withdrawal
@@ -110,11 +112,11 @@ class Sampling(models.Model):
     error = models.TextField(blank=True)  # why no frames could be chosen
 
     def __str__(self) -> str:
-        return f"sampling of procedure {self.procedure_id}"
+        return f"frame selection of procedure {self.procedure_id}"
 
 
 class ConceptShares(models.Model):
-    """Each cluster's mean share of a sampling's frames, by one concept set.
+    """Each cluster's mean share of a selection's frames, by one concept set.
 
     A column for each cluster lets one pass of SQL merge clusters within each procedure and then
     take means and variances across procedures.

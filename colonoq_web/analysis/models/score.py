@@ -1,3 +1,5 @@
+"""A procedure's marks and score, and the learned timing of withdrawals."""
+
 from pathlib import Path
 
 from django.conf import settings

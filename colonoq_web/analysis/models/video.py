@@ -1,3 +1,5 @@
+"""What analysis made of a video, and the crops that a site's managers have saved."""
+
 from pathlib import Path
 
 from django.db import models

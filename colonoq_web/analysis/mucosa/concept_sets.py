@@ -1,7 +1,4 @@
-"""The installation's concept sets, with the names that people have given their clusters.
-
-What a manager does with concept sets.
-"""
+"""The installation's concept sets, and how managers name, merge, split and hide concepts."""
 
 import uuid
 from collections.abc import Iterator, Sequence

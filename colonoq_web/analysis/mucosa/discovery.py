@@ -1,8 +1,6 @@
-"""A bounded, even spread of the segmented frames that a user may see.
+"""Discovering a concept set, showing examples of its concepts, and switching to it.
 
-The worker's steps that discover a concept set and that switch to one. Neither opens a video.
-
-Typical segments of each concept, from the frames that one user may see.
+All of it reads stored segments, from a bounded spread of the frames that one user may see.
 """
 
 import uuid
@@ -10,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -50,33 +47,20 @@ CONCEPT_COUNTS = range(2, MAX_CONCEPTS + 1)
 USUAL_COUNT = 15
 
 
-def segmented_frames(user: User) -> QuerySet[Frame]:
-    return Frame.objects.visible_to(user).filter(state=FrameState.DONE)
-
-
-def spread_of_frames(user: User, most: int) -> list[Frame]:
-    ids = list(segmented_frames(user).order_by("-pk").values_list("pk", flat=True)[:_NEWEST])
-    # Not every nth, which could be the same stretch of every withdrawal.
-    taken = np.random.default_rng(0).permutation(ids)[:most].tolist()
-    frames = Frame.objects.select_related("extraction__video").in_bulk(taken)
-    return [frames[pk] for pk in sorted(frames)]
-
-
-def with_segments(frames: list[Frame]) -> Iterator[tuple[Frame, Segmentation]]:
-    """Those whose files can still be read."""
-    for frame in frames:
-        segmentation = None
-        with suppress(ModelError), ruling_out_an_outage():
-            segmentation = load_segmentation(frame.segments)
-        if segmentation is not None:
-            yield frame, segmentation
+def request_discovery(*, user: User, count: int) -> None:
+    user.require(Right.MANAGE)
+    if count not in CONCEPT_COUNTS:
+        raise ValidationError(f"Ask for {CONCEPT_COUNTS[0]} to {CONCEPT_COUNTS[-1]} concepts.")
+    if not segmented_frames(user).exists():
+        raise ValidationError("No frame at your sites has been segmented yet. Add a video first.")
+    queue.enqueue_task(JobKind.DISCOVER_CONCEPTS, {"user": user.pk, "count": count})
 
 
 def discover(job: Job, lease: Lease) -> Callable[[], None]:
     """From the sites of the user who asked. Nothing changes until the new set is activated."""
-    frames = spread_of_frames(User.objects.get(pk=job.options["user"]), _FRAMES_TO_DISCOVER_IN)
+    frames = _spread_of_frames(User.objects.get(pk=job.options["user"]), _FRAMES_TO_DISCOVER_IN)
     found = []
-    for frame, segmentation in with_segments(frames):
+    for frame, segmentation in _with_segments(frames):
         found.append((frame.extraction.video.procedure_id, segmentation))
         lease.report(len(found), 2 * len(frames))
     if not found:
@@ -97,6 +81,20 @@ def discover(job: Job, lease: Lease) -> Callable[[], None]:
     return record
 
 
+def may_activate(user: User) -> bool:
+    """One set serves every site, so it takes someone who answers for them all."""
+    others = Site.objects.exclude(pk__in=Site.objects.visible_to(user))
+    return Right.MANAGE in user.rights and not others.exists()
+
+
+def request_activation(*, user: User, named: NamedSet) -> None:
+    if not may_activate(user):
+        raise PermissionDenied("Only an admin, or a manager of every site, may activate a set.")
+    if not named.is_readable:
+        raise ValidationError("This set's files cannot be read. Restore them from a backup.")
+    queue.enqueue_task(JobKind.ACTIVATE_CONCEPTS, {"user": user.pk, "name": named.name})
+
+
 def activate_concepts(job: Job, lease: Lease) -> Callable[[], None]:
     """The new shares are stored beside the old, and no page reads them before the switch."""
     named = set_named(job.options["name"])
@@ -106,7 +104,7 @@ def activate_concepts(job: Job, lease: Lease) -> Callable[[], None]:
     done, total, last = 0, left.count(), 0
     while batch := list(left.filter(pk__gt=last)[:_BATCH]):
         if done:
-            queue.give_way_to_scores()
+            queue.give_way(job)
         save_shares([shares_of(sampling, named) for sampling in batch])
         done, last = done + len(batch), batch[-1].pk
         lease.report(done, total)
@@ -137,7 +135,7 @@ def illustrate(user: User, named: NamedSet) -> list[Illustrated]:
     """Raises ModelError if the set's files have been lost."""
     clustering, found = named.clustering, []
     areas = np.zeros(len(named.cluster_names))
-    for frame, segmentation in with_segments(spread_of_frames(user, _FRAMES_TO_ILLUSTRATE_FROM)):
+    for frame, segmentation in _with_segments(_spread_of_frames(user, _FRAMES_TO_ILLUSTRATE_FROM)):
         if segmentation.encoder != clustering.encoder:
             continue
         areas += clustering.shares(segmentation)
@@ -170,31 +168,23 @@ def _varied(ranked: list[Example]) -> list[Example]:
     return [example for _, example in in_turn[:_EXAMPLES]]
 
 
-def request_discovery(*, user: User, count: int) -> None:
-    user.require(Right.MANAGE)
-    if count not in CONCEPT_COUNTS:
-        raise ValidationError(f"Ask for {CONCEPT_COUNTS[0]} to {CONCEPT_COUNTS[-1]} concepts.")
-    if not segmented_frames(user).exists():
-        raise ValidationError("No frame at your sites has been segmented yet. Add a video first.")
-    _enqueue(JobKind.DISCOVER_CONCEPTS, {"user": user.pk, "count": count})
+def segmented_frames(user: User) -> QuerySet[Frame]:
+    return Frame.objects.visible_to(user).filter(state=FrameState.DONE)
 
 
-def may_activate(user: User) -> bool:
-    """One set serves every site, so it takes someone who answers for them all."""
-    others = Site.objects.exclude(pk__in=Site.objects.visible_to(user))
-    return Right.MANAGE in user.rights and not others.exists()
+def _spread_of_frames(user: User, most: int) -> list[Frame]:
+    ids = list(segmented_frames(user).order_by("-pk").values_list("pk", flat=True)[:_NEWEST])
+    # Not every nth, which could be the same stretch of every withdrawal.
+    taken = np.random.default_rng(0).permutation(ids)[:most].tolist()
+    frames = Frame.objects.select_related("extraction__video").in_bulk(taken)
+    return [frames[pk] for pk in sorted(frames)]
 
 
-def request_activation(*, user: User, named: NamedSet) -> None:
-    if not may_activate(user):
-        raise PermissionDenied("Only an admin, or a manager of every site, may activate a set.")
-    if not named.is_readable:
-        raise ValidationError("This set's files cannot be read. Restore them from a backup.")
-    _enqueue(JobKind.ACTIVATE_CONCEPTS, {"user": user.pk, "name": named.name})
-
-
-def _enqueue(kind: str, options: dict[str, Any]) -> None:
-    try:
-        queue.enqueue_task(kind, options)
-    except queue.TaskUnderWayError as error:
-        raise ValidationError(str(error)) from error
+def _with_segments(frames: list[Frame]) -> Iterator[tuple[Frame, Segmentation]]:
+    """Those whose files can still be read."""
+    for frame in frames:
+        segmentation = None
+        with suppress(ModelError), ruling_out_an_outage():
+            segmentation = load_segmentation(frame.segments)
+        if segmentation is not None:
+            yield frame, segmentation

@@ -1,8 +1,7 @@
-"""Choosing each withdrawal's frames, and settling its shares once they are segmented.
+"""Selecting the frames that are segmented, and settling a withdrawal's shares from them.
 
-A procedure's shares, from stored segments alone.
-
-Segmentation that a reviewer asks for.
+A `Sampling` row is one withdrawal's frame selection. A reviewer may ask for further frames, which
+are shown but do not count.
 """
 
 import logging
@@ -33,7 +32,7 @@ from colonoq_web.analysis.mucosa.concept_sets import NamedSet, active_set
 from colonoq_web.analysis.outages import StorageOutageError, ruling_out_an_outage
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.rescoring import basis_of, features_of, lock, lock_unstamped
-from colonoq_web.analysis.videos.intake import NoRoomError, check_room_for
+from colonoq_web.analysis.videos.intake import require_room_for_a_job
 from colonoq_web.analysis.videos.parts import has_footage
 from colonoq_web.environment import frames_per_withdrawal
 from colonoq_web.procedures.models import Procedure
@@ -79,7 +78,7 @@ def unassigned(set_name: str) -> QuerySet[Sampling]:
 
 @transaction.atomic
 def save_shares(rows: list[ConceptShares]) -> None:
-    """Those whose sampling has been replaced since they were computed are dropped."""
+    """Those whose frame selection has been replaced since they were computed are dropped."""
     samplings = Sampling.objects.filter(pk__in=[row.sampling_id for row in rows])
     current = set(samplings.select_for_update().values_list("pk", flat=True))
     kept = [row for row in rows if row.sampling_id in current]
@@ -169,18 +168,16 @@ def settle(procedure_id: int) -> None:
         if sampling.error or not counted.filter(state=FrameState.WAITING).exists():
             under_way.update(state=SamplingState.SETTLED)
             shares_of(sampling, active_set()).save()
-            lock(procedure_id)  # Marks it as changed, for those who follow the API.
-
-
-def counted_frames(sampling: Sampling) -> QuerySet[Frame]:
-    frames = Frame.objects.of_procedure(sampling.procedure_id)
-    return frames.none() if sampling.error else frames.filter(counts=True, state=FrameState.DONE)
+            lock(procedure_id)  # Marks it as changed, for the change feed.
 
 
 def shares_of(sampling: Sampling, named: NamedSet) -> ConceptShares:
     """Unsaved. A frame that has no segments, or whose file is lost, is left out of the mean."""
+    frames = Frame.objects.of_procedure(sampling.procedure_id)
     rows = []
-    for frame in counted_frames(sampling):
+    for frame in (
+        frames.none() if sampling.error else frames.filter(counts=True, state=FrameState.DONE)
+    ):
         with suppress(ModelError), ruling_out_an_outage():
             shares = named.clustering.shares(load_segmentation(frame.segments))
             if shares.any():
@@ -234,10 +231,7 @@ def _check_possible(procedure: Procedure) -> None:
         raise ValidationError("Segmentation is turned off on this server.")
     if not Score.objects.filter(procedure=procedure).exists():
         raise ValidationError("Frames are segmented once the procedure has its score.")
-    try:
-        check_room_for(0)
-    except NoRoomError as error:
-        raise ValidationError(str(error)) from error
+    require_room_for_a_job()
 
 
 def _check_readable(frame: Frame) -> None:

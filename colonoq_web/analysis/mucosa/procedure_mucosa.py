@@ -1,6 +1,6 @@
-"""What the procedure page and the API show of one procedure's mucosa.
+"""What the procedure page and the API show of one procedure's mucosa: shares, frames, pictures.
 
-A segmented frame as a JPEG. It is drawn when asked for, as concepts are merged and hidden.
+Overlays are drawn when asked for, since concepts can be merged and hidden at any time.
 """
 
 import io
@@ -73,7 +73,7 @@ def mucosa_of(clock: ProcedureClock) -> ProcedureMucosa:
     procedure, named = clock.procedure, active_set()
     if procedure.status != Status.SCORED:
         return ProcedureMucosa(MucosaStatus.NO_SCORE, "", named, [])
-    # The sampling is read first, so that a page never says "done" over frames that are waiting.
+    # The selection is read first, so that a page never says "done" over frames that are waiting.
     sampling = Sampling.objects.filter(procedure=procedure).first()
     stored = ConceptShares.objects.filter(sampling=sampling, concept_set=named.name).first()
     frames = _frames(clock, current=bool(sampling and sampling.state != SamplingState.DUE))

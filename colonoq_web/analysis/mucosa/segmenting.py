@@ -44,7 +44,7 @@ def segment_frames(job: Job, lease: Lease) -> Callable[[], None]:
     waiting = Frame.objects.filter(extraction__video=job.video_id, state=FrameState.WAITING)
     if frames := list(waiting.select_related("extraction__video")):
         if has_footage(frames[0].extraction.video):
-            _segment(frames, lease)
+            _segment(frames, job, lease)
         else:
             waiting.update(state=FrameState.FAILED, error=NO_ORIGINAL)
     owner = Video.objects.filter(jobs=job).values_list("procedure_id", flat=True).first()
@@ -54,12 +54,12 @@ def segment_frames(job: Job, lease: Lease) -> Callable[[], None]:
     return lambda: None
 
 
-def _segment(frames: list[Frame], lease: Lease) -> None:
+def _segment(frames: list[Frame], job: Job, lease: Lease) -> None:
     extraction, left = frames[0].extraction, {frame.second: frame for frame in frames}
 
     def go_on(*_: object) -> None:
         lease.report(len(frames) - len(left), len(frames))
-        queue.give_way_to_scores()
+        queue.give_way(job)
 
     with lease.unhurried():
         segmenter = _segmenter()

@@ -1,6 +1,7 @@
-"""Which model is in use. The database says, so that every process changes over at once.
+"""Which model of Q is in use, and which of a video's features it reads.
 
-Which of a video's sets of features a model of Q reads. All other heads read the default set.
+The database says which model, so that every process changes over at once. A model that was fitted
+on an own encoder reads that encoder's features; everything else reads the default encoder's.
 """
 
 import uuid

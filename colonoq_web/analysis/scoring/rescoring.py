@@ -1,6 +1,7 @@
 """Keeping a procedure's score and status in step with its videos, marks and fields.
 
-The one thing that scoring does for segmentation: it says when the frames are out of date.
+Nothing rescores by itself. A write that can move a score calls `rescore`, or stands in a
+`with rescoring(...)` block, so a search for "rescor" finds every one.
 """
 
 from collections.abc import Iterator
@@ -58,8 +59,22 @@ _LENGTHS = {
 
 
 def lock(procedure_id: int | None) -> bool:
-    """Hold a procedure until the transaction ends. An UPDATE does that on either database."""
+    """Hold a procedure until the transaction ends, and mark it as changed. False if it is gone."""
     return procedure_id is not None and bool(Procedure.objects.filter(pk=procedure_id).touch())
+
+
+def lock_video(video: Video) -> None:
+    """Until the transaction ends, so that retention and a new job on the video take turns."""
+    lock(video.procedure_id)
+    Video.objects.filter(pk=video.pk).update(position=F("position"))
+
+
+@contextmanager
+def lock_unstamped(procedure_id: int) -> Iterator[None]:
+    """A transaction that holds the procedure, without marking it as changed."""
+    with transaction.atomic():
+        Procedure.objects.filter(pk=procedure_id).update(status=F("status"))
+        yield
 
 
 @contextmanager
@@ -71,6 +86,21 @@ def rescoring(procedure: Procedure) -> Iterator[None]:
         yield
         rescore(procedure.pk)
     procedure.refresh_from_db()
+
+
+@contextmanager
+def rescoring_if_analysis(job: Job) -> Iterator[None]:
+    """A transaction for a change of a job's state. Other kinds' steps rescore what they change."""
+    video = Video.objects.filter(pk=job.video_id or 0)
+    owner = video.values_list("procedure_id", flat=True)
+    with transaction.atomic():
+        if job.rules.locks_procedure:
+            # In the order that every other write takes them: procedure, then video.
+            lock(owner.first())
+            video.update(position=F("position"))
+        yield
+        if job.kind == JobKind.ANALYSE:
+            rescore(owner.first())
 
 
 def features_of(clock: ProcedureClock) -> list[Features]:
@@ -111,6 +141,13 @@ def rescore(procedure_id: int | None) -> None:
 def rescore_owed() -> None:
     """A few at a time, so that the sweep's other chores are not kept waiting."""
     for procedure_id in list(OwedScore.objects.values_list("pk", flat=True)[:_OWED_AT_A_TIME]):
+        rescore(procedure_id)
+
+
+def rescore_holders_of(fingerprints: list[str]) -> None:
+    """A video that comes or goes can change which of its copies is the one that counts."""
+    holders = Procedure.objects.filter(videos__fingerprint__in=fingerprints).distinct()
+    for procedure_id in holders.order_by("pk").values_list("pk", flat=True):
         rescore(procedure_id)
 
 
@@ -262,15 +299,8 @@ def _counted_elsewhere(parts: list[Video]) -> bool:
     return any(assigned.filter(fingerprint=p.fingerprint, pk__lt=p.pk).exists() for p in parts)
 
 
-def rescore_holders_of(fingerprints: list[str]) -> None:
-    """A video that comes or goes can change which of its copies is the one that counts."""
-    holders = Procedure.objects.filter(videos__fingerprint__in=fingerprints).distinct()
-    for procedure_id in holders.order_by("pk").values_list("pk", flat=True):
-        rescore(procedure_id)
-
-
 def _renew_frame_selection(clock: ProcedureClock, score: Score | None) -> None:
-    """Shares go in the transaction that moves their withdrawal. The sweep chooses new frames."""
+    """Mucosa shares go in the transaction that moves their withdrawal. The sweep selects anew."""
     sampling = Sampling.objects.filter(procedure=clock.procedure)
     basis = basis_of(clock, score) if score else None
     if sampling.values_list("basis", flat=True).first() != basis:
@@ -282,17 +312,3 @@ def _renew_frame_selection(clock: ProcedureClock, score: Score | None) -> None:
 def basis_of(clock: ProcedureClock, score: Score) -> str:
     extractions = [part.extraction.pk for part in clock.parts]
     return f"{extractions} {score.withdrawal_start_s:.3f} {score.withdrawal_end_s:.3f}"
-
-
-@contextmanager
-def lock_unstamped(procedure_id: int) -> Iterator[None]:
-    """Like scoring.lock, but without marking the procedure as changed."""
-    with transaction.atomic():
-        Procedure.objects.filter(pk=procedure_id).update(status=F("status"))
-        yield
-
-
-def lock_video(video: Video) -> None:
-    """Until the transaction ends, so that retention and a new job on the video take turns."""
-    lock(video.procedure_id)
-    Video.objects.filter(pk=video.pk).update(position=F("position"))

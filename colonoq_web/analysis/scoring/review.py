@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Any
 
 from colonoq_web.analysis.models import Extraction
-from colonoq_web.analysis.mucosa.polyp_suggestions import PolypSuggestion, suggestions_in
 from colonoq_web.analysis.scoring.active_model import activated_models, features_for
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.estimates import Suggestion, suggested_starts
@@ -34,8 +33,8 @@ class Review:
         self._score = procedure.score
         self.clock = ProcedureClock(procedure)
         model = _model_named(self._score.model)
-        self._parts = features_of(self.clock)
-        self.timeline = build_timeline(features_for(model, self.clock, self._parts), model)
+        self.features = features_of(self.clock)
+        self.timeline = build_timeline(features_for(model, self.clock, self.features), model)
         # From the kind of view that earns most Q to the one that earns least.
         self.clusters = [
             {"number": int(number), "name": model.cluster_names[number]}
@@ -51,10 +50,7 @@ class Review:
         return {"best": [*map(self._located, best)], "worst": [*map(self._located, worst)]}
 
     def suggestions(self) -> list[Suggestion]:
-        return suggested_starts(self._parts)
-
-    def polyp_suggestions(self) -> list[PolypSuggestion]:
-        return suggestions_in(self.clock, self._parts)
+        return suggested_starts(self.features)
 
     def _located(self, stretch: Stretch) -> dict[str, Any]:
         video, offset_s = self.clock.locate(stretch.picture_s + 1e-3)

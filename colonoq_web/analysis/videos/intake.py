@@ -1,6 +1,6 @@
 """Taking a finished file into the installation, whichever way it came.
 
-Recognising the same file again without reading gigabytes while an upload waits.
+The file is probed, recognised if it is here already, linked into its own folder, and queued.
 """
 
 import filecmp
@@ -17,6 +17,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import F
 
@@ -31,7 +32,7 @@ from colonoq_web.analysis.outages import (
     require_volume,
     storage_fault_in,
 )
-from colonoq_web.analysis.videos import orphan_files, parts
+from colonoq_web.analysis.videos import orphan_files, parts, probing
 from colonoq_web.procedures.matching import procedure_for
 from colonoq_web.procedures.models import Procedure, Video
 
@@ -48,37 +49,6 @@ class TooLargeError(RefusedVideoError):
 
 class NoRoomError(PassingError):
     pass
-
-
-def check_room_for(size: int, *, promised: int = 0) -> None:
-    """Call this before taking the first byte."""
-    if size > environment.MAX_VIDEO_BYTES:
-        raise TooLargeError(
-            f"The file is larger than the limit of {environment.MAX_VIDEO_BYTES / 1e9:g} GB. "
-            "Split it, or ask an admin to raise COLONOQ_MAX_VIDEO_GB."
-        )
-    require_volume()
-    if shutil.disk_usage(settings.DATA_DIR).free - promised - size < environment.MIN_FREE_BYTES:
-        raise NoRoomError(
-            "The server has too little free disk space for this file. Ask an admin to make room."
-        )
-
-
-@contextmanager
-def reporting_full_disk() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if not isinstance(storage_fault_in(error), DiskFullError):
-            raise
-        raise NoRoomError(
-            "The server's disk is full. Ask an admin to make room, then try again."
-        ) from error
-
-
-def plain_name(name: str) -> str:
-    """Without folders or control characters, and short enough to store."""
-    return "".join(filter(str.isprintable, PureWindowsPath(name).name))[-255:] or "video"
 
 
 def receive_video(
@@ -113,19 +83,64 @@ def receive_video(
     return stored, known is None
 
 
+def check_room_for(size: int, *, promised: int = 0) -> None:
+    """Call this before taking the first byte."""
+    if size > environment.MAX_VIDEO_BYTES:
+        raise TooLargeError(
+            f"The file is larger than the limit of {environment.MAX_VIDEO_BYTES / 1e9:g} GB. "
+            "Split it, or ask an admin to raise COLONOQ_MAX_VIDEO_GB."
+        )
+    require_volume()
+    if shutil.disk_usage(settings.DATA_DIR).free - promised - size < environment.MIN_FREE_BYTES:
+        raise NoRoomError(
+            "The server has too little free disk space for this file. Ask an admin to make room."
+        )
+
+
+def require_room_for_a_job() -> None:
+    try:
+        check_room_for(0)
+    except NoRoomError as error:
+        raise ValidationError(str(error)) from error
+
+
+@contextmanager
+def reporting_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(storage_fault_in(error), DiskFullError):
+            raise
+        raise NoRoomError(
+            "The server's disk is full. Ask an admin to make room, then try again."
+        ) from error
+
+
+def plain_name(name: str) -> str:
+    """Without folders or control characters, and short enough to store."""
+    return "".join(filter(str.isprintable, PureWindowsPath(name).name))[-255:] or "video"
+
+
 def _link_durably(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True)
     target.hardlink_to(source)
     for path in (target, target.parent, target.parent.parent):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync_to_disk(path)
+
+
+def sync_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def fingerprint(path: Path) -> str:
-    """A hash of pieces of the file; of all of it, if a different stored video shares those."""
+    """Recognises the same file again without reading gigabytes while an upload waits.
+
+    It is a hash of pieces of the file; of all of it, if a different stored video shares those.
+    """
     size = path.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:
@@ -140,7 +155,7 @@ def fingerprint(path: Path) -> str:
 
 
 def probe_apart(path: Path) -> dict[str, Any]:
-    """The video's width, height and duration_s."""
+    """Its width, height and duration_s, found by another process: a decoder may crash or hang."""
     try:
         return _ask_a_process(path)
     except RefusedVideoError:
@@ -155,7 +170,7 @@ def probe_apart(path: Path) -> dict[str, Any]:
 
 
 def _ask_a_process(path: Path) -> dict[str, Any]:
-    command = [sys.executable, "-P", "-m", __name__, str(path)]
+    command = [sys.executable, "-P", "-m", probing.__name__, str(path)]
     try:
         finished = subprocess.run(command, capture_output=True, timeout=_PATIENCE_S, check=True)
     except (subprocess.TimeoutExpired, subprocess.CalledProcessError) as error:

@@ -1,4 +1,4 @@
-"""What a process that died has left in the data folder, and only that.
+"""Removing orphan files: what a process that died has left in the data folder, and only that.
 
 A video's folder may have no row. Only one with a note is ever removed: removing every folder
 without a row would destroy all videos on the day that someone starts ColonoQ with the wrong
@@ -58,7 +58,7 @@ def remove_leftovers(*, keep: Collection[Path]) -> None:
             if path.is_dir():
                 shutil.rmtree(path)
             elif path.name == path.stem[:32] + _NOTE_SUFFIX:
-                settle_note(path)
+                settle(Video(key=uuid.UUID(path.stem)))
             else:
                 path.unlink()
 
@@ -79,10 +79,6 @@ def settle(video: Video) -> None:
         if not Video.objects.filter(key=video.key).exists() and video.folder.exists():
             shutil.rmtree(video.folder)
         _note_of(video).unlink()
-
-
-def settle_note(path: Path) -> None:
-    settle(Video(key=uuid.UUID(path.stem)))
 
 
 @contextmanager

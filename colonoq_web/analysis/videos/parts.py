@@ -1,4 +1,4 @@
-"""Which procedure a video belongs to, and in which place."""
+"""Which procedure a video belongs to, and in which place among its parts."""
 
 import shutil
 from pathlib import Path
@@ -68,7 +68,7 @@ def unassign_video(*, user: User, video: Video) -> None:
     lock(video.procedure_id)
     Mark.objects.filter(Q(start_video=video) | Q(end_video=video)).delete()
     Video.objects.filter(pk=video.pk).update(procedure=None, position=0, placed_by_hand=True)
-    _after_removal(video)
+    _rescore_after_removal(video)
 
 
 @transaction.atomic
@@ -99,10 +99,10 @@ def _discard(video: Video) -> None:
     lock(video.procedure_id)
     remove_on_commit(video.folder)
     video.delete()
-    _after_removal(video)
+    _rescore_after_removal(video)
 
 
-def _after_removal(video: Video) -> None:
+def _rescore_after_removal(video: Video) -> None:
     if video.procedure_id:
         Procedure.objects.filter(pk=video.procedure_id).update(marks_confirmed=False)
     rescore(video.procedure_id)

@@ -5,7 +5,6 @@ harm, so an attempt may die at any moment, and a backup holds no old file under 
 """
 
 import logging
-import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -26,6 +25,7 @@ from colonoq_web.analysis.outages import (
     ruling_out_an_outage,
 )
 from colonoq_web.analysis.scoring.rescoring import lock_video, rescore
+from colonoq_web.analysis.videos.intake import sync_to_disk
 from colonoq_web.analysis.videos.probing import LIMITS
 from colonoq_web.analysis.videos.reanalysis import start_over
 from colonoq_web.procedures.models import Procedure, Video
@@ -90,7 +90,7 @@ def check_first(extractions: Iterable[Extraction]) -> None:
             if videos := list(wanted.values_list("video", flat=True)):
                 with transaction.atomic():
                     _queue(kind, wanted)
-                    Job.objects.filter(video__in=videos, kind=kind).update(urgent=True)
+                    queue.hurry(Job.objects.filter(video__in=videos, kind=kind))
 
 
 def check_pictures(job: Job, lease: Lease) -> Callable[[], None]:
@@ -100,8 +100,8 @@ def check_pictures(job: Job, lease: Lease) -> Callable[[], None]:
     return lambda: None
 
 
-def check_full_rate(job: Job, lease: Lease, encoder: Encoder) -> Callable[[], None]:
-    """A worker's step. It takes far longer than the other, so no review is made to wait for it."""
+def check_full_rate(job: Job, lease: Lease, encoder: Encoder) -> None:
+    """A job of its own: it takes far longer than the other, so no review is made to wait for it."""
     if extraction := _unchecked_full_rate().filter(video=job.video_id).first():
         check = partial(
             checks.check_full_rate_copy,
@@ -112,13 +112,11 @@ def check_full_rate(job: Job, lease: Lease, encoder: Encoder) -> Callable[[], No
         made = extraction.video.jobs.get(kind=JobKind.FULL_RATE)
         _replace(made.full_rate_copy, check, job)
         Extraction.objects.filter(pk=extraction.pk).update(full_rate_version=CHECK_VERSION)
-    return lambda: None
 
 
 def _go_on(job: Job, lease: Lease, done_s: float, total_s: float | None) -> None:
     lease.report(done_s, total_s)
-    queue.give_way_to_scores()
-    queue.give_way_to_reviewers(job)
+    queue.give_way(job)
 
 
 def _check_pictures(extraction: Extraction, job: Job, go_on: OnProgress) -> None:
@@ -196,11 +194,7 @@ def _replace(stored: Path, check: Callable[[Path, Path], None], job: Job) -> Non
             return
         checked.replace(stored)
     # Or a power cut could undo the renaming, and leave the row's word standing.
-    folder = os.open(stored.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_to_disk(stored.parent)
 
 
 def _remove_half_written(video: Video) -> None:

@@ -1,11 +1,12 @@
-"""A first look at a new file, in a process of its own: a decoder may crash or hang on it."""
+"""The limits on a video, and the process that holds a new file to them. It loads no Django."""
 
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
 from colonoq_web import environment
+from inference.errors import RefusedInputError
+from inference.video.recording import probe
 from inference.video.source import Limits
 
 LIMITS = Limits(
@@ -14,17 +15,12 @@ LIMITS = Limits(
     max_pixels=environment.MAX_VIDEO_PIXELS,
 )
 
-
-def _probe_here(path: Path) -> dict[str, Any]:
-    from inference.errors import RefusedInputError
-    from inference.video.recording import probe
-
-    try:
-        info = probe(path, LIMITS)
-    except RefusedInputError as refusal:
-        return {"refusal": str(refusal)}
-    return {"width": info.width, "height": info.height, "duration_s": info.duration_s}
-
-
 if __name__ == "__main__":
-    print(json.dumps(_probe_here(Path(sys.argv[1]))))
+    try:
+        info = probe(Path(sys.argv[1]), LIMITS)
+    except RefusedInputError as refusal:
+        print(json.dumps({"refusal": str(refusal)}))
+    else:
+        print(
+            json.dumps({"width": info.width, "height": info.height, "duration_s": info.duration_s})
+        )

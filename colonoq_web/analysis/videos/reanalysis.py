@@ -13,7 +13,7 @@ from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState, Site
 from colonoq_web.analysis.models.job import CHECKS
 from colonoq_web.analysis.scoring.rescoring import lock, lock_video, rescore, rescoring
 from colonoq_web.analysis.scoring.review import review_of
-from colonoq_web.analysis.videos.intake import NoRoomError, check_room_for
+from colonoq_web.analysis.videos.intake import require_room_for_a_job
 from colonoq_web.analysis.videos.parts import match_waiting_videos, remove_on_commit
 from colonoq_web.procedures.models import Procedure, Status, Video
 from inference.errors import InferenceError
@@ -58,8 +58,7 @@ def set_crop(*, user: User, video: Video, crop: dict[str, int] | None, for_site:
         crop = asdict(_fitting(FieldOfView(**crop), video))
         if for_site:
             SiteCrop.objects.update_or_create(**size, defaults={"field_of_view": crop})
-    Job.objects.filter(video=video, kind=JobKind.ANALYSE).update(crop=crop)
-    _analyse_again([video])
+    _analyse_again([video], crop=crop)
     # The reviewer vouched for what the old crop showed.
     Procedure.objects.filter(videos=video).update(marks_confirmed=False)
     rescore(video.procedure_id)
@@ -99,23 +98,24 @@ def _fitting(crop: FieldOfView, video: Video) -> FieldOfView:
     return crop
 
 
-def _analyse_again(videos: list[Video]) -> None:
+def _analyse_again(videos: list[Video], **job_fields: Any) -> None:
     if not all(video.original.exists() for video in videos):
         raise ValidationError(f"{_GONE}, so it cannot be analysed again.")
     for video in videos:
-        start_over(video)
+        start_over(video, **job_fields)
 
 
-def start_over(video: Video) -> None:
+def start_over(video: Video, **job_fields: Any) -> None:
     # The old copies go at once: a wrong crop may have left a patient's details in them.
     for extraction in Extraction.objects.filter(video=video):
         remove_on_commit(extraction.folder)
         extraction.delete()
     for copy in Job.objects.filter(video=video, kind=JobKind.FULL_RATE):
         remove_on_commit(copy.folder)
-        copy.delete()
-    Job.objects.filter(video=video, kind__in=(JobKind.EMBED, *CHECKS)).delete()
-    queue.enqueue(video, JobKind.ANALYSE)
+    queue.discard(
+        Job.objects.filter(video=video, kind__in=(JobKind.FULL_RATE, JobKind.EMBED, *CHECKS))
+    )
+    queue.enqueue(video, JobKind.ANALYSE, **job_fields)
 
 
 @transaction.atomic
@@ -128,9 +128,6 @@ def request_full_rate(*, user: User, procedure: Procedure) -> None:
     )
     if not all(video.original.exists() for video in videos):
         raise ValidationError(f"{_GONE}, so there can be no full-rate copy.")
-    try:
-        check_room_for(0)
-    except NoRoomError as error:
-        raise ValidationError(str(error)) from error
+    require_room_for_a_job()
     for video in videos:
         queue.enqueue(video, JobKind.FULL_RATE)

@@ -1,20 +1,27 @@
-"""Rows of a query as NumPy columns, which can be filtered by the same `Q` as the query."""
+"""Rows of a query as NumPy columns, which can be filtered by the same `Q` as the query.
 
+A condition either gives the rows that the database would, or raises UnsupportedConditionError.
+"""
+
+import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import date
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime
 from functools import reduce
 from itertools import count, islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from django.db.models import Model, Q, QuerySet
+from django.db import models
+from django.db.models import Field, Q, QuerySet
+from django.db.models.expressions import Col
 from numpy.typing import NDArray
 
 Numbers = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+Fields = Mapping[str, "Field[Any, Any]"]  # the field behind each column
 
 _CHUNK = 2000
 _COMPARISONS: dict[str, Callable[[Numbers, float], Mask]] = {
@@ -29,11 +36,17 @@ _CONNECTORS = {"AND": operator.and_, "OR": operator.or_}
 _codes: dict[str, int] = defaultdict(count().__next__)
 
 
+class UnsupportedConditionError(TypeError):
+    """The mirror could not be sure to answer this as the database does."""
+
+
 class Columns:
     """Immutable. NULL is NaN, a date is its ordinal, and text is a code."""
 
-    def __init__(self, columns: Mapping[str, Numbers], taken: Indices | None = None) -> None:
-        self._all, self._taken = columns, taken
+    def __init__(
+        self, columns: Mapping[str, Numbers], fields: Fields, taken: Indices | None = None
+    ) -> None:
+        self._all, self._fields, self._taken = columns, fields, taken
         self._copies: dict[str, Numbers] = {}
         self._masks: dict[Q, Mask] | None = None
 
@@ -44,7 +57,8 @@ class Columns:
         while chunk := list(islice(found, _CHUNK)):
             parts.append([*map(_stored, zip(*chunk, strict=True))])
         whole = [np.concatenate(each) for each in zip(*parts, strict=True)]
-        return _sorted(dict(zip(names, whole or [np.empty(0)] * len(names), strict=True)))
+        columns = dict(zip(names, whole or [np.empty(0)] * len(names), strict=True))
+        return Columns(_sorted(columns), fields_of(rows, names))
 
     def replacing(self, keys: Sequence[int], new: "Columns") -> "Columns":
         """With `new` in place of the rows whose first column is among the `keys`."""
@@ -52,12 +66,13 @@ class Columns:
         old = self.take(np.flatnonzero(gone))
         differing = [name for name in self._all if not np.array_equal(old[name], new[name], True)]
         if next(iter(self._all)) in differing:
-            return _sorted({name: np.append(self[name][~gone], new[name]) for name in self._all})
+            joined = {name: np.append(self[name][~gone], new[name]) for name in self._all}
+            return Columns(_sorted(joined), self._fields)
         columns = {name: self[name] for name in self._all}
         for name in differing:  # An edit leaves most columns as they are.
             columns[name] = columns[name].copy()
             columns[name][gone] = new[name]
-        return Columns(columns)
+        return Columns(columns, self._fields)
 
     def __len__(self) -> int:
         return len(next(iter(self._all.values())) if self._taken is None else self._taken)
@@ -79,7 +94,9 @@ class Columns:
         return texts, places[codes]
 
     def take(self, indices: Indices) -> "Columns":
-        return Columns(self._all, indices if self._taken is None else self._taken[indices])
+        return Columns(
+            self._all, self._fields, indices if self._taken is None else self._taken[indices]
+        )
 
     def where(self, wanted: Q | Mask) -> "Columns":
         mask = self.matching(wanted) if isinstance(wanted, Q) else wanted
@@ -87,12 +104,14 @@ class Columns:
 
     def remembering(self) -> "Columns":
         """For one request, since its indicators share most of their conditions."""
-        same = Columns(self._all, self._taken)
+        same = Columns(self._all, self._fields, self._taken)
         same._copies, same._masks = self._copies, {}
         return same
 
     def matching(self, condition: Q) -> Mask:
         """As in a Django query, NULL meets no comparison, and so meets its negation."""
+        if not condition:
+            return np.ones(len(self), bool)
         if self._masks is None:
             return self._evaluated(condition)
         if (known := self._masks.get(condition)) is None:
@@ -100,27 +119,42 @@ class Columns:
         return known
 
     def _evaluated(self, condition: Q) -> Mask:
-        masks = [
-            self._evaluated(child) if isinstance(child, Q) else self._compared(*child)  # type: ignore[misc]
-            for child in condition.children
-        ]
-        met: Mask = reduce(_CONNECTORS[condition.connector], masks or [np.ones(len(self), bool)])
+        # Django drops an empty condition, where it would otherwise stand for all rows or none.
+        if not condition or condition.connector not in _CONNECTORS:
+            raise UnsupportedConditionError(f"An empty part, or XOR: {condition!r}")
+        masks = []
+        for child in condition.children:
+            if not isinstance(child, Q | tuple):
+                raise UnsupportedConditionError(f"An expression: {child!r}")
+            masks.append(self._evaluated(child) if isinstance(child, Q) else self._compared(*child))
+        met: Mask = reduce(_CONNECTORS[condition.connector], masks)
         return ~met if condition.negated else met
 
     def _compared(self, lookup: str, value: Any) -> Mask:
         name, _, how = (f"{lookup}__exact" if lookup in self._all else lookup).rpartition("__")
-        if how == "in":
-            values = value.values_list("pk", flat=True) if isinstance(value, QuerySet) else value
-            return np.isin(self[name], [*map(_number, values)])
+        if name not in self._all:
+            raise UnsupportedConditionError(f"No mirrored column: {lookup}")
+        column, field = self[name], self._fields[name]
         if how == "exact" and value is None:
-            return np.isnan(self[name])
-        return _COMPARISONS[how](self[name], _number(value))
+            return np.isnan(column)
+        if how == "in" and isinstance(value, QuerySet | Collection):
+            values = value.all() if isinstance(value, QuerySet) else value
+            return np.isin(column, [_number(field, each) for each in values])
+        # The codes of texts have no order.
+        if how == "exact" or (how in _COMPARISONS and not isinstance(field, models.CharField)):
+            return _COMPARISONS[how](column, _number(field, value))
+        raise UnsupportedConditionError(f"No such lookup in the mirror: {lookup}")
 
 
-def _sorted(columns: dict[str, Numbers]) -> Columns:
+def fields_of(rows: QuerySet[Any], names: Iterable[str]) -> Fields:
+    query = rows.query.clone()
+    return {name: cast(Col, query.resolve_ref(name)).target for name in names}
+
+
+def _sorted(columns: dict[str, Numbers]) -> dict[str, Numbers]:
     """So that every process adds the same numbers in the same order."""
     order = np.argsort(next(iter(columns.values())), kind="stable")
-    return Columns({name: column[order] for name, column in columns.items()})
+    return {name: column[order] for name, column in columns.items()}
 
 
 def _stored(values: Iterable[Any]) -> Numbers:
@@ -132,9 +166,19 @@ def _stored(values: Iterable[Any]) -> Numbers:
     return np.array(values, float)
 
 
-def _number(value: Any) -> float:
-    if isinstance(value, str):
-        return _codes.get(value, -1)
-    if isinstance(value, date):
-        return value.toordinal()
-    return float(value.pk if isinstance(value, Model) else value)
+def _number(field: "Field[Any, Any]", value: Any) -> float:
+    """Only of a value of the field's own type. Django would convert others by rules of its own."""
+    match field, value:
+        case models.CharField(), str():
+            return _codes.get(value, -1)
+        case models.DateField(), date() if not isinstance(value, datetime):
+            return value.toordinal()
+        case models.BooleanField(), bool():
+            return value
+        case models.IntegerField() | models.ForeignKey(), int():
+            return value
+        case models.FloatField(), int() | float() if math.isfinite(value):
+            return value
+        case models.ForeignKey(), models.Model() if isinstance(value, field.related_model):
+            return _number(field, value.pk)
+    raise UnsupportedConditionError(f"{value!r} is no value of {field}.")

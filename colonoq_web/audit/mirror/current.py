@@ -47,7 +47,7 @@ _OF_PROCEDURES = (
 _OF_SHARES = ("procedure", "concept_set", *SHARE_FIELDS)
 # Beyond this many it is about as quick to read everything.
 _MOST_REPLACED = 20_000
-_FOLLOW_EVERY_S = 1
+_REFRESH_EVERY_S = 1
 
 
 @dataclass(frozen=True)
@@ -107,4 +107,4 @@ def refresh_for_ever() -> None:
                 current_mirror()
         except DatabaseError:
             connection.close()  # A request will meet the same fault, and report it.
-        time.sleep(_FOLLOW_EVERY_S)
+        time.sleep(_REFRESH_EVERY_S)

@@ -1,9 +1,4 @@
-"""Estimates with their 95% intervals.
-
-Correlation between physicians' figures, with the interval that their number allows.
-
-How far chance alone takes a total: in a funnel, on a control chart, and in a few procedures.
-"""
+"""Estimates with their 95% intervals, and the limits of what chance alone explains."""
 
 import math
 from dataclasses import dataclass

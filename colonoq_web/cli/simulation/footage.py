@@ -1,9 +1,7 @@
-"""Stand-ins for what the worker makes from a video: features, a review copy and a picture.
+"""Stand-ins for what the worker makes from a video: features, copies and segmented frames.
 
 A feature file takes most of a megabyte, so procedures of about the same length and clarity share
-one, by hard link. Each has its own withdrawal and marks within it.
-
-Stand-ins for segmented frames: a few drawn ones, which procedures share by hard link.
+one, by hard link. Each has its own withdrawal and marks within it. Frames are shared likewise.
 """
 
 import math

@@ -1,7 +1,4 @@
-"""Filling an empty installation with the simulated unit.
-
-The rows and files that an upload, its analysis and its review would have left.
-"""
+"""Filling an empty installation with the rows and files that the simulated unit would have left."""
 
 from dataclasses import asdict
 from datetime import date, timedelta
@@ -15,7 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Role
-from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState, Mark, MarkKind
+from colonoq_web.analysis.jobs import queue
+from colonoq_web.analysis.models import Extraction, Mark, MarkKind
 from colonoq_web.analysis.models.video import SIMULATED_FOLDER
 from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.analysis.scoring.rescoring import rescore
@@ -120,16 +118,15 @@ def _sign_off_first_year(manager: User, today: date) -> None:
 def add_recordings(
     recorded: list[tuple[Procedure, Case]], library: FootageLibrary, random: np.random.Generator
 ) -> None:
-    videos, jobs, extractions, marks = [], [], [], []
+    videos, extractions, marks = [], [], []
+    failures: dict[str, str] = {}
     for procedure, case in recorded:
         with_gap = random.random() < _WITH_GAP_SHARE
         footage = library.footage(case.withdrawal_s, case.clear_share, with_gap=with_gap)
         video = _video(procedure, footage, library)
         videos.append(video)
-        job = Job(video=video, kind=JobKind.ANALYSE, state=JobState.DONE, attempt=1)
-        jobs.append(job)
         if random.random() < _FAILED_SHARE:
-            job.state, job.error = JobState.FAILED, _FAILURE
+            failures[video.name] = _FAILURE
             continue
         extractions.append(_extraction(video, footage, library))
         marks += [
@@ -144,7 +141,7 @@ def add_recordings(
             for kind, start_s, end_s in _marked_spans(case, footage, random)
         ]
     Video.objects.bulk_create(videos)
-    Job.objects.bulk_create(jobs)
+    queue.record_analyses([(video, failures.get(video.name, "")) for video in videos])
     Extraction.objects.bulk_create(extractions)
     Mark.objects.bulk_create(marks)
 

@@ -1,7 +1,4 @@
-"""The simulated sites and physicians, and what is planted in each.
-
-What happened in each simulated colonoscopy, and how much of it reached the report.
-"""
+"""The simulated sites and physicians, what is planted in each, and their colonoscopies."""
 
 from dataclasses import dataclass
 from datetime import date, timedelta

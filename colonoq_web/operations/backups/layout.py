@@ -1,8 +1,6 @@
-"""What lies where in a backup, and the manifest that vouches for it.
+"""The format of a backup: a manifest that vouches for it, tables, and the data folder's files.
 
-Any model's rows as JSON lines that either database takes back unchanged.
-
-Copying a data folder that is in use.
+Tables are JSON lines that either database takes back unchanged. Files are copied while in use.
 """
 
 import base64

@@ -1,6 +1,5 @@
 """Restoring a backup into an empty installation: all of it, or nothing."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -11,9 +10,10 @@ from django.db import DataError, IntegrityError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
+from colonoq_web import environment
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, Site, User
-from colonoq_web.analysis.jobs import queue
+from colonoq_web.analysis import attempts
 from colonoq_web.analysis.models import Job, JobState
 from colonoq_web.audit.mirror import change_log
 from colonoq_web.operations import schema
@@ -21,7 +21,6 @@ from colonoq_web.operations.backups import inventory, layout
 from colonoq_web.operations.backups.layout import FILES, BackupError, Manifest
 from colonoq_web.operations.models import Heartbeat
 from colonoq_web.procedures.models import Physician
-from colonoq_web.secret_key import stored_secret_key
 
 _SECRET_KEY = "secret-key"  # Loading the settings has already made one.
 
@@ -72,7 +71,7 @@ def lacking_from(manifest: Manifest) -> set[str]:
 
 
 def has_the_same_secret_key(manifest: Manifest) -> bool:
-    key = os.environ.get("COLONOQ_SECRET_KEY") or stored_secret_key(settings.DATA_DIR)
+    key = environment.secret_key(settings.DATA_DIR)
     return layout.secret_key_check(key) == manifest.secret_key_check
 
 
@@ -151,7 +150,7 @@ def _load_database(manifest: Manifest, source: Path) -> None:
         layout.continue_ids(model, last_ids.get(model._meta.label_lower))
     Heartbeat.objects.all().delete()
     for worker in set(Job.objects.filter(state=JobState.RUNNING).values_list("worker", flat=True)):
-        queue.release(worker)
+        attempts.release(worker)
 
 
 def _stage(

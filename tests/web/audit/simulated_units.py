@@ -7,8 +7,9 @@ from scipy.special import expit
 
 from colonoq_web.analysis.scoring.active_model import STARTER_NAME
 from colonoq_web.audit.mirror import current
-from colonoq_web.audit.mirror.columns import Columns, _stored
+from colonoq_web.audit.mirror.columns import Columns, _stored, fields_of
 from colonoq_web.audit.selection import Selection, default_profile
+from colonoq_web.procedures.models import Procedure
 from tests.web import factories
 
 _INDICATIONS = ["screening", "surveillance", "positive_test"]
@@ -96,6 +97,9 @@ class Simulator:
         return unit
 
     def selection(self, unit):
-        procedures = Columns({name: each.astype(float) for name, each in unit.columns.items()})
+        procedures = Columns(
+            {name: each.astype(float) for name, each in unit.columns.items()},
+            fields_of(Procedure.objects.all(), unit.columns),
+        )
         mirror = current.Mirror(procedures, shares=None)
         return Selection(self._admin, profile=self._profile, mirror=lambda: mirror)

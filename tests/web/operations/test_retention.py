@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from colonoq_web import environment
 from colonoq_web.accounts.models import AccessEntry
+from colonoq_web.analysis import attempts
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState, Score, SiteCrop
 from colonoq_web.analysis.scoring.marks import add_mark
@@ -85,12 +86,12 @@ def test_it_waits_for_a_job_and_for_a_backup_and_takes_later_copies_too(keep):
     assert files_of(procedure) == LASTING | PICTURES | {"original"}
     keep(copies=1)
     queue.enqueue(procedure.videos.get(), JobKind.FULL_RATE)
-    job = queue.claim_next(JobKind.FULL_RATE, "test")
+    job = attempts.claim_next(JobKind.FULL_RATE, "test")
     job.folder.mkdir()
     job.full_rate_copy.touch()
     keep(originals=1, copies=1)
     assert files_of(procedure) == LASTING | {"original", "full-rate.mp4"}
-    with queue.finishing(job):
+    with attempts.finishing(job):
         pass
     keep(originals=1, copies=1)
     assert files_of(procedure) == LASTING

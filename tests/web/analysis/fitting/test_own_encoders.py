@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from colonoq_web import environment
-from colonoq_web.analysis import edits, worker
+from colonoq_web.analysis import attempts, edits, worker
 from colonoq_web.analysis.fitting import catalog, material
 from colonoq_web.analysis.fitting.own_encoders import (
     coverage_of,
@@ -100,8 +100,8 @@ def test_an_adoption_embeds_fits_and_only_then_switches(admin, admins, api, enco
     unit = filmed_unit(admin, 11)
     gone, before = without_video(unit[0]), scores()
     start_adoption(encoder, activate=True)
-    assert queue.claim_next(JobKind.ADOPT, "test") is None
-    worker.run(queue.claim_next(JobKind.EMBED, "test"))
+    assert attempts.claim_next(JobKind.ADOPT, "test") is None
+    worker.run(attempts.claim_next(JobKind.EMBED, "test"))
     listed = admins.get(reverse("models")).text
     assert "It has embedded 1 of 10 videos." in listed
     assert "The video of 1 procedure is gone" in listed
@@ -204,14 +204,14 @@ def test_an_activation_waits_for_no_other_encoder(admins, encoder, folders):
     activate(admins, "starter-1")
     start_adoption(store_encoder(folders[1]), fit=False)
     admins.post(reverse("activate-model", args=["own"]))
-    assert queue.claim_next(JobKind.ADOPT, "test") is None
+    assert attempts.claim_next(JobKind.ADOPT, "test") is None
     work_off(JobKind.ACTIVATE)
     assert active_model().name == "own"
 
 
 def test_an_adoption_whose_process_was_killed_starts_again(encoder):
     start_adoption(encoder, fit=False)
-    queue.claim_next(JobKind.ADOPT, "test")
+    attempts.claim_next(JobKind.ADOPT, "test")
     with pytest.raises(ValidationError, match="already under way"):
         start_adoption(encoder, fit=False)
     Job.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
@@ -223,12 +223,12 @@ def test_uploads_go_first_and_none_is_missed(admin, admins, api, encoder):
     start_adoption(encoder, fit=False)
     during, after = factories.procedure(), factories.procedure()
     send(api, during, drawn_video(seconds=6))
-    assert queue.claim_next(JobKind.EMBED, "test") is None
+    assert attempts.claim_next(JobKind.EMBED, "test") is None
     work_off()
     assert scores()[during.pk][0] == "starter-1"
     catalog.store(model_on(encoder.identity, encoder.width))
     admins.post(reverse("activate-model", args=["own"]))
-    assert queue.claim_next(JobKind.ACTIVATE, "test") is None
+    assert attempts.claim_next(JobKind.ACTIVATE, "test") is None
     assert "will be activated once its encoder" in admins.get(reverse("models")).text
     work_everything_off()
     assert_scored_from_own_features(during, encoder)
@@ -251,14 +251,14 @@ def test_uploads_go_first_and_none_is_missed(admin, admins, api, encoder):
 
 def test_a_video_analysed_across_the_switch_catches_up(admins, api, encoder, monkeypatch):
     filmed("GGPP")
-    late, save_features = factories.procedure(), worker.save_features
+    late, save_features = factories.procedure(), extraction.save_features
     send(api, late, drawn_video(seconds=6))
 
     def switching_meanwhile(*arguments):
         save_features(*arguments)
         switch_to(admins, encoder)
 
-    monkeypatch.setattr(worker, "save_features", switching_meanwhile)
+    monkeypatch.setattr(extraction, "save_features", switching_meanwhile)
     work_off()
     assert (active_model().name, scores()[late.pk][0]) == ("own", "starter-1")
     work_off(JobKind.EMBED)
@@ -271,8 +271,8 @@ def test_a_cancelled_adoption_resumes_where_it_stopped(admin, admins, encoder, f
     task = start_adoption(encoder, fit=False)
     with pytest.raises(ValidationError, match="Another encoder is being adopted"):
         start_adoption(store_encoder(folders[1]), fit=False)
-    worker.run(queue.claim_next(JobKind.EMBED, "test"))
-    running = queue.claim_next(JobKind.EMBED, "test")
+    worker.run(attempts.claim_next(JobKind.EMBED, "test"))
+    running = attempts.claim_next(JobKind.EMBED, "test")
     job_control.cancel_job(user=admin, job=task)
     worker.run(running)
     work_everything_off()

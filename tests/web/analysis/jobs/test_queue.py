@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from colonoq_web.analysis import worker
+from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState, SiteCrop
 from colonoq_web.celery import app
@@ -39,24 +39,24 @@ def state(api, procedure):
 
 def lapse():
     Job.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
-    queue.recover_lapsed()
+    attempts.recover_lapsed()
 
 
 def test_a_job_is_claimed_once_and_kept_while_its_lease_is_renewed(api, queued):
-    job = queue.claim_next(JobKind.ANALYSE, "first")
-    assert queue.claim_next(JobKind.ANALYSE, "second") is None
+    job = attempts.claim_next(JobKind.ANALYSE, "first")
+    assert attempts.claim_next(JobKind.ANALYSE, "second") is None
     assert queue.renew(job, 0.5)
-    queue.recover_lapsed()
+    attempts.recover_lapsed()
     assert state(api, queued)["status"] == "running"
 
 
 def test_a_lapsed_attempt_can_neither_finish_nor_fail_its_successor(api, queued):
-    stale = queue.claim_next(JobKind.ANALYSE, "slow")
+    stale = attempts.claim_next(JobKind.ANALYSE, "slow")
     lapse()
     work_off()
     scored = state(api, queued)
     worker.run(stale)
-    queue.fail(stale, "Too late.")
+    attempts.fail(stale, "Too late.")
     assert not queue.renew(stale, 0.9)
     assert scored["status"] == "scored"
     assert state(api, queued) | {"updated_at": None} == scored | {"updated_at": None}
@@ -66,7 +66,7 @@ def test_a_lapsed_attempt_can_neither_finish_nor_fail_its_successor(api, queued)
 
 def test_the_third_lapse_fails_visibly_and_a_retry_starts_afresh(api, pages, queued):
     for expected in ("queued", "queued", "failed"):
-        queue.claim_next(JobKind.ANALYSE, "doomed")
+        attempts.claim_next(JobKind.ANALYSE, "doomed")
         lapse()
         assert state(api, queued)["status"] == expected
     assert "The worker stopped 3 times" in pages.get(queued.get_absolute_url()).text
@@ -76,8 +76,8 @@ def test_the_third_lapse_fails_visibly_and_a_retry_starts_afresh(api, pages, que
 
 def test_stopping_the_server_on_purpose_never_fails_a_job(api, queued):
     for _ in range(4):
-        queue.claim_next(JobKind.ANALYSE, "mine")
-        queue.release("mine")
+        attempts.claim_next(JobKind.ANALYSE, "mine")
+        attempts.release("mine")
     assert (state(api, queued)["status"], Job.objects.get().lapses) == ("queued", 0)
 
 
@@ -129,6 +129,6 @@ def test_a_full_rate_copy_waits_for_every_score(api, pages):
     watched = factories.procedure("GG")
     send(api, factories.procedure(), drawn_video())
     pages.post(f"/procedures/{watched.pk}/full-rate/")
-    assert queue.claim_next(JobKind.FULL_RATE, "test") is None
+    assert attempts.claim_next(JobKind.FULL_RATE, "test") is None
     Job.objects.filter(kind=JobKind.ANALYSE).update(state=JobState.DONE)
-    assert queue.claim_next(JobKind.FULL_RATE, "test").video == watched.videos.get()
+    assert attempts.claim_next(JobKind.FULL_RATE, "test").video == watched.videos.get()

@@ -9,7 +9,7 @@ import pytest
 from django.db import OperationalError
 from django.test import Client
 
-from colonoq_web.analysis import worker
+from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState, Sampling, SamplingState
 from colonoq_web.analysis.models.job import CHECKS
@@ -69,13 +69,13 @@ def test_no_job_starts_or_fails_while_the_volume_is_away(kind, unmounted):
         queue.enqueue(video, kind)
     else:
         queue.enqueue_task(kind)
-    job = queue.claim_next(kind, "test")
+    job = attempts.claim_next(kind, "test")
     with unmounted():
         worker.run(job)
-        assert queue.claim_next(kind, "test") is None
+        assert attempts.claim_next(kind, "test") is None
     job.refresh_from_db()
     assert (job.state, job.lapses, "mounted" in job.error) == (JobState.QUEUED, 0, True)
-    assert queue.claim_next(kind, "test") == job
+    assert attempts.claim_next(kind, "test") == job
 
 
 def test_a_read_error_inside_a_video_neither_fails_nor_shortens_it(api, admin, monkeypatch):
@@ -111,7 +111,7 @@ def test_a_fault_of_one_job_lets_others_by_and_only_room_is_awaited_for_ever(
     assert status_of(procedure) == end
     assert [path.name for path in procedure.videos.get().folder.iterdir()] == ["original"]
     send(api, other, drawn_video(seed=1))
-    assert queue.claim_next(JobKind.ANALYSE, "test").video == other.videos.get()
+    assert attempts.claim_next(JobKind.ANALYSE, "test").video == other.videos.get()
 
 
 def test_one_videos_lost_files_are_no_outage(api):
@@ -127,7 +127,7 @@ def test_the_sweep_concludes_nothing_while_the_volume_is_away(unmounted, monkeyp
     procedure = factories.procedure("GG")
     factories.analysed_video(procedure.site, "PP")
     queue.enqueue_task(JobKind.FIT)
-    queue.claim_next(JobKind.FIT, "silent")
+    attempts.claim_next(JobKind.FIT, "silent")
     Job.objects.update(lease_until="2020-01-01T00:00Z")
     sweep = Sweep()
     with unmounted():

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from colonoq_web.analysis import worker
+from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState
 from tests.web import factories
@@ -25,7 +25,7 @@ def test_one_task_of_a_kind_is_under_way_at_a_time():
     queue.enqueue_task(JobKind.FIT, {"first": 1})
     with pytest.raises(queue.TaskUnderWayError):
         queue.enqueue_task(JobKind.FIT)
-    job = queue.claim_next(JobKind.FIT, "worker")
+    job = attempts.claim_next(JobKind.FIT, "worker")
     with pytest.raises(queue.TaskUnderWayError):
         worker.run_task_here(JobKind.FIT)
     worker.run(job)
@@ -36,7 +36,7 @@ def test_one_task_of_a_kind_is_under_way_at_a_time():
 
 def test_a_command_takes_over_from_a_dead_worker_whose_result_then_does_not_count():
     queue.enqueue_task(JobKind.FIT, {"by": "worker"})
-    stale = queue.claim_next(JobKind.FIT, "worker")
+    stale = attempts.claim_next(JobKind.FIT, "worker")
     Job.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
     assert worker.run_task_here(JobKind.FIT, {"by": "command"}).state == JobState.DONE
     worker.run(stale)
@@ -46,12 +46,12 @@ def test_a_command_takes_over_from_a_dead_worker_whose_result_then_does_not_coun
 def test_a_task_does_not_wait_for_analyses():
     queue.enqueue(factories.analysed_video(factories.site(), "GG"), JobKind.ANALYSE)
     queue.enqueue_task(JobKind.FIT)
-    assert queue.claim_next(JobKind.FIT, "worker") is not None
+    assert attempts.claim_next(JobKind.FIT, "worker") is not None
 
 
 def test_a_task_that_keeps_killing_workers_fails():
     queue.enqueue_task(JobKind.FIT)
-    while queue.claim_next(JobKind.FIT, "worker"):
+    while attempts.claim_next(JobKind.FIT, "worker"):
         Job.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
-        queue.recover_lapsed()
+        attempts.recover_lapsed()
     assert "stopped 3 times." in queue.task_of(JobKind.FIT).error

@@ -12,7 +12,7 @@ from django.urls import reverse
 from PIL import Image
 from scipy import stats
 
-from colonoq_web.analysis import worker
+from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import ConceptShares, Frame, JobKind, Sampling, StoredConceptSet
 from colonoq_web.analysis.models.mucosa import concept_folder
@@ -229,7 +229,7 @@ def test_an_activation_gives_way_to_scores_and_misses_nothing(api, pages, monkey
     discover(pages, 2)
     pages.post(reverse("activate-concepts", args=["own-1"]))
     queue.enqueue(factories.analysed_video(factories.site(), "GG"), JobKind.ANALYSE)
-    worker.run(queue.claim_next(JobKind.ACTIVATE_CONCEPTS, "test"))
+    worker.run(attempts.claim_next(JobKind.ACTIVATE_CONCEPTS, "test"))
     assert summed(api)["Dr A"]["concept_set"] == STARTER_NAME
     work_off(JobKind.ACTIVATE_CONCEPTS)
     assert summed(api)["Dr A"]["procedures"] == 2

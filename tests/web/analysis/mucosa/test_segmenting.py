@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from colonoq_web.analysis import edits, worker
+from colonoq_web.analysis import attempts, edits, worker
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Frame, Job, JobKind, JobState, Sampling
 from colonoq_web.analysis.mucosa import frame_selection, segmenting
@@ -102,7 +102,7 @@ def test_it_gives_way_to_a_video_that_arrives_and_then_goes_on(api, filmed, segm
     work_off(JobKind.SEGMENT)
     assert times(api, filmed, progress="done") == [0, 1]
     assert Job.objects.get(kind=JobKind.SEGMENT).state == JobState.QUEUED
-    assert queue.claim_next(JobKind.ANALYSE, "test").video == other
+    assert attempts.claim_next(JobKind.ANALYSE, "test").video == other
     work_off(JobKind.SEGMENT)
     assert (mucosa(api, filmed)["frames_counted"], segmenter.calls) == (5, 5)
 
@@ -112,7 +112,7 @@ def test_a_killed_attempt_is_taken_up_where_it_stopped(api, filmed, segmenter):
     with pytest.raises(KeyboardInterrupt):
         work_off(JobKind.SEGMENT)
     Job.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
-    queue.recover_lapsed()
+    attempts.recover_lapsed()
     work_off(JobKind.SEGMENT)
     assert (mucosa(api, filmed)["frames_counted"], segmenter.calls) == (5, 6)
 
@@ -148,7 +148,7 @@ def test_a_frame_that_is_asked_for_goes_first_and_does_not_move_the_shares(api):
     before = mucosa(api, procedure)["concepts"]
     assert [ask(api, procedure, t_s).json()["t_s"] for t_s in (4.9, 4, 0.5)] == [4, 4, 0]
     Job.objects.filter(video=procedure.videos.first(), kind=JobKind.SEGMENT).delete()
-    assert queue.claim_next(JobKind.SEGMENT, "test").video.procedure != earlier
+    assert attempts.claim_next(JobKind.SEGMENT, "test").video.procedure != earlier
     segment(procedure, clusters=[7])
     frame_selection.select_frames(procedure.pk)
     assert times(api, procedure, requested=True, counts=False, progress="done") == [4]

@@ -7,7 +7,7 @@ from colonoq_web import environment
 from colonoq_web.analysis import edits
 from colonoq_web.analysis.models import Score
 from colonoq_web.analysis.scoring.rescoring import rescore_holders_of
-from colonoq_web.analysis.videos import intake, parts, probing
+from colonoq_web.analysis.videos import intake, parts
 from colonoq_web.procedures.models import Video
 from tests.web import factories
 from tests.web.videos import drawn_video, send, stored_files
@@ -55,7 +55,7 @@ def test_a_decoder_that_crashes_or_hangs_refuses_that_file_alone(api, monkeypatc
     broken = tmp_path / "python"
     broken.write_text(f"#!/bin/sh\n{fault}\n")
     broken.chmod(0o700)
-    monkeypatch.setattr(probing, "sys", SimpleNamespace(executable=str(broken)))
+    monkeypatch.setattr(intake, "sys", SimpleNamespace(executable=str(broken)))
     monkeypatch.setattr(intake, "_PATIENCE_S", 0.5)
     assert "could not cope" in send(api, factories.procedure(), drawn_video()).json()["detail"]
 

@@ -14,7 +14,7 @@ from django.utils import timezone
 from PIL import Image
 
 from colonoq_web import environment
-from colonoq_web.analysis import worker
+from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Extraction, Frame, Job, JobKind, JobState, Mark, Score
 from colonoq_web.analysis.scoring.marks import add_mark
@@ -181,16 +181,16 @@ def test_a_waiting_video_has_no_thumbnail_until_then(pages):
 def test_scores_go_first_then_what_was_opened_then_the_newest(pages):
     oldest, older, newest = (stored_earlier() for _ in range(3))
     queue_picture_checks()
-    running = queue.claim_next(JobKind.CHECK_PICTURES, "test")
+    running = attempts.claim_next(JobKind.CHECK_PICTURES, "test")
     assert running.video == newest
     pages.get(oldest.procedure.get_absolute_url())
     worker.run(running)
     assert queue.state_of_attempt(running) == JobState.QUEUED
 
     queue.enqueue(factories.analysed_video(older.site, "GG"), JobKind.ANALYSE)
-    assert queue.claim_next(JobKind.CHECK_PICTURES, "test") is None
-    queue.claim_next(JobKind.ANALYSE, "test")
-    running = queue.claim_next(JobKind.CHECK_PICTURES, "test")
+    assert attempts.claim_next(JobKind.CHECK_PICTURES, "test") is None
+    attempts.claim_next(JobKind.ANALYSE, "test")
+    running = attempts.claim_next(JobKind.CHECK_PICTURES, "test")
     assert running.video == oldest
     pages.get(oldest.procedure.get_absolute_url())
     pages.get(older.procedure.get_absolute_url())
@@ -210,7 +210,7 @@ def test_a_worker_that_dies_leaves_it_unserved_and_the_next_one_finishes(pages, 
         check_all()
     assert pages.get(f"/videos/{video.pk}/review.mp4").status_code == 409
     Job.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
-    queue.recover_lapsed()
+    attempts.recover_lapsed()
     check_all()
     assert pages.get(f"/videos/{video.pk}/review.mp4").status_code == 200
     assert list(video.folder.glob("*/*.mp4")) == [video.extraction.review_copy]
@@ -219,7 +219,7 @@ def test_a_worker_that_dies_leaves_it_unserved_and_the_next_one_finishes(pages, 
 def test_a_failed_check_says_so_and_shows_nothing(pages):
     video = stored_earlier()
     queue_picture_checks()
-    queue.fail(queue.claim_next(JobKind.CHECK_PICTURES, "test"), "It broke.")
+    attempts.fail(attempts.claim_next(JobKind.CHECK_PICTURES, "test"), "It broke.")
     page = pages.get(video.procedure.get_absolute_url()).text
     assert ("could not be checked" in page, "It broke." in page) == (True, True)
     assert pages.get(f"/videos/{video.pk}/review.mp4").status_code == 409
@@ -267,7 +267,7 @@ def test_a_sample_that_its_neighbours_overruled_is_blanked():
 
 
 def test_a_full_rate_copy_is_checked_for_the_room_while_the_review_goes_on(pages, monkeypatch):
-    monkeypatch.setattr(extraction, "_encoder", ThumbnailEncoder)
+    monkeypatch.setattr(extraction, "_loaded_default", ThumbnailEncoder)
     monkeypatch.setattr("inference.pictures.glimpses.load_in_body_head", RednessHead)
     video = stored_earlier()
     save_features(extract(video.extraction.review_copy), video.extraction.features)
@@ -276,7 +276,7 @@ def test_a_full_rate_copy_is_checked_for_the_room_while_the_review_goes_on(pages
     made.full_rate_copy.write_bytes(footage(glimpsed, 10, 4))
     route = f"/videos/{video.pk}/full-rate.mp4"
     assert pages.get(route).status_code == 409
-    assert queue.claim_next(JobKind.CHECK_FULL_RATE, "test") is None
+    assert attempts.claim_next(JobKind.CHECK_FULL_RATE, "test") is None
     check_all()
     assert pages.get(route).status_code == 409
 

@@ -1,3 +1,5 @@
+"""Sites, users and their identities, the access log, and what requests leave behind."""
+
 from typing import Any, ClassVar, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -8,17 +10,6 @@ from knox.models import AuthToken
 
 from colonoq_web.accounts.names import Named, name_key
 from colonoq_web.accounts.roles import RIGHTS, Right, Role
-
-__all__ = [
-    "AccessEntry",
-    "Action",
-    "Identity",
-    "ProcedureBlock",
-    "RequestCount",
-    "SentForm",
-    "Site",
-    "User",
-]
 
 
 class SiteQuerySet(models.QuerySet["Site"]):

@@ -1,3 +1,5 @@
+"""Guidelines with their targets, and signed-off audits with their follow-ups."""
+
 from typing import Self
 
 from django.core.exceptions import ValidationError
@@ -8,8 +10,6 @@ from django.urls import reverse
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right, Role
 from colonoq_web.procedures.models.procedure import validate_finite
-
-__all__ = ["FollowUp", "FrozenAudit", "Profile", "Target"]
 
 
 class TargetKind(models.TextChoices):
