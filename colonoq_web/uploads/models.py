@@ -1,4 +1,4 @@
-"""Uploads that are under way, and files that were refused or taken from a watched folder."""
+"""Resumable uploads, and the files that were seen in a watched folder."""
 
 import time
 import uuid
