@@ -58,7 +58,7 @@ def remove_leftovers(*, keep: Collection[Path]) -> None:
             if path.is_dir():
                 shutil.rmtree(path)
             elif path.name == path.stem[:32] + _NOTE_SUFFIX:
-                settle(Video(key=uuid.UUID(path.stem)))
+                settle_note(path)
             else:
                 path.unlink()
 
@@ -79,6 +79,10 @@ def settle(video: Video) -> None:
         if not Video.objects.filter(key=video.key).exists() and video.folder.exists():
             shutil.rmtree(video.folder)
         _note_of(video).unlink()
+
+
+def settle_note(path: Path) -> None:
+    settle(Video(key=uuid.UUID(path.stem)))
 
 
 @contextmanager

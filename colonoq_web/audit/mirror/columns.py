@@ -112,11 +112,35 @@ class Columns:
         """As in a Django query, NULL meets no comparison, and so meets its negation."""
         if not condition:
             return np.ones(len(self), bool)
-        if self._masks is None:
-            return self._evaluated(condition)
-        if (known := self._masks.get(condition)) is None:
-            known = self._masks[condition] = self._evaluated(condition)
-        return known
+        if self._masks is not None and condition in self._masks:
+            return self._masks[condition]
+        self._check_negations(condition, False, set(), frozenset())
+        met = self._evaluated(condition)
+        if self._masks is not None:
+            self._masks[condition] = met
+        return met
+
+    def _check_negations(
+        self, condition: Q, negated: bool, joined: set[type], required: frozenset[type]
+    ) -> None:
+        """Once Django has joined a table, a negation forgets that the joined row may be absent.
+
+        So `a | ~b` is not `~b | a`, for two columns of a score. `a & ~b` is safe: `a` requires one.
+        """
+        negated = negated != condition.negated
+        for child in condition.children:
+            if isinstance(child, Q):
+                self._check_negations(child, negated, joined, required)
+            elif isinstance(child, tuple):
+                name, _ = self._parsed(child[0])
+                field, compares = self._fields[name], child[1] is not None
+                if "__" not in name and not field.one_to_one:
+                    continue
+                if compares and negated and not field.null and field.model in joined - required:
+                    raise UnsupportedConditionError(f"Put the negated {name} first: {condition!r}")
+                joined.add(field.model)
+                if compares and not negated and condition.connector == Q.AND:
+                    required |= {field.model}
 
     def _evaluated(self, condition: Q) -> Mask:
         # Django drops an empty condition, where it would otherwise stand for all rows or none.
@@ -130,10 +154,14 @@ class Columns:
         met: Mask = reduce(_CONNECTORS[condition.connector], masks)
         return ~met if condition.negated else met
 
-    def _compared(self, lookup: str, value: Any) -> Mask:
+    def _parsed(self, lookup: str) -> tuple[str, str]:
         name, _, how = (f"{lookup}__exact" if lookup in self._all else lookup).rpartition("__")
         if name not in self._all:
             raise UnsupportedConditionError(f"No mirrored column: {lookup}")
+        return name, how
+
+    def _compared(self, lookup: str, value: Any) -> Mask:
+        name, how = self._parsed(lookup)
         column, field = self[name], self._fields[name]
         if how == "exact" and value is None:
             return np.isnan(column)
@@ -175,8 +203,8 @@ def _number(field: "Field[Any, Any]", value: Any) -> float:
             return value.toordinal()
         case models.BooleanField(), bool():
             return value
-        case models.IntegerField() | models.ForeignKey(), int():
-            return value
+        case models.IntegerField() | models.ForeignKey(), int() | np.integer():
+            return int(value)
         case models.FloatField(), int() | float() if math.isfinite(value):
             return value
         case models.ForeignKey(), models.Model() if isinstance(value, field.related_model):

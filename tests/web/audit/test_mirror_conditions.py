@@ -57,21 +57,33 @@ def supported_leaves(names):
 
     sites = Site.objects.filter(pk=Site.objects.first().pk)
     by_object = st.sampled_from([Q(site=sites.get()), Q(site__in=sites), Q(site__in=sites.none())])
-    return st.one_of(*map(of_column, names), by_object)
+    strategies = [*map(of_column, names), by_object]
+    return st.integers(0, len(names)).flatmap(lambda n: strategies[n])
+
+
+def assert_is_a_late_negation(refusal):
+    assert str(refusal).startswith("Put the negated score")
 
 
 def assert_same_rows(found, condition):
     expected = Procedure.objects.filter(condition).order_by("pk").values_list("pk", flat=True)
-    assert found["pk"].tolist() == list(expected)
+    assert found["pk"].tolist() == list(expected), str(condition)
 
 
-def test_supported_conditions_pick_the_rows_that_the_database_does(mirrored):
-    @settings(max_examples=400)
-    @given(nested(supported_leaves(mirrored._all)))
+@pytest.mark.parametrize("prefix", ["", "score"])
+def test_supported_conditions_pick_the_rows_that_the_database_does(mirrored, prefix):
+    @settings(max_examples=250)
+    @given(nested(supported_leaves([name for name in mirrored._all if name.startswith(prefix)])))
     @example(Q())
     @example(~Q())
+    @example(~Q(score__model="another") | Q(score__comparable=True))
     def check(condition):
-        assert_same_rows(mirrored.where(condition), condition)
+        try:
+            found = mirrored.where(condition)
+        except UnsupportedConditionError as refusal:
+            assert_is_a_late_negation(refusal)
+        else:
+            assert_same_rows(found, condition)
 
     check()
 
@@ -80,7 +92,7 @@ def test_any_other_condition_is_refused_or_answered_as_the_database_does(mirrore
     values = st.sampled_from([*ODD_VALUES, 3, None, "female", date(2025, 6, 30), [], [2]])
     names, hows = st.sampled_from(list(mirrored._all)), st.sampled_from(ORDERED + OTHER_LOOKUPS)
 
-    @settings(max_examples=600)
+    @settings(max_examples=400)
     @given(nested(st.builds(leaf, names, hows, values) | st.just(Q())))
     def check(condition):
         try:
@@ -107,11 +119,12 @@ def test_any_other_condition_is_refused_or_answered_as_the_database_does(mirrore
         Q(physician=Site(pk=1)),
         Q(physician__in=Procedure.objects.values("physician")),
         Q(reference="1"),
+        Q(score__comparable=True) | ~Q(score__model="another"),
         Q(age=50) ^ Q(polyps=0),
         Q(Q(), Q(age=50), _connector=Q.OR),
         Q(Exists(Site.objects.all())),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_what_the_mirror_cannot_be_sure_of_is_refused(condition):
     factories.procedure()

@@ -255,6 +255,7 @@ def test_a_video_analysed_across_the_switch_catches_up(admins, api, encoder, mon
     send(api, late, drawn_video(seconds=6))
 
     def switching_meanwhile(*arguments):
+        monkeypatch.setattr(extraction, "save_features", save_features)
         save_features(*arguments)
         switch_to(admins, encoder)
 
