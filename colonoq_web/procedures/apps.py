@@ -1,3 +1,5 @@
+"""The Django app, which connects the change feed's signals."""
+
 from importlib import import_module
 
 from django.apps import AppConfig

@@ -1,4 +1,8 @@
-"""Changes that reach procedures from outside, kept for the systems that follow them."""
+"""Keeping the API's change feed complete, by which other systems stay in step with procedures.
+
+A saved procedure stamps itself. This module records the rest: that one was deleted or moved, that
+its site or physician was renamed, and that a user gained or lost sight of it.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -84,7 +88,7 @@ def _lost_a_name(**place: int) -> None:
 def changing_sight_of(user: User) -> Iterator[None]:
     """A transaction that may change a user's role, sites or physician.
 
-    A user without a token may be a follower all the same: one between two tokens.
+    Also for a user without a token, who may read the change feed with their next one.
     """
     with transaction.atomic():
         if user.pk is None:

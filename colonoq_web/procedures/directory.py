@@ -1,10 +1,7 @@
-"""Names that may be one person's, or one site's. A cause to ask the user, never a decision.
+"""The directory of sites and physicians, which users and other systems give by name.
 
-Sites and physicians as users and other systems give them: by name.
-
-Users, and the physicians that some of them are.
-
-Making one physician of two spellings.
+It finds them by any spelling, tells which names look alike, links physicians to users, and merges
+two spellings of one physician.
 """
 
 import re
@@ -34,7 +31,79 @@ _TITLES = frozenset("dr dra doctor prof professor mr mrs ms miss md med phd".spl
 _SHORTEST_FOR_TYPOS = 4
 
 
+def find_site(name: str, sites: QuerySet[Site]) -> Site | None:
+    return Spellings(site_spellings(sites)).only(name)
+
+
+def site_spellings(sites: QuerySet[Site]) -> list[tuple[str, Site]]:
+    """With their former names, which other systems go on sending."""
+    every = sites.prefetch_related("former_names")
+    return [(each.name, site) for site in every for each in (*site.former_names.all(), site)]
+
+
+def with_names_looked_up(
+    fields: dict[str, Any], *, user: User, procedure: Procedure | None = None
+) -> dict[str, Any]:
+    """For a new procedure, or the changes of one. Call it in the transaction that saves."""
+    found = dict(fields)
+    if "site" in fields:
+        found["site"] = _site_named(fields["site"], user=user)
+    if procedure and fields.get("physician") == procedure.physician.name:
+        found["physician"] = procedure.physician
+    elif "physician" in fields:
+        site = found["site"] if "site" in found or not procedure else procedure.site
+        found["physician"] = _physician_named(fields["physician"], site=site, user=user)
+    return found
+
+
+def _site_named(name: str, *, user: User) -> Site:
+    """An admin's first use of a name creates the site, unless it may be a stored one's."""
+    visible = Site.objects.visible_to(user)
+    if site := find_site(name, visible):
+        return site
+    if Right.ADMINISTER not in user.rights:
+        raise ValidationError({"site": "None of your sites has this name. Ask an admin."})
+    if alike := lookalikes(name, visible.values_list("name", flat=True)):
+        message = f"This looks like {alike[0]}. If it is another site, add it under Admin first."
+        raise ValidationError({"site": message})
+    name = _real_name("site", name)
+    return Site.objects.get_or_create(key=name_key(name), defaults={"name": name})[0]
+
+
+def _physician_named(name: str, *, site: Site, user: User) -> Physician:
+    """An admin's or manager's first use of a name creates the physician."""
+    name = _real_name("physician", name)
+    own_name = namesake_at(site.name, name)
+    former = (namesake_at(each.name, name) for each in site.former_names.all())
+    known = Spellings(Physician.objects.spellings())
+    found = filter(None, map(known.only, (own_name, *former, name)))
+    if physician := next(found, None):
+        if physician.sites.exists() and not Physician.objects.visible_to(user).contains(physician):
+            message = (
+                "A physician of this name works at another site. If this is the same person, ask "
+                f'an admin to add your site to them. If not, write "{own_name}".'
+            )
+            raise ValidationError({"physician": message})
+        return physician
+    if Right.MANAGE not in user.rights:
+        message = "No physician has this name. Check the spelling, or ask a manager to add them."
+        raise ValidationError({"physician": message})
+    return Physician.objects.get_or_create(key=name_key(name), defaults={"name": name})[0]
+
+
+def namesake_at(site_name: str, name: str) -> str:
+    """What a second physician of one name is called. At that site, the plain name means them."""
+    return f"{name} ({site_name})"
+
+
+def _real_name(kind: str, name: str) -> str:
+    if names_nothing(name):
+        raise ValidationError({kind: f"This is a placeholder, not the name of a {kind}."})
+    return without_invisibles(name)
+
+
 def lookalikes(name: str, others: Iterable[str]) -> list[str]:
+    """Names that may be the same person's or site's. A cause to ask the user, never a decision."""
     own = _bare_words(name)
     return [other for other in others if other != name and _are_alike(own, _bare_words(other))]
 
@@ -81,81 +150,6 @@ def _shared_start(one: str, other: str) -> int:
     return next(differing, min(len(one), len(other)))
 
 
-def with_names_looked_up(
-    fields: dict[str, Any], *, user: User, procedure: Procedure | None = None
-) -> dict[str, Any]:
-    """For a new procedure, or the changes of one. Call it in the transaction that saves."""
-    found = dict(fields)
-    if "site" in fields:
-        found["site"] = _site_named(fields["site"], user=user)
-    if procedure and fields.get("physician") == procedure.physician.name:
-        found["physician"] = procedure.physician
-    elif "physician" in fields:
-        site = found["site"] if "site" in found or not procedure else procedure.site
-        found["physician"] = _physician_named(fields["physician"], site=site, user=user)
-    return found
-
-
-def site_spellings(sites: QuerySet[Site]) -> list[tuple[str, Site]]:
-    """With their former names, which other systems go on sending."""
-    every = sites.prefetch_related("former_names")
-    return [(each.name, site) for site in every for each in (*site.former_names.all(), site)]
-
-
-def find_site(name: str, sites: QuerySet[Site]) -> Site | None:
-    return Spellings(site_spellings(sites)).only(name)
-
-
-def _site_named(name: str, *, user: User) -> Site:
-    """An admin's first use of a name creates the site, unless it may be a stored one's."""
-    visible = Site.objects.visible_to(user)
-    if site := find_site(name, visible):
-        return site
-    if Right.ADMINISTER not in user.rights:
-        raise ValidationError({"site": "None of your sites has this name. Ask an admin."})
-    if alike := lookalikes(name, visible.values_list("name", flat=True)):
-        message = f"This looks like {alike[0]}. If it is another site, add it under Admin first."
-        raise ValidationError({"site": message})
-    name = _checked("site", name)
-    return Site.objects.get_or_create(key=name_key(name), defaults={"name": name})[0]
-
-
-def _physician_named(name: str, *, site: Site, user: User) -> Physician:
-    """An admin's or manager's first use of a name creates the physician."""
-    name = _checked("physician", name)
-    own_name = namesake_at(site.name, name)
-    former = (namesake_at(each.name, name) for each in site.former_names.all())
-    known = Spellings(Physician.objects.spellings())
-    found = filter(None, map(known.only, (own_name, *former, name)))
-    if physician := next(found, None):
-        if _works_only_out_of_sight(physician, user):
-            message = (
-                "A physician of this name works at another site. If this is the same person, ask "
-                f'an admin to add your site to them. If not, write "{own_name}".'
-            )
-            raise ValidationError({"physician": message})
-        return physician
-    if Right.MANAGE not in user.rights:
-        message = "No physician has this name. Check the spelling, or ask a manager to add them."
-        raise ValidationError({"physician": message})
-    return Physician.objects.get_or_create(key=name_key(name), defaults={"name": name})[0]
-
-
-def namesake_at(site_name: str, name: str) -> str:
-    """What a second physician of one name is called. At that site, the plain name means them."""
-    return f"{name} ({site_name})"
-
-
-def _works_only_out_of_sight(physician: Physician, user: User) -> bool:
-    return physician.sites.exists() and not Physician.objects.visible_to(user).contains(physician)
-
-
-def _checked(kind: str, name: str) -> str:
-    if names_nothing(name):
-        raise ValidationError({kind: f"This is a placeholder, not the name of a {kind}."})
-    return without_invisibles(name)
-
-
 @transaction.atomic
 def add_user(
     *, name: str, role: str, site_names: list[str], physician_name: str | None, email: str = ""
@@ -199,25 +193,6 @@ def link_physician(user: User, physician: Physician | None) -> None:
     physician.sites.add(*user.sites.all())
 
 
-def may_respell(user: User, physician: Physician) -> bool:
-    """A spelling holds at every site, so it takes all of the physician's sites to decide one."""
-    if Right.MANAGE not in user.rights:
-        return False
-    theirs = Q(pk__in=physician.sites.all()) | Q(pk__in=physician.procedures.values("site"))
-    unseen = Site.objects.filter(theirs).exclude(pk__in=Site.objects.visible_to(user))
-    return not unseen.exists() and Physician.objects.visible_to(user).contains(physician)
-
-
-def user_after_merge(merged: Physician, kept: Physician) -> User | None:
-    """The user who would see the procedures of both."""
-    if merged.user and kept.user:
-        raise ValidationError(
-            f"{merged} and {kept} each have a user, and one of those would lose their procedures. "
-            "If they are one person, an admin can unlink one on the Users page."
-        )
-    return merged.user or kept.user
-
-
 @transaction.atomic
 def merge_physicians(
     *, user: User, merged: Physician, kept: Physician, agreed_user_id: int | None = None
@@ -243,3 +218,22 @@ def merge_physicians(
     kept.aliases.create(name=merged.name)
     kept.user = linked
     kept.save()
+
+
+def may_respell(user: User, physician: Physician) -> bool:
+    """A spelling holds at every site, so it takes all of the physician's sites to decide one."""
+    if Right.MANAGE not in user.rights:
+        return False
+    theirs = Q(pk__in=physician.sites.all()) | Q(pk__in=physician.procedures.values("site"))
+    unseen = Site.objects.filter(theirs).exclude(pk__in=Site.objects.visible_to(user))
+    return not unseen.exists() and Physician.objects.visible_to(user).contains(physician)
+
+
+def user_after_merge(merged: Physician, kept: Physician) -> User | None:
+    """The user who would see the procedures of both."""
+    if merged.user and kept.user:
+        raise ValidationError(
+            f"{merged} and {kept} each have a user, and one of those would lose their procedures. "
+            "If they are one person, an admin can unlink one on the Users page."
+        )
+    return merged.user or kept.user

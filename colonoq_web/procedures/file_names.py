@@ -1,4 +1,4 @@
-"""What a video's file name says: its place among the parts, and its procedure."""
+"""What a video's file name says: its words, and its place among the parts of a recording."""
 
 import re
 import unicodedata
@@ -9,8 +9,9 @@ _NUMBER = re.compile(r"([0-9]{1,30})")
 _WORD = re.compile(r"[^\W_]+")
 
 
-def _stem(name: str) -> str:
-    return splitext(name)[0].casefold()  # noqa: PTH122 - folders are part of the order
+def words(text: str) -> tuple[str, ...]:
+    """Without letter case and punctuation. References and headings are compared so too."""
+    return tuple(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
 
 
 def natural_key(name: str) -> list[str | int]:
@@ -31,5 +32,5 @@ def continues(name: str, others: list[str]) -> bool:
     return is_new and len(endings) <= 1 and numbered_alike([name, *others])
 
 
-def words(text: str) -> tuple[str, ...]:
-    return tuple(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
+def _stem(name: str) -> str:
+    return splitext(name)[0].casefold()  # noqa: PTH122 - folders are part of the order

@@ -1,4 +1,4 @@
-"""The clock by which other systems follow changes to procedures.
+"""The change feed's clock, and snapshots of the database.
 
 A change is stamped before it is committed, so a reader could pass that time and never see it.
 Hence writers hold a lock from their stamp to their commit, and a reader waits for them.

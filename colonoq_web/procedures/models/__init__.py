@@ -1,3 +1,5 @@
+"""Physicians, procedures and videos, and what the change feed keeps of them."""
+
 from colonoq_web.procedures.models.physician import Physician, PhysicianAlias
 from colonoq_web.procedures.models.procedure import (
     ImportMapping,

@@ -1,3 +1,5 @@
+"""Physicians, and the other spellings of their names."""
+
 from typing import Any, Self
 
 from django.core.exceptions import ValidationError

@@ -1,4 +1,7 @@
-"""The Boston bowel preparation score: a total, and the three segments that add up to it."""
+"""A procedure and its videos, who may see them, and what their imports remember.
+
+Migrations import the validators from here.
+"""
 
 import math
 import uuid
@@ -21,33 +24,13 @@ from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models.physician import Physician
 from colonoq_web.procedures.transactions import stamp
 
+# The Boston bowel preparation score (BBPS) is a total, and three segments that add up to it.
 SEGMENTS = ("bbps_right", "bbps_transverse", "bbps_left")
 BEST_SEGMENT = 3
 
 # Of procedures from a public data set, which gives none.
 PLACEHOLDER_DATE = date(2000, 1, 1)
 _EARLIEST_DATE = date(1990, 1, 1)
-
-
-def fits(total: float | None, segments: list[int | None]) -> bool:
-    if total is None:
-        return True
-    least = sum(filter(None, segments))
-    return least <= total <= least + BEST_SEGMENT * segments.count(None)
-
-
-def implied_preparation(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """What else a write must change, since most writers know only the total or only segments."""
-    before = [stored.get(name) for name in SEGMENTS]
-    segments = [given.get(name, stored.get(name)) for name in SEGMENTS]
-    total = given.get("bbps", stored.get("bbps"))
-    stated = segments != before or all(name in given for name in SEGMENTS)
-    if stated and None not in segments and given.get("bbps") is None:
-        return {"bbps": float(sum(segments))}
-    new_total = segments == before and total != stored.get("bbps")
-    # Three segments would leave an erased total known.
-    outdated = new_total and (None not in segments if total is None else not fits(total, segments))
-    return dict.fromkeys(SEGMENTS) if outdated else {}
 
 
 class Indication(models.TextChoices):
@@ -162,12 +145,12 @@ class Procedure(models.Model):
     withdrawal_start_s = _measure("withdrawal start", most=24 * 3600)
     marks_confirmed = models.BooleanField(default=False)
 
-    # Kept in step with the jobs and the score by analysis.scoring.rescore.
+    # Kept in step with the jobs and the score by every rescore.
     status = models.CharField(
         max_length=10, choices=Status, default=Status.NO_VIDEO, editable=False
     )
     error = models.TextField(blank=True, editable=False)
-    updated_at = models.DateTimeField(default=timezone.now, editable=False)  # see changes.stamp
+    updated_at = models.DateTimeField(default=timezone.now, editable=False)  # for the change feed
 
     objects = ProcedureQuerySet.as_manager()
 
@@ -204,7 +187,7 @@ class Procedure(models.Model):
     def clean(self) -> None:
         if self._state.adding and self.reference and names_nothing(self.reference):
             raise ValidationError({"reference": "This is a placeholder, not a reference."})
-        if not fits(self.bbps, self.bbps_segments):
+        if not _total_fits(self.bbps, self.bbps_segments):
             raise ValidationError({"bbps": "This is not the sum of its segments."})
         if self.polyps is None:
             return
@@ -212,6 +195,29 @@ class Procedure(models.Model):
         for field, count in counts.items():
             if count is not None and count > self.polyps:
                 raise ValidationError({field: f"This is more than the {self.polyps} polyps found."})
+
+
+def implied_preparation(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The BBPS fields that a write must also change: most know only the total or only segments."""
+    before = [stored.get(name) for name in SEGMENTS]
+    segments = [given.get(name, stored.get(name)) for name in SEGMENTS]
+    total = given.get("bbps", stored.get("bbps"))
+    stated = segments != before or all(name in given for name in SEGMENTS)
+    if stated and None not in segments and given.get("bbps") is None:
+        return {"bbps": float(sum(segments))}
+    new_total = segments == before and total != stored.get("bbps")
+    # Three segments would leave an erased total known.
+    outdated = new_total and (
+        None not in segments if total is None else not _total_fits(total, segments)
+    )
+    return dict.fromkeys(SEGMENTS) if outdated else {}
+
+
+def _total_fits(total: float | None, segments: list[int | None]) -> bool:
+    if total is None:
+        return True
+    least = sum(filter(None, segments))
+    return least <= total <= least + BEST_SEGMENT * segments.count(None)
 
 
 class VideoQuerySet(models.QuerySet["Video"]):

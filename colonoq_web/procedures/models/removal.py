@@ -1,4 +1,4 @@
-"""What a system that follows changes cannot learn from the procedures as they are now."""
+"""What a reader of the change feed cannot learn from the procedures as they are now."""
 
 from typing import Self
 
