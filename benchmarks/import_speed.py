@@ -56,16 +56,14 @@ def _report_import(label: str, rows: list[dict[str, Any]], ending: str, plain_s:
     from colonoq_web.accounts.roles import Role
     from colonoq_web.dashboards.common.tables import spreadsheet
     from colonoq_web.importing.columns import EVERY, SAME, Choices
-    from colonoq_web.importing.planning import plan_import
-    from colonoq_web.importing.reader import read_sheet
-    from colonoq_web.importing.writing import write_import
+    from colonoq_web.importing.planning import PROCEDURES
 
     content = spreadsheet(label, ending, list(rows[0]), (list(r.values()) for r in rows)).content
     user, choices = User(role=Role.ADMIN), Choices(namesakes={EVERY: SAME})
     started = time.perf_counter()
-    plan = plan_import(user=user, sheet=read_sheet(content, choices), choices=choices)
+    plan = PROCEDURES.plan(user=user, sheet=PROCEDURES.read(content, choices), choices=choices)
     planned = time.perf_counter()
-    write_import(user=user, plan=plan)
+    PROCEDURES.write(user=user, plan=plan)
     total_s, write_s = time.perf_counter() - started, time.perf_counter() - planned
     print(
         f"{label} ({plan.counts}): {total_s:.1f} s, {total_s / plain_s:.2f} x plain; "

@@ -1,10 +1,12 @@
+"""The commands that bring data in: `import`, `import-marks`, `import-real-colon` and `watch`."""
+
 import io
 import sys
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
 import typer
 
@@ -13,15 +15,16 @@ from colonoq_web.cli.startup import refuse, start_django, writing
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from colonoq_web.accounts.models import Site
+    from colonoq_web.accounts.models import User
     from colonoq_web.importing.columns import Choices
-    from colonoq_web.importing.plan import Plan
+    from colonoq_web.importing.kinds import Plan, TableKind
+    from colonoq_web.importing.plan import ProcedurePlan
     from colonoq_web.importing.real_colon import OnStep
     from colonoq_web.importing.sheet import Problem
     from colonoq_web.procedures.models import Procedure
     from inference.datasets.real_colon import ListedVideo
 
-
+# By the name of each `importing.sheet.Remedy`.
 _OPTION_FOR_REMEDY = {
     "ENCODING": "--encoding windows-1252, utf-16 or another",
     "SHEET": "--sheet NAME",
@@ -35,6 +38,8 @@ _OPTION_FOR_REMEDY = {
     "NAMESAKE": "--namesake 'NAME=same' or --namesake 'NAME=another'",
     "PHYSICIAN_AND_DATE": "--physician-and-date keep or --physician-and-date replace",
 }
+
+_Plan = TypeVar("_Plan", bound="Plan")
 
 
 def import_table(
@@ -78,150 +83,34 @@ def import_table(
     from django.db import OperationalError
 
     from colonoq_web.accounts import access_log
-    from colonoq_web.accounts.models import User
-    from colonoq_web.accounts.roles import Role
     from colonoq_web.importing.columns import CONFLICT_ANSWERS, Memory
     from colonoq_web.importing.dates import ORDERS
-    from colonoq_web.importing.planning import plan_import
-    from colonoq_web.importing.reader import read_sheet
-    from colonoq_web.importing.sheet import MOST_BYTES, UnreadableError
+    from colonoq_web.importing.planning import PROCEDURES
     from colonoq_web.importing.values import UNITS
-    from colonoq_web.importing.writing import write_import
 
-    operator = User(role=Role.ADMIN)  # Whoever can run this can open the database anyway.
-    choices = Memory(operator).choices()
+    choices = Memory(_operator()).choices()
     choices.date_order = _one_of(ORDERS, date_order, "a date order")
     choices.withdrawal_unit = _one_of(UNITS, withdrawal_unit, "a unit")
     choices.physician_and_date = _one_of(CONFLICT_ANSWERS, physician_and_date, "an answer")
     choices.encoding, choices.sheet = encoding, sheet
     choices.site, choices.empty_erases = site, empty_erases
     named = _add_columns(choices, column or [])
-    _add_values(choices, value or [])
-    _add_empty_meanings(choices, empty_means or [])
-    _add_namesakes(choices, namesake or [])
-    try:
-        with file.open("rb") as opened:
-            rows = read_sheet(opened.read(MOST_BYTES + 1), choices)
-    except OSError as error:
-        refuse(f"{file} cannot be read: {error.strerror}.")
-    except UnreadableError as error:
-        _refuse_for([error.problem])
-    plan = plan_import(user=operator, sheet=rows, choices=choices)
+    _add_answers(choices, value or [], empty_means or [], namesake or [])
+    plan = _plan_file(PROCEDURES, file, choices, _OPTION_FOR_REMEDY)
     for key in named.keys() - {each.key for each in plan.table.columns}:
         refuse(f"The header in row {plan.table.header_row} has no column {named[key]!r}.")
-    if rows.sheet_names[1:]:
-        print(f"Sheet: {rows.name}")
-    _describe(plan)
-    if plan.problems:
-        print(*plan.problems, sep="\n")
-        _refuse_for(plan.problems)
+    _preview(plan, _OPTION_FOR_REMEDY, list(_description(plan)))
     if dry_run:
         print(f"Would import: {plan.counts}. Nothing was written.")
         return
     try:
         with access_log.command("import"):
-            write_import(user=operator, plan=plan)
+            PROCEDURES.write(user=_operator(), plan=plan)
     except ValidationError as error:
         refuse(" ".join(error.messages))
     except OperationalError as error:
         refuse(f"The database refused a write ({error}). It is safe to import the file again.")
     print(f"Imported: {plan.counts}.")
-
-
-def _one_of(known: Collection[str], given: str, what: str) -> str:
-    if given and given.lower() not in known:
-        refuse(f"{given!r} is not {what}. Choose from {', '.join(known)}.")
-    return given.lower()
-
-
-def _add_columns(choices: "Choices", options: list[str]) -> dict[str, str]:
-    """Returns the headings by their keys."""
-    from colonoq_web.importing.columns import LABELS, heading_key
-
-    named = {}
-    for option in options:
-        heading, _, field = option.rpartition("=")
-        if not heading or field not in ("", *LABELS):
-            refuse(f"Write --column {option!r} as HEADING=FIELD, with one of {', '.join(LABELS)}.")
-        choices.columns[heading_key(heading)] = field
-        named[heading_key(heading)] = heading
-    return named
-
-
-def _add_values(choices: "Choices", options: list[str]) -> None:
-    from colonoq_web.accounts.names import name_key
-    from colonoq_web.importing.columns import MAPPABLE
-
-    for option in options:
-        field, _, rest = option.partition(":")
-        text, _, meaning = rest.rpartition("=")
-        if not text.strip() or field not in MAPPABLE:
-            fields = ", ".join(MAPPABLE)
-            refuse(f"Write --value {option!r} as FIELD:TEXT=MEANING, with one of {fields}.")
-        choices.values.setdefault(field, {})[name_key(text)] = meaning.strip()
-
-
-def _add_empty_meanings(choices: "Choices", options: list[str]) -> None:
-    from colonoq_web.importing.columns import EVERY
-    from colonoq_web.importing.records import COUNTS, MEANINGS
-
-    for option in options:
-        field, _, meaning = option.lower().rpartition("=")
-        if meaning not in MEANINGS or field not in (EVERY, *COUNTS):
-            refuse(
-                f"Write --empty-means {option!r} as none, unknown or FIELD=none, "
-                f"with one of {', '.join(COUNTS)}."
-            )
-        choices.empty_means[field] = meaning
-
-
-def _add_namesakes(choices: "Choices", options: list[str]) -> None:
-    from colonoq_web.accounts.names import loose_key
-    from colonoq_web.importing.columns import NAMESAKE_ANSWERS
-
-    for option in options:
-        name, _, answer = option.rpartition("=")
-        choices.namesakes[loose_key(name)] = _one_of(NAMESAKE_ANSWERS, answer, "an answer")
-
-
-def _describe(plan: "Plan") -> None:
-    from colonoq_web.importing.plan import (
-        effects_in_words,
-        meanings,
-        shown,
-        unknown_names,
-        words_in,
-    )
-    from colonoq_web.importing.sheet import quoted
-
-    columns = plan.table.columns
-    if read := [f"{quoted(each.heading)} as {each.field}" for each in columns if each.field]:
-        print(f"Columns read: {', '.join(read)}")
-    if left_out := [quoted(each.heading) for each in columns if not each.field]:
-        print(f"Columns left out: {', '.join(left_out)}")
-    spellings = words_in(plan)
-    for kind in plan.directories:
-        spellings += unknown_names(plan, kind)
-        if names := plan.new_names(kind):
-            print(f"New {kind}s: {', '.join(map(quoted, names))}")
-    for each in spellings:
-        if each.key in meanings(plan, each.kind) and not each.is_unread:
-            meaning = shown(each.kind, each.outcome)
-            print(f"The {each.kind} {quoted(each.text)} is read as {quoted(meaning)}.")
-        elif each.resembles and each.kind == "physician":
-            print(
-                f"The new {each.kind} {quoted(each.text)} looks like {quoted(each.resembles[0])}. "
-                f"If they are the same, use --value '{each.kind}:TEXT=MEANING'."
-            )
-    for line in (*plan.notes, *effects_in_words(plan)):
-        print(line)
-
-
-def _refuse_for(problems: "list[Problem]") -> NoReturn:
-    first = problems[0]
-    option = f" Use {_OPTION_FOR_REMEDY[first.remedy.name]}." if first.remedy else ""
-    more = f" {len(problems) - 1:,} more on standard output." if problems[1:] else ""
-    refuse(f"{first}{option}{more} Nothing was imported.")
 
 
 def import_marks(
@@ -233,28 +122,132 @@ def import_marks(
 ) -> None:
     """Import marks. They replace each procedure's earlier marks of the same kinds."""
     start_django()
+    from colonoq_web.importing.columns import Choices
+    from colonoq_web.importing.marks import MARKS
+
+    plan = _plan_file(MARKS, file, Choices(encoding=encoding, sheet=sheet, site=site), {})
+    _preview(plan, {})
+    if not dry_run:
+        with writing("import-marks"):
+            MARKS.write(user=_operator(), plan=plan)
+    print(f"{'Would import' if dry_run else 'Imported'} {plan.counts}.")
+
+
+def _operator() -> "User":
+    """An admin: whoever can run a command can open the database anyway."""
     from colonoq_web.accounts.models import User
     from colonoq_web.accounts.roles import Role
-    from colonoq_web.importing.marks import plan_marks, write_marks
-    from colonoq_web.importing.sheet import MOST_BYTES
+
+    return User(role=Role.ADMIN)
+
+
+def _plan_file(
+    kind: "TableKind[_Plan]", file: Path, choices: "Choices", options: Mapping[str, str]
+) -> _Plan:
+    from colonoq_web.importing.sheet import MOST_BYTES, UnreadableError
 
     try:
         with file.open("rb") as opened:
             content = opened.read(MOST_BYTES + 1)
     except OSError as error:
         refuse(f"{file} cannot be read: {error.strerror}.")
-    operator = User(role=Role.ADMIN)
-    plan = plan_marks(user=operator, content=content, site=site, encoding=encoding, sheet=sheet)
-    if others := plan.problems[1:]:
-        print(*plan.problems, sep="\n")
+    try:
+        return kind.plan(user=_operator(), sheet=kind.read(content, choices), choices=choices)
+    except UnreadableError as error:
+        _refuse_for([error.problem], options)
+
+
+def _preview(plan: "Plan", options: Mapping[str, str], description: Sequence[str] = ()) -> None:
+    """Prints what there is to say of a plan of any kind, and stops if it has problems."""
+    if description or plan.problems[1:]:  # A problem on its own is told by the refusal.
+        print(*description, *plan.problems, sep="\n")
     if plan.problems:
-        more = f" {len(others):,} more on standard output." if others else ""
-        refuse(f"{plan.problems[0]}{more} Nothing was imported.")
-    summary = plan.summary()
-    if not dry_run:
-        with writing("import-marks"):
-            write_marks(user=operator, plan=plan)
-    print(f"{'Would import' if dry_run else 'Imported'} {summary}.")
+        _refuse_for(plan.problems, options)
+
+
+def _refuse_for(problems: "list[Problem]", options: Mapping[str, str]) -> NoReturn:
+    """Names the first, and the one of the command's `options` that solves it."""
+    first = problems[0]
+    option = options.get(first.remedy.name) if first.remedy else None
+    use = f" Use {option}." if option else ""
+    more = f" {len(problems) - 1:,} more on standard output." if problems[1:] else ""
+    refuse(f"{first}{use}{more} Nothing was imported.")
+
+
+def _description(plan: "ProcedurePlan") -> Iterator[str]:
+    from colonoq_web.importing.plan import effects_in_words, shown, unknown_names, words_in
+    from colonoq_web.importing.sheet import quoted
+
+    if plan.table.sheet_name:
+        yield f"Sheet: {plan.table.sheet_name}"
+    columns = plan.table.columns
+    if read := [f"{quoted(each.heading)} as {each.field}" for each in columns if each.field]:
+        yield f"Columns read: {', '.join(read)}"
+    if left_out := [quoted(each.heading) for each in columns if not each.field]:
+        yield f"Columns left out: {', '.join(left_out)}"
+    spellings = words_in(plan)
+    for kind in plan.directories:
+        spellings += unknown_names(plan, kind)
+        if names := plan.new_names(kind):
+            yield f"New {kind}s: {', '.join(map(quoted, names))}"
+    for each in spellings:
+        if each.key in plan.meanings(each.kind) and not each.is_unread:
+            meaning = shown(each.kind, each.outcome)
+            yield f"The {each.kind} {quoted(each.text)} is read as {quoted(meaning)}."
+        elif each.resembles and each.kind == "physician":
+            yield (
+                f"The new {each.kind} {quoted(each.text)} looks like {quoted(each.resembles[0])}. "
+                f"If they are the same, use --value '{each.kind}:TEXT=MEANING'."
+            )
+    yield from (*plan.notes, *effects_in_words(plan))
+
+
+def _one_of(known: Collection[str], given: str, what: str) -> str:
+    if given and given.lower() not in known:
+        refuse(f"{given!r} is not {what}. Choose from {', '.join(known)}.")
+    return given.lower()
+
+
+def _add_columns(choices: "Choices", options: list[str]) -> dict[str, str]:
+    """Returns the headings by their keys."""
+    from colonoq_web.importing.columns import heading_key
+    from colonoq_web.importing.procedure_columns import FIELDS
+
+    named = {}
+    for option in options:
+        heading, _, field = option.rpartition("=")
+        if not heading or field not in ("", *FIELDS):
+            refuse(f"Write --column {option!r} as HEADING=FIELD, with one of {', '.join(FIELDS)}.")
+        choices.columns[heading_key(heading)] = field
+        named[heading_key(heading)] = heading
+    return named
+
+
+def _add_answers(
+    choices: "Choices", values: list[str], empty_means: list[str], namesakes: list[str]
+) -> None:
+    from colonoq_web.accounts.names import loose_key, name_key
+    from colonoq_web.importing.columns import EMPTY_MEANINGS, EVERY, NAMESAKE_ANSWERS
+    from colonoq_web.importing.procedure_columns import COUNTS, MAPPABLE
+
+    for option in values:
+        field, _, rest = option.partition(":")
+        text, _, meaning = rest.rpartition("=")
+        if not text.strip() or field not in MAPPABLE:
+            fields = ", ".join(MAPPABLE)
+            refuse(f"Write --value {option!r} as FIELD:TEXT=MEANING, with one of {fields}.")
+        choices.values.setdefault(field, {})[name_key(text)] = meaning.strip()
+    for option in empty_means:
+        field, _, meaning = option.lower().rpartition("=")
+        if meaning not in EMPTY_MEANINGS or field not in (EVERY, *COUNTS):
+            refuse(
+                f"Write --empty-means {option!r} as none, unknown or FIELD=none, "
+                f"with one of {', '.join(COUNTS)}."
+            )
+        choices.empty_means[field] = meaning
+    for option in namesakes:
+        name, _, answer = option.rpartition("=")
+        choices.namesakes[loose_key(name)] = _one_of(NAMESAKE_ANSWERS, answer, "an answer")
 
 
 def import_real_colon(
@@ -280,10 +273,10 @@ def import_real_colon(
     start_django()
     from django.core.exceptions import ValidationError
 
-    from colonoq_web.importing.real_colon import analyse_here, own_site
+    from colonoq_web.importing.real_colon import analyse_here, check_own_site
 
     try:
-        home = own_site(site)
+        check_own_site(site)
     except ValidationError as error:
         refuse(f"--site: {' '.join(error.messages)}")
     console = Console(stderr=True)
@@ -291,34 +284,16 @@ def import_real_colon(
         console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
     ) as progress:
         with writing("import-real-colon"):
-            procedures, skipped = _import_all(videos, home, progress)
+            procedures, skipped = _import_all(videos, site, progress)
         if not queue_only:
             analyse_here(procedures, _shown_in(progress))
-    failed = _summarise(procedures, len(videos), home)
+    failed = _summarise(procedures, len(videos))
     if skipped or failed:
         raise SystemExit(1)
 
 
-def _say(progress: "Progress", line: str) -> None:
-    """Above the bar, which would otherwise draw over it."""
-    progress.stop()
-    print(line, flush=True)
-    progress.start()
-
-
-def _shown_in(progress: "Progress", subject: str = "") -> "OnStep":
-    task = progress.task_ids[0] if progress.task_ids else progress.add_task("")
-
-    def show(step: str, done: float, total: float) -> None:
-        progress.update(task, description=f"{subject}{step}", completed=done, total=total)
-        if progress.disable and not subject:
-            print(f"{step} {done + 1:g} of {total:g}.", flush=True)
-
-    return show
-
-
 def _import_all(
-    videos: list["ListedVideo"], site: "Site", progress: "Progress"
+    videos: list["ListedVideo"], site: str, progress: "Progress"
 ) -> tuple[list["Procedure"], list[str]]:
     from django.core.exceptions import ValidationError
 
@@ -348,7 +323,7 @@ def _import_all(
     return procedures, skipped
 
 
-def _summarise(procedures: list["Procedure"], listed: int, site: "Site") -> int:
+def _summarise(procedures: list["Procedure"], listed: int) -> int:
     """Returns how many analyses failed."""
     from colonoq_web.procedures.models import Status
     from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE
@@ -359,7 +334,7 @@ def _summarise(procedures: list["Procedure"], listed: int, site: "Site") -> int:
             print(f"{procedure.reference}: its analysis failed. {procedure.error}")
     counts = Counter(procedure.status for procedure in procedures)
     print(
-        f"{len(procedures)} of the {listed} listed videos are at the site {site}, "
+        f"{len(procedures)} of the {listed} listed videos are at the site {procedures[0].site}, "
         f"and {counts[Status.SCORED]} of them are scored."
     )
     if waiting := counts[Status.QUEUED] + counts[Status.RUNNING]:
@@ -369,6 +344,24 @@ def _summarise(procedures: list["Procedure"], listed: int, site: "Site") -> int:
         f"every date is {PLACEHOLDER_DATE}."
     )
     return counts[Status.FAILED]
+
+
+def _shown_in(progress: "Progress", subject: str = "") -> "OnStep":
+    task = progress.task_ids[0] if progress.task_ids else progress.add_task("")
+
+    def show(step: str, done: float, total: float) -> None:
+        progress.update(task, description=f"{subject}{step}", completed=done, total=total)
+        if progress.disable and not subject:
+            print(f"{step} {done + 1:g} of {total:g}.", flush=True)
+
+    return show
+
+
+def _say(progress: "Progress", line: str) -> None:
+    """Above the bar, which would otherwise draw over it."""
+    progress.stop()
+    print(line, flush=True)
+    progress.start()
 
 
 def watch(

@@ -1,13 +1,13 @@
-"""What the user says about a file, and the part of that which holds for the next file too.
+"""Which of a file's columns is which field: as a kind of table declares, and as the user chooses.
 
-Which of a file's columns is which field of a procedure.
-
-Only colonoscopies count. A report export holds a unit's other examinations too.
+A field is what ColonoQ can read, such as "performed_on". A column is what a file has, such as
+"Exam date". `Choices` holds all that the user says about one file, and `Memory` the part of that
+which holds for the next file too.
 """
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from colonoq_web.accounts.models import User
 from colonoq_web.procedures.file_names import words
@@ -16,86 +16,54 @@ from colonoq_web.procedures.models import ImportMapping
 EVERY = ""  # in place of a key, for a choice that holds for all
 SAME, ANOTHER = NAMESAKE_ANSWERS = ("same", "another")
 KEEP, REPLACE = CONFLICT_ANSWERS = ("keep", "replace")
-COLUMNS = "columns"
+NONE, UNKNOWN = EMPTY_MEANINGS = ("none", "unknown")
+COLUMNS = "columns"  # in place of a field's name, for a site's remembered headings
 
-Meanings = dict[str, dict[str, str]]  # for each field, a value's key to the text to read instead
+Parser = Callable[[str], Any]  # raises ValueError with a sentence for the user
+Headings = Mapping[str, str]  # a heading's key to a field's name
 
-EXAMINATION = "examination"
-LABELS = {
-    "reference": "Reference",
-    "site": "Site",
-    "physician": "Physician",
-    "performed_on": "Date",
-    "polyps": "Polyps",
-    "adenomas": "Adenomas",
-    "serrated_lesions": "Serrated lesions",
-    "age": "Age",
-    "sex": "Sex",
-    "indication": "Indication",
-    "cecum_reached": "Cecum reached",
-    "bbps": "Bowel preparation (BBPS)",
-    "withdrawal_min": "Withdrawal (minutes)",
-    "bbps_right": "BBPS, right colon",
-    "bbps_transverse": "BBPS, transverse colon",
-    "bbps_left": "BBPS, left colon",
-    EXAMINATION: "Kind of examination",
-}
-REQUIRED = ("reference", "site", "physician", "performed_on")
-FIELDS = [name for name in LABELS if name != EXAMINATION]  # those that a procedure stores
-MAPPABLE = [name for name in LABELS if name not in ("reference", "performed_on")]
 
-# No bare "ID", "number" or "name": those are as often the patient's.
-_OTHER_HEADINGS = {
-    "reference": "ref, ref no, reference no, reference number, procedure id, procedure number, "
-    "procedure no, procedure reference, exam id, examination id, accession, accession number",
-    "site": "site name, hospital, clinic, centre, center, unit, facility",
-    "physician": "physician name, endoscopist, colonoscopist, doctor, operator, "
-    "endoscopist name, performed by, performing physician",
-    "performed_on": "date, performed, procedure date, date of procedure, date performed, "
-    "exam date, examination date, colonoscopy date, date of exam, date of examination, "
-    "date of colonoscopy, endoscopy date, date of endoscopy",
-    "polyps": "polyp count, number of polyps, no of polyps, num polyps, n polyps, total polyps",
-    "adenomas": "adenoma count, number of adenomas, no of adenomas, num adenomas, n adenomas",
-    "serrated_lesions": "serrated, ssl, ssls, sessile serrated lesions, serrated lesion count",
-    "age": "patient age, age years, age at procedure",
-    "sex": "gender, patient sex",
-    "indication": "reason, procedure indication",
-    "cecum_reached": "cecum, caecum, caecum reached, cecal intubation, caecal intubation",
-    "bbps": "bbps score, bbps total, total bbps, boston score, bowel preparation bbps",
-    **{
-        f"bbps_{place}": ", ".join(
-            f"{scale} {where}, {where} {scale}"
-            for scale in ("bbps", "bbps score", "boston", "boston score")
-            for where in (place, f"{place} colon", place[0], f"{place[0]}c")
-        )
-        for place in ("right", "transverse", "left")
-    },
-    "withdrawal_min": "withdrawal, withdrawal minutes, withdrawal mins, withdrawal mm ss, "
-    "withdrawal time, withdrawal time min, withdrawal time mins, withdrawal time minutes, "
-    "withdrawal time mm ss, reported withdrawal minutes, withdrawal s, withdrawal sec, "
-    "withdrawal secs, withdrawal seconds, withdrawal time s, withdrawal time sec, "
-    "withdrawal time secs, withdrawal time seconds",
-    EXAMINATION: "procedure type, type of procedure, exam type, examination type, "
-    "type of examination, kind of examination, endoscopy type, procedure name, "
-    "procedure performed, procedure done",
-}
+@dataclass(frozen=True)
+class Field:
+    label: str
+    headings: str  # that it is known by besides its name, separated by commas
+    parse: Parser = str
+    # What a user can map a value to: the text that is read in its place, and its label.
+    options: Mapping[str, str] = field(default_factory=dict)
+    required: bool = False
+    known_by_name: bool = True
 
-COLONOSCOPY, OTHER = "colonoscopy", "other examination"
 
-_BETWEEN_TWO = re.compile(r"[+&/,;]|\band\b", re.IGNORECASE)
-_NOT_OPTICAL = re.compile(r"\b(ct|virtual|capsule) colon\w*|\bcolon capsule")
-_COLONOSCOPY = re.compile(r"[ck]olo(no)?s[ck]op|^(col|colo|colon)$")
-_SHORT_OF_A_COLONOSCOPY = re.compile(
-    r"(sigmoido?|procto|re[ck]to|\bano|poucho?)s[ck]op|\bflexi? ?sig|^f ?s$"
-)
-_ELSEWHERE = re.compile(
-    r"(gastro|duodeno|o?esophago|entero|ileo|broncho|cysto)s[ck]op|\bupper (gi|endoscop|gastro)"
-    r"|\b(egd|ogd|ögd|ercp|eus|peg|capsule|colonography|other examination)\b"
-)
-_NOT_PLAIN = re.compile(
-    r"\b(no|not|non|without|cancell?ed|postponed|rebooked|dna|declined|refused|planned|booked"
-    r"|ct|virtual|capsule)\b"
-)
+class Fields(dict[str, Field]):
+    """The fields of one kind of table, by name.
+
+    A `strict` kind has no preview in which to ask, or to say what was left out. So the reader
+    refuses a table that lacks a required column or has one twice, and leaves out no totals.
+    """
+
+    def __init__(self, fields: dict[str, Field], *, strict: bool = False) -> None:
+        super().__init__(fields)
+        self.strict = strict
+        self.required = [name for name in self if self[name].required]
+        self.own_headings = {heading_key(name): name for name in self if self[name].known_by_name}
+        self.headings = self.own_headings | {
+            heading_key(heading): name
+            for name in self
+            for heading in self[name].headings.split(",")
+        }
+
+
+@dataclass
+class Column:
+    """One of a file's columns."""
+
+    index: int
+    heading: str
+    key: str
+    recognised: str  # the field that it is unless the user says otherwise; "" for none
+    field: str
+    example: str = ""
+    in_doubt: bool = False  # whether the import waits to be told what it is
 
 
 @dataclass
@@ -117,7 +85,50 @@ class Choices:
     columns: dict[str, str] = field(default_factory=dict)
     # As remembered from any site. These fill gaps, and never displace a recognised column.
     earlier_columns: dict[str, str] = field(default_factory=dict)
-    values: Meanings = field(default_factory=dict)  # "" is unknown
+    # For each field, a value's key to the text to read instead; to "" for unknown.
+    values: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def headings(self, known: Headings) -> Headings:
+        """The known ones, and those that the user has mapped."""
+        mapped = self.earlier_columns | self.columns
+        return {**known, **{key: name for key, name in mapped.items() if name}}
+
+
+def heading_key(heading: str) -> str:
+    """Case, spaces and punctuation aside. "%" stays: "Adenomas %" is no count."""
+    return "".join(words(heading.replace("%", "percent")))
+
+
+def count_fields(cells: list[str], headings: Headings) -> int:
+    """How many fields this row would name if it were the header."""
+    return len({headings.get(heading_key(cell)) for cell in cells} - {None})
+
+
+def map_columns(headings: list[str], fields: Fields, choices: Choices) -> list[Column]:
+    """A chosen column goes before one with the field's own name, and that before other names."""
+    columns: list[Column] = []
+    for index, heading in enumerate(headings):
+        if not (key := heading_key(heading)):
+            continue
+        recognised = fields.headings.get(key, "")
+        if any(column.key == key for column in columns):
+            heading = f"{heading} (column {index + 1})"
+            key = heading_key(heading)
+        columns.append(Column(index, heading, key, recognised, recognised))
+    chosen = {choices.columns[each.key] for each in columns if each.key in choices.columns}
+    unchosen = [each for each in columns if each.key not in choices.columns]
+    own = {fields.own_headings.get(each.key) for each in unchosen}
+    for column in unchosen:
+        has_own_name = heading_key(headings[column.index]) in fields.own_headings
+        if column.field in chosen or (column.field in own and not has_own_name):
+            column.recognised = column.field = ""
+    for column in columns:
+        column.field = choices.columns.get(column.key, column.field)
+    for column in unchosen:
+        earlier = choices.earlier_columns.get(column.key)
+        if earlier and not column.field and all(each.field != earlier for each in columns):
+            column.recognised = column.field = earlier
+    return columns
 
 
 class Memory:
@@ -154,78 +165,3 @@ class Memory:
             for name, meanings in (values | {COLUMNS: choices.columns}).items():
                 stored.by_site.setdefault(str(pk), {}).setdefault(name, {}).update(meanings)
         stored.save()
-
-
-def heading_key(heading: str) -> str:
-    """Case, spaces and punctuation aside. "%" stays: "Adenomas %" is no count."""
-    return "".join(words(heading.replace("%", "percent")))
-
-
-OWN_HEADINGS = {heading_key(field): field for field in FIELDS}
-KNOWN_HEADINGS = OWN_HEADINGS | {
-    heading_key(heading): field
-    for field, headings in _OTHER_HEADINGS.items()
-    for heading in headings.split(",")
-}
-
-
-@dataclass
-class Column:
-    index: int
-    heading: str
-    key: str
-    recognised: str  # the field that it is unless the user says otherwise; "" for none
-    field: str
-    example: str = ""
-    in_doubt: bool = False  # whether the import waits to be told what it is
-
-
-def count_fields(cells: list[str], choices: Choices) -> int:
-    """How many fields this row would name if it were the header."""
-    keys, mapped = map(heading_key, cells), choices.earlier_columns | choices.columns
-    return len({mapped.get(key) or KNOWN_HEADINGS.get(key) for key in keys} - {None})
-
-
-def map_columns(headings: list[str], choices: Choices) -> list[Column]:
-    """A chosen column goes before one with the field's own name, and that before other names."""
-    columns: list[Column] = []
-    for index, heading in enumerate(headings):
-        if not (key := heading_key(heading)):
-            continue
-        recognised = KNOWN_HEADINGS.get(key, "")
-        if any(column.key == key for column in columns):
-            heading = f"{heading} (column {index + 1})"
-            key = heading_key(heading)
-        columns.append(Column(index, heading, key, recognised, recognised))
-    chosen = {choices.columns[each.key] for each in columns if each.key in choices.columns}
-    unchosen = [each for each in columns if each.key not in choices.columns]
-    own = {OWN_HEADINGS.get(each.key) for each in unchosen}
-    for column in unchosen:
-        outranked = column.field in own and heading_key(headings[column.index]) not in OWN_HEADINGS
-        if column.field in chosen or outranked:
-            column.recognised = column.field = ""
-    for column in columns:
-        column.field = choices.columns.get(column.key, column.field)
-    for column in unchosen:
-        earlier = choices.earlier_columns.get(column.key)
-        if earlier and not column.field and all(each.field != earlier for each in columns):
-            column.recognised = column.field = earlier
-    return columns
-
-
-def kind_named_in(text: str) -> str | None:
-    """None unless it is plain. A colonoscopy that ended as a sigmoidoscopy must still count."""
-    parts = [
-        _NOT_OPTICAL.sub("colonography", " ".join(words(each))) for each in _BETWEEN_TWO.split(text)
-    ]
-    if _COLONOSCOPY.search(said := " ".join(parts)):
-        in_doubt = _SHORT_OF_A_COLONOSCOPY.search(said) or _NOT_PLAIN.search(said)
-        return None if in_doubt else COLONOSCOPY
-    return OTHER if all(map(_is_another_examination, parts)) else None
-
-
-def _is_another_examination(said: str) -> bool:
-    may_be_the_colon = re.search(r"\b([ck]ol(?!onography)|lower)", said)
-    return not may_be_the_colon and bool(
-        _SHORT_OF_A_COLONOSCOPY.search(said) or _ELSEWHERE.search(said)
-    )

@@ -1,42 +1,38 @@
-"""The procedures already there, as an import compares them.
+"""The plan of an import of procedures: what is new and what changes, and how to say so.
 
-What an import would do, worked out without writing anything.
-
-A plan as people read it, on the page and in the terminal.
+`planning` makes one of a table, and `writing` carries it out.
 """
 
 import hashlib
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 from django.db.models import QuerySet
 
-from colonoq_web.accounts.names import name_key, names_nothing, without_invisibles
-from colonoq_web.importing.columns import FIELDS, LABELS, REQUIRED, Choices
-from colonoq_web.importing.reader import Table
-from colonoq_web.importing.records import EmptyCells, Reading, Record, Unread
-from colonoq_web.importing.sheet import Problem, Remedy
-from colonoq_web.importing.values import OPTIONS, Directory, Name, Segments
+from colonoq_web.accounts.names import name_key, names_nothing
+from colonoq_web.importing.columns import Choices
+from colonoq_web.importing.kinds import Plan
+from colonoq_web.importing.procedure_columns import FIELDS, LABELS, STORED
+from colonoq_web.importing.records import Directory, EmptyCells, Name, Reading, Record, Unread
+from colonoq_web.importing.sheet import Remedy
+from colonoq_web.importing.values import Segments
 from colonoq_web.procedures.directory import lookalikes
 from colonoq_web.procedures.models import Procedure
 
-UPDATABLE = [name for name in FIELDS if name not in ("reference", "site")]
-
-_LOST_IN_SPREADSHEETS = re.compile(r"^0+(?=\d)|(?<=\d)[.,]0+$")
-
+UPDATABLE = [name for name in STORED if name not in ("reference", "site")]
 _MOST_NAMES_COMPARED = 300
 
 
 @dataclass(frozen=True, slots=True)
 class Stored:
+    """A procedure that is there already, as an import compares it."""
+
     id: int
     site_id: int
     reference: str
-    row: tuple[Any, ...]
+    row: tuple[Any, ...]  # its UPDATABLE fields
 
     @property
     def values(self) -> dict[str, Any]:
@@ -48,31 +44,6 @@ class Stored:
 def stored_among(procedures: QuerySet[Procedure]) -> list[Stored]:
     rows = procedures.values_list("pk", "site", "reference", *UPDATABLE)
     return [Stored(row[0], row[1], row[2], row[3:]) for row in rows.iterator()]
-
-
-class StoredProcedures:
-    def __init__(self, site_ids: Iterable[int]) -> None:
-        self._similar: dict[tuple[int | None, str], list[Stored]] = defaultdict(list)
-        for each in stored_among(Procedure.objects.filter(site__in=list(site_ids))):
-            self._similar[each.site_id, _as_a_number(each.reference)].append(each)
-
-    def similar(self, site_id: int | None, reference: str) -> list[Stored]:
-        """With this reference, apart from letter case and the zeros that spreadsheets drop."""
-        return self._similar.get((site_id, _as_a_number(reference)), [])
-
-    def matching(self, site_id: int | None, reference: str) -> list[Stored]:
-        """With this very reference, or failing that, with it in another letter case."""
-        similar = self.similar(site_id, reference)
-        exact = [each for each in similar if each.reference == reference]
-        return exact or [each for each in similar if folded(each.reference) == folded(reference)]
-
-
-def folded(reference: str) -> str:
-    return name_key(without_invisibles(reference))
-
-
-def _as_a_number(reference: str) -> str:
-    return _LOST_IN_SPREADSHEETS.sub("", folded(reference))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,26 +64,18 @@ class Namesake:
 
 
 @dataclass
-class Plan:
-    table: Table
-    choices: Choices
-    directories: dict[str, Directory]  # of "site" and "physician"
-    readings: dict[str, Reading] = field(default_factory=dict)
-    empty_counts: list[EmptyCells] = field(default_factory=list)
+class ProcedurePlan(Plan):
     new: list[Record] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
+    # The rest is for the preview: how the table was read, and what became of its other rows.
+    choices: Choices = field(default_factory=Choices)
+    directories: dict[str, Directory] = field(default_factory=dict)  # of "site" and "physician"
+    readings: dict[str, Reading] = field(default_factory=dict)
+    empty_counts: list[EmptyCells] = field(default_factory=list)
     unchanged: int = 0
     left_out: int = 0  # rows of other examinations
     conflicts: int = 0  # rows with another physician or date than the stored one
     namesakes: dict[str, Namesake] = field(default_factory=dict)  # by loose key
-
-    @property
-    def problems(self) -> list[Problem]:
-        return self.table.problems
-
-    @property
-    def notes(self) -> list[str]:
-        return self.table.notes
 
     @property
     def counts(self) -> str:
@@ -143,15 +106,9 @@ class Plan:
             if not (directory.stored(text) or directory.new.fitting(text) or names_nothing(text))
         }
 
-    def effects(self) -> Counter[tuple[str, str]]:
-        """For each field, how many stored values are "filled in", "replaced" and "erased"."""
-        effects: Counter[tuple[str, str]] = Counter()
-        for change in self.changes:
-            before = change.stored.values
-            for name, value in change.values.items():
-                known = "filled in" if before[name] is None else "replaced"
-                effects[name, "erased" if value is None else known] += 1
-        return effects
+    def meanings(self, name: str) -> dict[str, str]:
+        """The mappings that a field's values are read with."""
+        return self.readings[name].remembered | self.choices.values.get(name, {})
 
     def digest(self) -> str:
         """Equal for two plans that write the same, so that only what was shown gets written."""
@@ -165,7 +122,7 @@ class Plan:
 class Spelling:
     """A text in the file that the user can map to something else."""
 
-    kind: str  # the field
+    kind: str  # the field's name
     text: str
     key: str
     outcome: Any
@@ -177,50 +134,22 @@ class Spelling:
         return isinstance(self.outcome, Unread)
 
 
-def shown(name: str, value: Any) -> str:
-    if value is None:
-        return "Unknown"
-    if isinstance(value, bool):
-        return "Yes" if value else "No"
-    if isinstance(value, Segments):
-        return "+".join(map(str, value))
-    if isinstance(value, float):
-        return f"{value:g}"
-    return OPTIONS.get(name, {}).get(value, str(value))
-
-
-def _spellings(plan: Plan, name: str) -> list[Spelling]:
-    found: dict[str, Spelling] = {}
-    if reading := plan.readings.get(name):
-        for text, count in reading.counts.items():
-            if key := name_key(text):
-                found.setdefault(
-                    key, Spelling(name, text, key, reading.outcomes[text])
-                ).rows += count
-    return list(found.values())
-
-
-def meanings(plan: Plan, name: str) -> dict[str, str]:
-    """The mappings that a column is read with."""
-    return plan.readings[name].remembered | plan.choices.values.get(name, {})
-
-
-def words_in(plan: Plan) -> list[Spelling]:
+def words_in(plan: ProcedurePlan) -> list[Spelling]:
     """Every value of a field with few options, and the words among numbers. Unread ones first."""
     found = [
         each
-        for name in LABELS
-        if name not in REQUIRED
+        for name in FIELDS
+        if name not in FIELDS.required
         for each in _spellings(plan, name)
-        if name in OPTIONS
-        or each.key in meanings(plan, name)
+        if FIELDS[name].options
+        or each.key in plan.meanings(name)
         or getattr(each.outcome, "remedy", None) == Remedy.VALUE
         or not any(map(str.isdigit, each.key))
     ]
     return sorted(found, key=lambda each: not each.is_unread)
 
 
-def unknown_names(plan: Plan, kind: str) -> list[Spelling]:
+def unknown_names(plan: ProcedurePlan, kind: str) -> list[Spelling]:
     """The sites or physicians that are not stored, with those in need of a look first."""
     directory = plan.directories[kind]
     new_names = plan.new_names(kind)
@@ -239,8 +168,40 @@ def unknown_names(plan: Plan, kind: str) -> list[Spelling]:
     return sorted(found, key=lambda each: (not each.is_unread, not each.resembles))
 
 
-def effects_in_words(plan: Plan) -> list[str]:
-    by_field: dict[str, list[str]] = {}
-    for (name, effect), count in plan.effects().items():
-        by_field.setdefault(name, []).append(f"{count:,} {effect}")
-    return [f"{LABELS[name]}: {', '.join(by_field[name])}" for name in LABELS if name in by_field]
+def _spellings(plan: ProcedurePlan, name: str) -> list[Spelling]:
+    found: dict[str, Spelling] = {}
+    if reading := plan.readings.get(name):
+        for text, count in reading.counts.items():
+            if key := name_key(text):
+                found.setdefault(
+                    key, Spelling(name, text, key, reading.outcomes[text])
+                ).rows += count
+    return list(found.values())
+
+
+def effects_in_words(plan: ProcedurePlan) -> list[str]:
+    """For each field, how many stored values are filled in, replaced and erased."""
+    effects: dict[str, Counter[str]] = {name: Counter() for name in FIELDS}
+    for change in plan.changes:
+        before = change.stored.values
+        for name, value in change.values.items():
+            known = "filled in" if before[name] is None else "replaced"
+            effects[name]["erased" if value is None else known] += 1
+    return [
+        f"{LABELS[name]}: " + ", ".join(f"{count:,} {effect}" for effect, count in counts.items())
+        for name, counts in effects.items()
+        if counts
+    ]
+
+
+def shown(name: str, value: Any) -> str:
+    """A field's value as people read it."""
+    if value is None:
+        return "Unknown"
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, Segments):
+        return "+".join(map(str, value))
+    if isinstance(value, float):
+        return f"{value:g}"
+    return FIELDS[name].options.get(value, str(value))

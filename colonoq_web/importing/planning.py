@@ -1,76 +1,133 @@
-"""Sorting a file's rows into new, changed and unchanged procedures, and errors."""
+"""Planning an import of procedures: each row is new, changed, unchanged, or a problem.
+
+Whatever could misfile a row is asked about and never guessed: another physician or date than the
+stored one, a site that may be spelled two ways, and a name that may be two people's.
+"""
 
 import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 from django.core.exceptions import ValidationError
 
 from colonoq_web.accounts.models import User
-from colonoq_web.accounts.names import name_key
+from colonoq_web.accounts.names import loose_key, name_key, without_invisibles
 from colonoq_web.accounts.roles import Right
-from colonoq_web.importing.columns import COLUMNS, KEEP, LABELS, REQUIRED, Choices, Memory
-from colonoq_web.importing.doubtful_names import Namesakes, without_doubtful_sites
-from colonoq_web.importing.plan import UPDATABLE, Change, Plan, Stored, StoredProcedures, folded
-from colonoq_web.importing.reader import Table, find_table, listed
+from colonoq_web.importing.columns import ANOTHER, COLUMNS, EVERY, KEEP, Choices, Memory
+from colonoq_web.importing.kinds import TableKind
+from colonoq_web.importing.plan import (
+    UPDATABLE,
+    Change,
+    Namesake,
+    ProcedurePlan,
+    Stored,
+    stored_among,
+)
+from colonoq_web.importing.procedure_columns import FIELDS, LABELS, find_procedures
+from colonoq_web.importing.reader import Table
 from colonoq_web.importing.records import (
     ColumnReader,
+    Name,
     Record,
+    physician_directory,
     read_empty_counts,
     records_of,
     settle_empty_counts,
+    site_directory,
 )
-from colonoq_web.importing.sheet import MOST_NEW_NAMES, Problem, Remedy, Row, Sheet, quoted
-from colonoq_web.importing.values import Name, physician_directory, site_directory
-from colonoq_web.procedures.models import Procedure, procedure
+from colonoq_web.importing.sheet import Problem, Remedy, Row, Sheet, listed, quoted
+from colonoq_web.importing.writing import write_import
+from colonoq_web.procedures.directory import lookalikes, namesake_at
+from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.procedures.models.procedure import implied_preparation
 
+_MOST_NEW_NAMES = 1_000
+_ROWS_COMPARED = 500  # of a new site, with the procedures of the stored ones
 # They say whose procedure it is and which, so another value may mean another examination.
 _IDENTIFYING = ("physician", "performed_on")
+_LOST_IN_SPREADSHEETS = re.compile(r"^0+(?=\d)|(?<=\d)[.,]0+$")
 
 
-def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> Plan:
+def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> ProcedurePlan:
     user.require(Right.MANAGE)
     directories = {
         "site": site_directory(user, choices.values.get("site", {})),
         "physician": physician_directory(user),
     }
     memory = Memory(user)
-    plan = Plan(_table_as_at_its_sites(user, sheet, choices, memory), choices, directories)
+    table = _table_as_at_its_sites(user, sheet, choices, memory)
+    plan = ProcedurePlan(table, choices=choices, directories=directories)
     columns_are_clear = all(problem.row for problem in plan.problems)
-    reader = ColumnReader(plan.table, choices, directories, memory)
+    reader = ColumnReader(table, choices, directories, memory)
     reader.read()
     plan.readings = reader.readings
-    plan.empty_counts = read_empty_counts(plan.table, plan.readings, choices)
+    plan.empty_counts = read_empty_counts(table, plan.readings, choices)
     for kind, directory in directories.items():
-        if len(directory.new) > MOST_NEW_NAMES:
-            message = f"There are over {MOST_NEW_NAMES:,} new {kind}s. Is the column right?"
+        if len(directory.new) > _MOST_NEW_NAMES:
+            message = f"There are over {_MOST_NEW_NAMES:,} new {kind}s. Is the column right?"
             plan.problems.append(Problem(message, remedy=Remedy.COLUMN))
             columns_are_clear = False
     if columns_are_clear:
-        _Sorter(plan).sort(records_of(plan.table, plan.readings), reader.other_examinations)
+        _Sorter(plan).sort(records_of(table, plan.readings), reader.other_examinations)
     plan.problems.sort(key=lambda problem: problem.row or 0)
     return plan
+
+
+PROCEDURES = TableKind(FIELDS, plan_import, write_import)
 
 
 def _table_as_at_its_sites(user: User, sheet: Sheet, choices: Choices, memory: Memory) -> Table:
     """With the columns that were chosen for these sites, once a first reading has shown which."""
     own: dict[str, str] = {}
     if choices.earlier_columns:
-        first = find_table(
+        first = find_procedures(
             sheet, replace(choices, columns=choices.earlier_columns | choices.columns)
         )
         sites = {"site": site_directory(user, choices.values.get("site", {}))}
         own = memory.meanings_at(ColumnReader(first, choices, sites, memory).site_ids(), COLUMNS)
-    table = find_table(sheet, replace(choices, columns=own | choices.columns))
+    table = find_procedures(sheet, replace(choices, columns=own | choices.columns))
     for column in table.columns:
         column.recognised = own.get(column.key, column.recognised)
     return table
 
 
+class _StoredProcedures:
+    """Those of the file's sites, by reference."""
+
+    def __init__(self, site_ids: Iterable[int]) -> None:
+        self._similar: dict[tuple[int | None, str], list[Stored]] = defaultdict(list)
+        for each in stored_among(Procedure.objects.filter(site__in=list(site_ids))):
+            self._similar[each.site_id, _as_a_number(each.reference)].append(each)
+
+    def similar(self, site_id: int | None, reference: str) -> list[Stored]:
+        """With this reference, apart from letter case and the zeros that spreadsheets drop."""
+        return self._similar.get((site_id, _as_a_number(reference)), [])
+
+    def matching(self, site_id: int | None, reference: str) -> list[Stored]:
+        """With this very reference, or failing that, with it in another letter case."""
+        similar = self.similar(site_id, reference)
+        exact = [each for each in similar if each.reference == reference]
+        return exact or [each for each in similar if _folded(each.reference) == _folded(reference)]
+
+
+def _folded(reference: str) -> str:
+    return name_key(without_invisibles(reference))
+
+
+def _as_a_number(reference: str) -> str:
+    return _LOST_IN_SPREADSHEETS.sub("", _folded(reference))
+
+
 class _Sorter:
-    def __init__(self, plan: Plan) -> None:
+    """Sorts records into the plan's new procedures, changes and problems."""
+
+    def __init__(self, plan: ProcedurePlan) -> None:
         self._plan = plan
+        self._refuse = plan.table.refuse
         self._columns = plan.table.by_field
         self._cells = dict(plan.table.rows)
         self._physicians = {n.id: n for n in plan.directories["physician"].known.values()}
@@ -80,13 +137,13 @@ class _Sorter:
         self._kept = 0
 
     def sort(self, records: list[Record], other_examinations: list[Row]) -> None:
-        plan, namesakes = self._plan, Namesakes(self._plan)
+        plan, namesakes = self._plan, _Namesakes(self._plan)
         records = [
             each for each in self._with_site(records) if self._has(each, "reference", "site")
         ]
-        records = without_doubtful_sites(plan, records)
+        records = _without_doubtful_sites(plan, records)
         namesakes.tell_apart(records)
-        stored = StoredProcedures(site.id for site in plan.sites() if site.id)
+        stored = _StoredProcedures(site.id for site in plan.sites() if site.id)
         matches = [stored.matching(each["site"].id, each["reference"]) for _, each in records]
         in_file = {each.id for found in matches for each in found}
         for record, found in zip(records, matches, strict=True):
@@ -132,7 +189,9 @@ class _Sorter:
             values["site"] = site
         return records
 
-    def _count_left_out(self, rows: list[Row], stored: StoredProcedures, in_file: set[int]) -> None:
+    def _count_left_out(
+        self, rows: list[Row], stored: _StoredProcedures, in_file: set[int]
+    ) -> None:
         plan, site_column, counting = self._plan, self._columns.get("site"), []
         for number, cells in rows:
             site_text = cells[site_column.index] if site_column else plan.choices.site
@@ -149,10 +208,6 @@ class _Sorter:
                 f"them: {listed(counting)}."
             )
 
-    def _refuse(self, row: int, name: str, message: str, remedy: Remedy | None = None) -> None:
-        heading = self._columns[name].heading if name in self._columns else ""
-        self._plan.problems.append(Problem(message, row, heading, remedy))
-
     def _has(self, record: Record, *names: str) -> bool:
         row, values = record
         missing = [name for name in names if values[name] is None]
@@ -164,13 +219,13 @@ class _Sorter:
 
     def _is_repeated(self, record: Record, found: list[Stored]) -> bool:
         row, values = record
-        identity = found[0].id if found else (values["site"], folded(values["reference"]))
+        identity = found[0].id if found else (values["site"], _folded(values["reference"]))
         if (first := self._seen.setdefault(identity, row)) == row:
             return False
         pairs = enumerate(zip_longest(self._cells[first], self._cells[row], fillvalue=""))
         differing = [index for index, (a, b) in pairs if name_key(a) != name_key(b)]
         # Equal rows of a pathology file may be two lesions, so only whole procedures can repeat.
-        if not differing and all(name in values for name in REQUIRED):
+        if not differing and all(name in values for name in FIELDS.required):
             self._repeated.append(row)
             return True
         headings = [quoted(c.heading) for c in self._plan.table.columns if c.index in differing]
@@ -195,12 +250,12 @@ class _Sorter:
     def _add(self, record: Record, twins: list[Stored]) -> None:
         row, values = record[0], dict(record[1])
         settle_empty_counts(values, {})
-        values |= procedure.implied_preparation(values, {})
+        values |= implied_preparation(values, {})
         reference, day = quoted(values["reference"]), values.get("performed_on")
         if twin := next((t for t in twins if day in (None, t.values["performed_on"])), None):
             message = f"{reference} seems to be {quoted(twin.reference)} with zeros lost or added."
             self._refuse(row, "reference", f"{message} Store references as text.")
-        elif absent := [LABELS[name].lower() for name in REQUIRED if name not in values]:
+        elif absent := [LABELS[name].lower() for name in FIELDS.required if name not in values]:
             message = (
                 f"{values['site']} has no procedure {reference}, and to add it "
                 f"the file needs a column for the {' and the '.join(absent)}."
@@ -216,11 +271,11 @@ class _Sorter:
         settle_empty_counts(values, kept)
         given = {}
         for name in (each for each in before if each in values):
-            if values[name] is not None or (erases and name not in REQUIRED):
+            if values[name] is not None or (erases and name not in FIELDS.required):
                 given[name] = values[name]
             elif before[name] is not None:
                 self._kept += 1
-        given |= procedure.implied_preparation(given, before)
+        given |= implied_preparation(given, before)
         changed = {name: value for name, value in given.items() if not _same(value, before[name])}
         if not self._settle_conflict(row, stored, changed):
             return
@@ -270,3 +325,106 @@ def _same(new: Any, old: Any) -> bool:
     if isinstance(new, float) and old is not None:
         return math.isclose(new, old)  # A workbook drops a float's last digit.
     return bool(new == old)
+
+
+def _without_doubtful_sites(plan: ProcedurePlan, records: list[Record]) -> list[Record]:
+    """A second site for one place would hold each of its procedures again."""
+    directory = plan.directories["site"]
+    at_new_sites = defaultdict(list)
+    for record in records:
+        if record[1]["site"].id is None:
+            at_new_sites[record[1]["site"]].append(record)
+    settled = list(directory.visible)
+    for site, own in sorted(at_new_sites.items(), key=lambda each: -len(each[1])):
+        if directory.is_confirmed(site):
+            settled.append(site.name)
+            continue
+        if alike := lookalikes(site.name, settled):
+            doubt = "looks like"
+        elif alike := _sites_that_hold(own[:_ROWS_COMPARED]):
+            doubt = "has procedures of"
+        else:
+            settled.append(site.name)
+            continue
+        directory.doubtful[site] = alike
+        message = f"The site {quoted(site.name)} {doubt} {quoted(alike[0])}. Is it that, or new?"
+        plan.problems.append(Problem(message, remedy=Remedy.NEW_SITE))
+    return [record for record in records if record[1]["site"] not in directory.doubtful]
+
+
+def _sites_that_hold(records: list[Record]) -> list[str]:
+    """Where these references are stored with the same date and physician."""
+    given = {
+        (values["reference"], values.get("performed_on"), values["physician"].id)
+        for _, values in records
+        if values.get("physician")
+    }
+    stored = Procedure.objects.filter(reference__in={reference for reference, _, _ in given})
+    rows = stored.values_list("site__name", "reference", "performed_on", "physician")
+    return [name for name, _ in Counter(r[0] for r in rows if r[1:] in given).most_common()]
+
+
+class _Namesakes:
+    """A name at a further site may be the same physician's, or another person's."""
+
+    def __init__(self, plan: ProcedurePlan) -> None:
+        self._plan = plan
+        self._works_at: dict[int | None, set[int | None]] = defaultdict(set)
+        listed = Physician.sites.through.objects.values_list("physician", "site")
+        worked = Procedure.objects.values_list("physician", "site").distinct()
+        for physician_id, site_id in chain(listed, worked):
+            self._works_at[physician_id].add(site_id)
+        self._first: dict[Name, Name] = {}  # the site of each physician who has none yet
+        self._newcomers: dict[tuple[Name, Name], str] = {}  # by site and physician, as spelled
+
+    def tell_apart(self, records: list[Record]) -> None:
+        """Gives each row its own site's physician, where there is one or the user wants one."""
+        if (column := self._plan.table.by_field.get("physician")) is None:
+            return
+        cells, meant = dict(self._plan.table.rows), {}
+        for row, values in records:
+            if values["physician"]:
+                place = (values["site"], values["physician"], cells[row][column.index])
+                if place not in meant:
+                    meant[place] = self._meant(*place)
+                values["physician"] = meant[place]
+
+    def _meant(self, site: Name, physician: Name, text: str) -> Name:
+        directory = self._plan.directories["physician"]
+        spelling = " ".join(without_invisibles(text).split())
+        own_name = namesake_at(site.name, spelling)
+        site_names = (
+            key for key, each in self._plan.directories["site"].known.items() if each == site
+        )
+        for site_name in (site.name, *site_names):  # It may have been renamed since.
+            if stored := directory.known.fitting(namesake_at(site_name, spelling)):
+                return min(stored, key=str)
+        home = self._works_at[physician.id]
+        if site.id in home or (not home and self._first.setdefault(physician, site) == site):
+            return physician
+        self._newcomers[site, physician] = spelling
+        if self._answer(spelling) != ANOTHER:
+            return physician
+        try:
+            return directory.added(own_name)
+        except ValueError as error:
+            self._plan.problems.append(Problem(f"{quoted(own_name)}: {error}"))
+            return physician
+
+    def _answer(self, spelling: str) -> str:
+        answers = self._plan.choices.namesakes
+        return answers.get(loose_key(spelling)) or answers.get(EVERY, "")
+
+    def ask(self) -> None:
+        """Once the rows are sorted, and only of the physicians whom they would be filed under."""
+        plan, places = self._plan, self._plan.places()
+        for (site, physician), spelling in self._newcomers.items():
+            answered = bool(self._answer(spelling))
+            if answered or (site, physician) in places:
+                plan.namesakes[loose_key(spelling)] = Namesake(spelling, site, not answered)
+        for each in (each for each in plan.namesakes.values() if each.in_doubt):
+            message = (
+                f"{quoted(each.text)} is new at {quoted(each.site.name)}, but a physician of this "
+                "name works at another site. Is it the same person, or another?"
+            )
+            plan.problems.append(Problem(message, remedy=Remedy.NAMESAKE))

@@ -1,6 +1,7 @@
-"""A file's table, whatever its format. The content decides, since endings are often wrong.
+"""The one reader of tables, whatever their kind.
 
-Finding the header and the rows of procedures among a sheet's titles, rules and totals.
+`read_sheet` turns a file into rows of text. The content tells its format, since endings are often
+wrong. `find_table` finds the header by a kind's fields, and the rows among titles and totals.
 """
 
 import csv
@@ -13,44 +14,37 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from colonoq_web.accounts.names import name_key
-from colonoq_web.importing import sheet
 from colonoq_web.importing.columns import (
-    COLONOSCOPY,
-    EXAMINATION,
-    LABELS,
-    OTHER,
     Choices,
     Column,
+    Fields,
+    Headings,
     count_fields,
-    kind_named_in,
+    heading_key,
     map_columns,
 )
 from colonoq_web.importing.sheet import (
     MOST_BYTES,
+    MOST_COLUMNS,
     MOST_ROWS,
+    ROWS_SEARCHED_FOR_HEADER,
+    SPREADSHEET_COLUMNS,
     TOO_LARGE,
     Problem,
     Remedy,
     Row,
     Sheet,
     UnreadableError,
+    listed,
     quoted,
     rows_within_limits,
     too_many,
 )
-
-_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # XLSX or ODS; XLS
-# Many report writers give these the ending .xls.
-_NOT_TABLES = {
-    rb"<(!doctype|!--|html|head|meta|body|style|table|div)\b|mime-version:": "a web page",
-    rb"<\?xml|<workbook": "a web page or XML",
-    rb"%pdf-": "a PDF",
-}
 
 ENCODINGS = {
     "": "UTF-8",
@@ -68,47 +62,95 @@ ENCODINGS = {
     "cp932": "Japanese (Shift JIS)",
     "cp949": "Korean (Windows-949)",
 }
+
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # XLSX or ODS; XLS
+_WORKBOOK_PATIENCE_S = 120
+# Many report writers give these the ending .xls.
+_NOT_TABLES = {
+    rb"<(!doctype|!--|html|head|meta|body|style|table|div)\b|mime-version:": "a web page",
+    rb"<\?xml|<workbook": "a web page or XML",
+    rb"%pdf-": "a PDF",
+}
+
 _DELIMITERS = ",;\t|"
-_SAMPLE_CHARACTERS = 100_000
+_CHARACTERS_TRIED = 100_000  # with each delimiter
 _LINE = re.compile(r"(?!\Z)[^\r\n]*+\r?\n?")
 # Two ways to keep a spreadsheet from interpreting text: '=text, as our exports do, and ="0042".
 _GUARDED = re.compile(r"'(\s*[=+\-@].*)|=\"([^\"]*)\"", re.DOTALL)
 
 _WORDY = re.compile(r"[^\W_]")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum)(:? ?\d*)|\(\d+ rows? affected\)", re.IGNORECASE)
-_MAY_HEAD_EXAMINATIONS = {
-    "procedure",
-    "procedures",
-    "exam",
-    "examination",
-    "type",
-    "test",
-    "study",
-    "investigation",
-}
-_TEXTS_COMPARED = 50
 
 
-def read_sheet(content: bytes, choices: Choices) -> Sheet:
+@dataclass
+class Table:
+    """A sheet's header and rows. Each later step adds its problems and notes here."""
+
+    header_row: int = 0
+    columns: list[Column] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)  # each as wide as the header, or wider
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    sheet_name: str = ""  # if the workbook has other sheets
+
+    @property
+    def by_field(self) -> dict[str, Column]:
+        return {column.field: column for column in self.columns if column.field}
+
+    def refuse(self, row: int, name: str, message: str, remedy: Remedy | None = None) -> None:
+        """Adds a problem with this row's value of a field."""
+        column = self.by_field.get(name)
+        self.problems.append(Problem(message, row, column.heading if column else "", remedy))
+
+
+def read_sheet(content: bytes, known: Headings, choices: Choices) -> Sheet:
+    """The known headings tell a CSV file's delimiter, and which of a workbook's sheets is meant."""
     if len(content) > MOST_BYTES:
         raise UnreadableError(Problem(TOO_LARGE))
     start = content[:1000].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n").lower()
-    for pattern, kind in _NOT_TABLES.items():
+    for pattern, what in _NOT_TABLES.items():
         if re.match(pattern, start):
-            message = f"This file is {kind}. Open it in a spreadsheet, and save it as XLSX or CSV."
+            message = f"This file is {what}. Open it in a spreadsheet, and save it as XLSX or CSV."
             raise UnreadableError(Problem(message))
-    sheet = (_read_workbook if content.startswith(_WORKBOOK) else read_csv)(content, choices)
+    if content.startswith(_WORKBOOK):
+        sheet = _read_workbook(content, choices.sheet, choices.headings(known))
+    else:
+        sheet = _read_csv(_decoded(content, choices.encoding), choices.headings(known))
     if not sheet.rows:
         empty = "file" if sheet.is_delimited else "sheet"
         raise UnreadableError(Problem(f"The {empty} is empty."), sheet.sheet_names)
     return sheet
 
 
-def _read_workbook(content: bytes, choices: Choices) -> Sheet:
-    command = [sys.executable, "-P", "-m", f"{__package__}.workbook_cells"]
+def find_table(sheet: Sheet, fields: Fields, choices: Choices) -> Table:
+    """With strict fields, this raises UnreadableError at the first thing that is out of place."""
+    position = _header_position(sheet.rows, fields, choices)
+    (number, header), body = sheet.rows[position], sheet.rows[position + 1 :]
+    table = Table(number, map_columns(header, fields, choices))
+    table.sheet_name = sheet.name if sheet.sheet_names[1:] else ""
+    if fields.strict:
+        body = _strictly(body, header, table, fields)
+    else:
+        if position:
+            table.notes.append(f"The header is row {number}. What stands above it is left out.")
+        body = _without_decoration(body, header, table, fields)
+        if len(body) > MOST_ROWS:
+            table.problems.append(too_many(MOST_ROWS, "rows").problem)
+            return table
+        if not body:
+            table.problems.append(Problem(f"There are no rows under the header in row {number}."))
+        table.problems += _column_problems(table, fields, choices)
+        if sheet.is_delimited:
+            body = _without_shifted(body, header, table)
+    table.rows = [(number, cells + [""] * (len(header) - len(cells))) for number, cells in body]
+    return table
+
+
+def _read_workbook(content: bytes, chosen: str, headings: Headings) -> Sheet:
+    command = [sys.executable, "-P", "-m", f"{__package__}.workbook"]
     try:
         finished = subprocess.run(
-            command, input=content, capture_output=True, timeout=sheet.WORKBOOK_S, check=True
+            command, input=content, capture_output=True, timeout=_WORKBOOK_PATIENCE_S, check=True
         )
     except subprocess.SubprocessError:
         message = (
@@ -120,7 +162,7 @@ def _read_workbook(content: bytes, choices: Choices) -> Sheet:
     if "refusal" in answer:
         raise UnreadableError(Problem(answer["refusal"]))
     sheets = answer["sheets"]
-    name = _chosen_name(sheets, choices)
+    name = _chosen_name(sheets, chosen, headings)
     if "refusal" in sheets[name]:
         raise UnreadableError(
             Problem(sheets[name]["refusal"]), list(sheets) if len(sheets) > 1 else []
@@ -128,31 +170,28 @@ def _read_workbook(content: bytes, choices: Choices) -> Sheet:
     return Sheet([(number, cells) for number, cells in sheets[name]["rows"]], name, list(sheets))
 
 
-def _chosen_name(sheets: dict[str, Any], choices: Choices) -> str:
-    listed = ", ".join(map(quoted, sheets))
-    if choices.sheet:
-        fitting = [name for name in sheets if name_key(name) == name_key(choices.sheet)]
-        message = f"There is no sheet {quoted(choices.sheet)}. Choose from {listed}."
+def _chosen_name(sheets: dict[str, Any], chosen: str, headings: Headings) -> str:
+    names = ", ".join(map(quoted, sheets))
+    if chosen:
+        fitting = [name for name in sheets if name_key(name) == name_key(chosen)]
+        message = f"There is no sheet {quoted(chosen)}. Choose from {names}."
     else:
         shown = {name: sheet.get("rows") for name, sheet in sheets.items() if sheet["visible"]}
-        tables = [name for name, rows in shown.items() if rows is None or _is_table(rows, choices)]
+        tables = [name for name, rows in shown.items() if rows is None or _is_table(rows, headings)]
         fitting = tables or [name for name, rows in shown.items() if rows] or list(sheets)[:1]
-        message = f"Several sheets could hold procedures. Choose one of {listed}."
+        message = f"Several sheets could hold procedures. Choose one of {names}."
     if len(fitting) != 1:
         raise UnreadableError(Problem(message, remedy=Remedy.SHEET), list(sheets))
     return fitting[0]
 
 
-def _is_table(rows: list[Any], choices: Choices) -> bool:
-    top = rows[: sheet.ROWS_SEARCHED_FOR_HEADER]
-    return any(count_fields(cells, choices) > 1 for _, cells in top)
+def _is_table(rows: list[Row], headings: Headings) -> bool:
+    return any(count_fields(cells, headings) > 1 for _, cells in rows[:ROWS_SEARCHED_FOR_HEADER])
 
 
-def read_csv(content: bytes, choices: Choices) -> Sheet:
-    text = _decoded(content, choices.encoding)
-    sample = text[:_SAMPLE_CHARACTERS]
-    delimiter = max(_DELIMITERS, key=lambda each: _fit(sample, each, choices))
-    return Sheet(rows_within_limits(_rows(text, delimiter)))
+def _read_csv(text: str, headings: Headings) -> Sheet:
+    delimiter = max(_DELIMITERS, key=partial(_delimiter_fit, text[:_CHARACTERS_TRIED], headings))
+    return Sheet(rows_within_limits(_csv_rows(text, delimiter)))
 
 
 def _decoded(content: bytes, encoding: str) -> str:
@@ -175,25 +214,25 @@ def _decoded(content: bytes, encoding: str) -> str:
     return text.removeprefix("\ufeff")
 
 
-def _fit(sample: str, delimiter: str, choices: Choices) -> tuple[int, int]:
+def _delimiter_fit(start: str, headings: Headings, delimiter: str) -> tuple[int, int]:
     """The right delimiter uncovers the most headings, or failing that, the most separators."""
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        reader = csv.reader(io.StringIO(sample, newline=None), delimiter=delimiter)
-        rows.extend(islice(filter(any, reader), sheet.ROWS_SEARCHED_FOR_HEADER))
-    fields = max((count_fields(row, choices) for row in rows), default=0)
+        reader = csv.reader(io.StringIO(start, newline=None), delimiter=delimiter)
+        rows.extend(islice(filter(any, reader), ROWS_SEARCHED_FOR_HEADER))
+    fields = max((count_fields(row, headings) for row in rows), default=0)
     return fields, sum(len(row) - 1 for row in rows)
 
 
-def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
+def _csv_rows(text: str, delimiter: str) -> Iterator[list[str]]:
     separators = 0  # in the row that is being read, which may span lines
 
     def lines() -> Iterator[str]:
         nonlocal separators
         for line in _LINE.finditer(text):
             separators += text.count(delimiter, *line.span())
-            if separators > sheet.SPREADSHEET_COLUMNS:
-                raise too_many(sheet.MOST_COLUMNS, "columns")
+            if separators > SPREADSHEET_COLUMNS:
+                raise too_many(MOST_COLUMNS, "columns")
             yield line[0].rstrip(" \r\n") + "\n"
 
     # Strict, or an unclosed quotation mark would swallow the rows after it.
@@ -225,55 +264,42 @@ def _unguarded(cell: str) -> str:
     return cell
 
 
-@dataclass
-class Table:
-    header_row: int
-    columns: list[Column]
-    rows: list[Row] = field(default_factory=list)  # each as wide as the header, or wider
-    problems: list[Problem] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def by_field(self) -> dict[str, Column]:
-        return {column.field: column for column in self.columns if column.field}
-
-
-def find_table(sheet: Sheet, choices: Choices) -> Table:
-    position = _header_position(sheet.rows, choices)
-    number, headings = sheet.rows[position]
-    table = Table(number, map_columns(headings, choices))
-    if position:
-        table.notes.append(f"The header is row {number}. What stands above it is left out.")
-    body = _without_decoration(sheet.rows[position + 1 :], headings, table)
-    if len(body) > MOST_ROWS:
-        table.problems.append(too_many(MOST_ROWS, "rows").problem)
-        return table
-    if not body:
-        table.problems.append(Problem(f"There are no rows under the header in row {number}."))
-    table.problems += _column_problems(table, choices)
-    if sheet.is_delimited:
-        body = _without_shifted(body, headings, table)
-    table.rows = [(number, cells + [""] * (len(headings) - len(cells))) for number, cells in body]
-    _find_examinations(table, choices)
-    for column in table.by_field.values():
-        column.example = next(filter(None, (cells[column.index] for _, cells in table.rows)), "")
-    return table
-
-
-def _header_position(rows: list[Row], choices: Choices) -> int:
-    top = [cells for _, cells in rows[: sheet.ROWS_SEARCHED_FOR_HEADER]]
-    fits = [count_fields(cells, choices) for cells in top]
+def _header_position(rows: list[Row], fields: Fields, choices: Choices) -> int:
+    top = [cells for _, cells in rows[:ROWS_SEARCHED_FOR_HEADER]]
+    headings = choices.headings(fields.headings)
+    if fields.strict:
+        for position, cells in enumerate(top):
+            if {headings.get(heading_key(cell)) for cell in cells}.issuperset(fields.required):
+                return position
+        raise UnreadableError(Problem(f"No row has the headings {', '.join(fields.required)}."))
+    fits = [count_fields(cells, headings) for cells in top]
     if max(fits) < 2:
         fits = [sum(map(bool, cells)) for cells in top]
     return fits.index(max(fits))
 
 
-def _column_problems(table: Table, choices: Choices) -> list[Problem]:
+def _strictly(body: list[Row], header: list[str], table: Table, fields: Fields) -> list[Row]:
+    """Every row but a repeated header."""
+    names = [fields.headings.get(heading_key(cell)) for cell in header]
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        message = f"Two columns are read as {twice[0]}. Remove one."
+        raise UnreadableError(Problem(message, table.header_row))
+    for number, cells in body:
+        if any(cells[len(header) :]):
+            message = "It has more cells than the header. Quote a value that holds the separator."
+            raise UnreadableError(Problem(message, number))
+    if not (kept := [row for row in body if row[1] != header]):
+        raise UnreadableError(Problem("There are no rows under the header."))
+    return kept
+
+
+def _column_problems(table: Table, fields: Fields, choices: Choices) -> list[Problem]:
+    """Whatever its kind, a table names each row's procedure by its site and reference."""
     problems = []
     for name in table.by_field:
         rivals = [quoted(column.heading) for column in table.columns if column.field == name]
         if rivals[1:]:
-            message = f"{' and '.join(rivals)} are both read as {LABELS[name]}. Choose one."
+            message = f"{' and '.join(rivals)} are both read as {fields[name].label}. Choose one."
             problems.append(Problem(message, remedy=Remedy.COLUMN))
     if "reference" not in table.by_field:
         message = f"No column in row {table.header_row} is known to be the reference. Choose it."
@@ -284,47 +310,20 @@ def _column_problems(table: Table, choices: Choices) -> list[Problem]:
     return problems
 
 
-def _find_examinations(table: Table, choices: Choices) -> None:
-    """By its values, since "Procedure" may head anything. "Next test" may head them too."""
-    unread = [each for each in table.columns if not each.field and each.key not in choices.columns]
-    for column in (each for each in unread if each.key in _MAY_HEAD_EXAMINATIONS):
-        if EXAMINATION not in table.by_field and _kinds(column, table.rows).keys() - {None}:
-            column.recognised = column.field = EXAMINATION
-    counting = table.rows
-    if main := table.by_field.get(EXAMINATION):
-        kind_of = cache(kind_named_in)
-        counting = [row for row in counting if kind_of(row[1][main.index]) != OTHER]
-    for column in (each for each in unread if not each.field):
-        kinds = _kinds(column, counting)
-        if kinds[OTHER] and kinds[OTHER] + kinds[COLONOSCOPY] > kinds[None]:
-            column.in_doubt = True
-            message = (
-                f"{quoted(column.heading)} names examinations other than colonoscopy. Choose it "
-                f"as the {EXAMINATION} so that their rows do not count, or leave the column out."
-            )
-            table.problems.append(Problem(message, remedy=Remedy.COLUMN))
-
-
-def _kinds(column: Column, rows: list[Row]) -> Counter[str | None]:
-    texts = Counter(filter(None, (cells[column.index] for _, cells in rows)))
-    kinds = Counter[str | None]({None: texts.total()})
-    for text, count in texts.most_common(_TEXTS_COMPARED):
-        kinds[None] -= count
-        kinds[kind_named_in(text)] += count
-    return kinds
-
-
-def _without_decoration(body: list[Row], headings: list[str], table: Table) -> list[Row]:
-    """Leaves out only rows that cannot be a procedure, and says so."""
+def _without_decoration(
+    body: list[Row], header: list[str], table: Table, fields: Fields
+) -> list[Row]:
+    """Leaves out rules, repeated headers, totals and a line of units, and says so."""
     at = {name: column.index for name, column in table.by_field.items()}
-    identifying = [at[name] for name in ("reference", "physician", "performed_on") if name in at]
+    # A total may name its site.
+    identifying = [at[name] for name in fields.required if name in at and name != "site"]
     kept: list[Row] = []
     left_out: dict[str, list[int]] = {}
     for number, cells in body:
         if not any(map(_WORDY.search, cells)):
             continue
         filled = [cells[index] for index in identifying if index < len(cells) and cells[index]]
-        if cells == headings:
+        if cells == header:
             left_out.setdefault("a repeated header", []).append(number)
         elif _TOTAL.fullmatch(next(filter(None, cells))) and all(map(_TOTAL.fullmatch, filled)):
             left_out.setdefault("a total", []).append(number)
@@ -332,7 +331,7 @@ def _without_decoration(body: list[Row], headings: list[str], table: Table) -> l
             left_out.setdefault("a line of units", []).append(number)
         else:
             kept.append((number, cells))
-    table.notes += [f"Left out as {kind}: {listed(rows)}." for kind, rows in left_out.items()]
+    table.notes += [f"Left out as {what}: {listed(rows)}." for what, rows in left_out.items()]
     return kept
 
 
@@ -342,16 +341,16 @@ def _is_units(cells: list[str], at: dict[str, int]) -> bool:
     return all(cells[i].strip("()[]-").lower() in units for i in at.values() if i < len(cells))
 
 
-def _without_shifted(body: list[Row], headings: list[str], table: Table) -> list[Row]:
+def _without_shifted(body: list[Row], header: list[str], table: Table) -> list[Row]:
     """One separator too many, as in an unquoted 7,5, moves every later value to a wrong column."""
-    named = max(index for index, heading in enumerate(headings, 1) if heading)
+    named = max(index for index, heading in enumerate(header, 1) if heading)
     widths = Counter(len(cells) for _, cells in body).most_common(1)
-    usual = max([len(headings), *(width for width, _ in widths)])
+    usual = max([len(header), *(width for width, _ in widths)])
     kept, short = [], []
     for number, cells in body:
-        if len(cells) > usual or any(cells[len(headings) :]):
+        if len(cells) > usual or any(cells[len(header) :]):
             message = (
-                f"It has {len(cells)} cells, and the header has {len(headings)}. "
+                f"It has {len(cells)} cells, and the header has {len(header)}. "
                 "Put quotation marks around a value that holds the separator."
             )
             table.problems.append(Problem(message, number))
@@ -362,8 +361,3 @@ def _without_shifted(body: list[Row], headings: list[str], table: Table) -> list
     if short:
         table.notes.append(f"Shorter than the header, so read as ending empty: {listed(short)}.")
     return kept
-
-
-def listed(rows: list[int]) -> str:
-    more = f" and {len(rows) - 5:,} more" if rows[5:] else ""
-    return f"row{'s' if rows[1:] else ''} {', '.join(map(str, rows[:5]))}{more}"

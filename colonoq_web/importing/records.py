@@ -1,38 +1,37 @@
-"""A table's rows as values of a procedure's fields. Each distinct text is read once.
+"""The rows of a table of procedures as values. Each distinct text of a column is read once.
 
-Empty cells in a column of counts: many units write nothing where they found nothing.
+Some things take the whole column to settle: the order of day and month, the unit of withdrawal
+times, which names are new, and whether an empty count means that none was found.
 """
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
 
 from django.core.exceptions import ValidationError
-from django.db.models import Field
+from django.db import models
 
-from colonoq_web.accounts.names import means_unknown, name_key, names_nothing, without_invisibles
-from colonoq_web.importing import dates, values
-from colonoq_web.importing.columns import (
-    EVERY,
-    EXAMINATION,
-    OTHER,
-    REQUIRED,
-    Choices,
-    Column,
-    Memory,
+from colonoq_web.accounts.models import Site, User
+from colonoq_web.accounts.names import (
+    Spellings,
+    loose_key,
+    means_unknown,
+    name_key,
+    names_nothing,
+    without_invisibles,
 )
+from colonoq_web.accounts.roles import Right
+from colonoq_web.importing import dates, values
+from colonoq_web.importing.columns import EVERY, NONE, Choices, Column, Memory, Parser
+from colonoq_web.importing.procedure_columns import COUNTS, EXAMINATION, FIELDS, OTHER
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.sheet import Problem, Remedy, Row, quoted
-from colonoq_web.importing.values import OPTIONS, PARSERS, Directory, Name, Segments
-from colonoq_web.procedures.models import Procedure
+from colonoq_web.importing.values import Segments, parse_name
+from colonoq_web.procedures.directory import site_spellings
+from colonoq_web.procedures.models import Physician, Procedure
 
 Record = tuple[int, dict[str, Any]]  # a row's number, and its values; None is unknown
-_Parser = Callable[[str], Any]
-
-COUNTS = ("polyps", "adenomas", "serrated_lesions")
-NONE, UNKNOWN = MEANINGS = ("none", "unknown")
 
 # A shorter column may lack a 0 by chance.
 _FEWEST_ROWS_TO_ASK = 10
@@ -42,7 +41,80 @@ _NONE_FOUND = object()
 
 
 @dataclass(frozen=True, slots=True)
+class Name:
+    """A site or physician. One without an id has yet to be created."""
+
+    name: str
+    id: int | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass
+class Directory:
+    """The sites or the physicians that a file may name. Each spelling leads to one Name."""
+
+    known: Spellings[Name]
+    visible: list[str]  # The names that this user may be shown.
+    may_create: bool
+    mapped: dict[str, str]
+    new: Spellings[Name] = field(default_factory=Spellings)
+    # New names that wait for a choice, with those that they resemble.
+    doubtful: dict[Name, list[str]] = field(default_factory=dict)
+
+    def find(self, text: str) -> Name | None:
+        """A mapping never overrides a known name: that is what merging is for."""
+        name, followed = text, set()
+        while (key := name_key(name)) in self.mapped and not self.stored(name):
+            if loose_key(name) == loose_key(self.mapped[key]):
+                break
+            if key in followed:
+                raise ValueError(f"{quoted(text)} is mapped in a circle. Keep one spelling.")
+            followed.add(key)
+            name = self.mapped[key]
+        return None if names_nothing(name) else self.stored(name) or self.added(parse_name(name))
+
+    def stored(self, name: str) -> Name | None:
+        fitting = set() if names_nothing(name) else self.known.fitting(name)
+        if len(fitting) > 1:
+            raise ValueError(f"{quoted(name)} fits several names. Merge them, or write it exactly.")
+        return next(iter(fitting), None)
+
+    def added(self, name: str) -> Name:
+        if not self.may_create:
+            raise ValueError(f"None of your sites is called {quoted(name)}. Choose one of them.")
+        if not self.new.fitting(name):
+            try:
+                Site._meta.get_field("name").clean(name, None)
+            except ValidationError as error:
+                raise ValueError(" ".join(error.messages)) from error
+            self.new.add(name, Name(name))
+        return next(iter(self.new.fitting(name)))
+
+    def is_confirmed(self, new: Name) -> bool:
+        """A name that is mapped to itself is one that the user has said to be new."""
+        return loose_key(self.mapped.get(name_key(new.name), "")) == loose_key(new.name)
+
+
+def site_directory(user: User, mapped: dict[str, str]) -> Directory:
+    sites = Site.objects.visible_to(user)
+    known = Spellings((text, Name(each.name, each.pk)) for text, each in site_spellings(sites))
+    return Directory(known, [site.name for site in sites], Right.ADMINISTER in user.rights, mapped)
+
+
+def physician_directory(user: User) -> Directory:
+    """Any physician can be named: they may have begun at another site."""
+    spelled = Physician.objects.spellings()
+    known = Spellings((text, Name(each.name, each.pk)) for text, each in spelled)
+    visible = [physician.name for physician in Physician.objects.visible_to(user)]
+    return Directory(known, visible, True, {})
+
+
+@dataclass(frozen=True, slots=True)
 class Unread:
+    """In place of a value that could not be read."""
+
     message: str  # empty where one problem speaks for the whole column
     remedy: Remedy | None = None
 
@@ -57,7 +129,7 @@ class Reading:
 
 
 class ColumnReader:
-    """Adds what it finds wrong with a whole column to the table's problems."""
+    """Reads each column, and adds what is wrong with a whole column to the table's problems."""
 
     def __init__(
         self, table: Table, choices: Choices, directories: dict[str, Directory], memory: Memory
@@ -87,18 +159,18 @@ class ColumnReader:
         rows, column = self._table.rows, self._table.by_field.get(name)
         texts = (cells[column.index] if column else self._choices.site for _, cells in rows)
         reading = self.readings[name] = Reading(Counter(texts))
-        parse: _Parser = self._directories["site"].find
+        parse: Parser = self._directories["site"].find
         if column and name != "site":
             parse = self._parser_for_these_sites(column, reading)
         for text in reading.counts:
             try:
                 reading.outcomes[text] = parse(text) if text else None
             except ValueError as error:
-                mappable = name in OPTIONS or name == "site"
+                mappable = FIELDS[name].options or name == "site"
                 reading.outcomes[text] = Unread(str(error), Remedy.VALUE if mappable else None)
         return reading
 
-    def _parser_for_these_sites(self, column: Column, reading: Reading) -> _Parser:
+    def _parser_for_these_sites(self, column: Column, reading: Reading) -> Parser:
         name, directory = column.field, self._directories.get(column.field)
         reading.remembered = self._memory.meanings_at(self.site_ids(), name)
         mapped = reading.remembered | self._choices.values.get(name, {})
@@ -119,25 +191,25 @@ class ColumnReader:
 
         return parse_cell
 
-    def _value_parser(self, column: Column, texts: Counter[str], mapped: dict[str, str]) -> _Parser:
+    def _value_parser(self, column: Column, texts: Counter[str], mapped: dict[str, str]) -> Parser:
         if (name := column.field) == "performed_on":
             parse = self._date_parser(column, texts)
         elif name == "withdrawal_min":
             unmapped = {text: n for text, n in texts.items() if name_key(text) not in mapped}
             parse = self._withdrawal_parser(column, Counter(unmapped))
         else:
-            parse = PARSERS[name]
+            parse = FIELDS[name].parse
         return lambda text: _checked(
             name, parse, mapped.get(name_key(text), text) if mapped else text
         )
 
-    def _date_parser(self, column: Column, texts: Counter[str]) -> _Parser:
+    def _date_parser(self, column: Column, texts: Counter[str]) -> Parser:
         table = self._table
         try:
             order = self._choices.date_order or dates.settle_order(texts)
         except dates.AmbiguousDatesError as error:
             row = next(number for number, cells in table.rows if cells[column.index] == error.text)
-            table.problems.append(Problem(str(error), row, column.heading, Remedy.DATE_ORDER))
+            table.refuse(row, column.field, str(error), Remedy.DATE_ORDER)
             return lambda text: (
                 Unread("") if dates.depends_on_order(text) else dates.parse_date(text, "")
             )
@@ -146,10 +218,10 @@ class ColumnReader:
             table.notes.append(f"Dates are read so that {quoted(example)} is {day}.")
         return partial(dates.parse_date, order=order)
 
-    def _withdrawal_parser(self, column: Column, texts: Counter[str]) -> _Parser:
+    def _withdrawal_parser(self, column: Column, texts: Counter[str]) -> Parser:
         chosen = self._choices.withdrawal_unit
         unit = chosen or values.unit_in(column.heading)
-        if doubt := "" if chosen else values.doubt_about(texts, unit):
+        if doubt := "" if chosen else values.doubt_about_unit(texts, unit):
             message = f"{doubt} Choose the unit of {quoted(column.heading)}."
             self._table.problems.append(Problem(message, remedy=Remedy.UNIT))
         elif unit != "minutes" and any(map(values.is_plain_number, texts)):
@@ -168,14 +240,15 @@ class ColumnReader:
         return parse
 
 
-def _checked(name: str, parse: _Parser, text: str) -> Any:
+def _checked(name: str, parse: Parser, text: str) -> Any:
+    """The parsed value, if the model's field takes it."""
     text = without_invisibles(text)
-    if (names_nothing if name in REQUIRED else means_unknown)(text):
+    if (names_nothing if FIELDS[name].required else means_unknown)(text):
         return None
     if isinstance(value := parse(text), Unread | Segments) or name == EXAMINATION:
         return value
     try:
-        return cast("Field[Any, Any]", Procedure._meta.get_field(name)).clean(value, None)
+        return cast("models.Field[Any, Any]", Procedure._meta.get_field(name)).clean(value, None)
     except ValidationError as error:
         raise ValueError(f"{quoted(text)}: {' '.join(error.messages)}") from error
 
@@ -199,7 +272,7 @@ def records_of(table: Table, readings: dict[str, Reading]) -> list[Record]:
             records.append((number, values))
         else:
             message = "Its segments differ from those in the segments' own columns."
-            table.problems.append(Problem(message, number, table.by_field["bbps"].heading))
+            table.refuse(number, "bbps", message)
     return records
 
 
@@ -223,7 +296,7 @@ class EmptyCells:
 def read_empty_counts(
     table: Table, readings: dict[str, Reading], choices: Choices
 ) -> list[EmptyCells]:
-    """Changes the readings as the user chose, and adds a question where they have yet to."""
+    """Many units leave a count empty if they found nothing. Reads it as chosen, or asks."""
     found = []
     for name in (each for each in COUNTS if each in readings):
         column, outcomes = table.by_field[name], readings[name].outcomes

@@ -1,4 +1,4 @@
-"""An uploaded table while its preview is open.
+"""An uploaded table of procedures while its preview is open.
 
 It may hold patients' names, so it lies in the folder that is swept hourly and never in the
 database. Its path starts with the uploader's id, so no address leads to another user's.
@@ -19,7 +19,8 @@ from django.conf import settings
 
 from colonoq_web.accounts.models import User
 from colonoq_web.importing.columns import Choices, Memory
-from colonoq_web.importing.reader import find_table, read_sheet
+from colonoq_web.importing.planning import PROCEDURES
+from colonoq_web.importing.procedure_columns import find_procedures
 from colonoq_web.importing.sheet import Sheet, UnreadableError
 
 _LIFETIME_S = 3600
@@ -80,7 +81,7 @@ class StagedTable:
             chosen, fields = json.loads(kept.read_bytes())
             if choices.sheet in (chosen, fields["name"]):
                 return Sheet(**fields)
-        sheet = read_sheet(self._file.read_bytes(), choices)
+        sheet = PROCEDURES.read(self._file.read_bytes(), choices)
         if not sheet.is_delimited:
             self._write(".rows", [choices.sheet, vars(sheet)])
         return sheet
@@ -100,7 +101,7 @@ class StagedTable:
 
 def _cells(sheet: Sheet, choices: Choices) -> dict[str, set[int]]:
     """By field, each filled cell of the first rows, with its heading and its row's reference."""
-    table = find_table(replace(sheet, rows=sheet.rows[:_ROWS_COMPARED]), choices)
+    table = find_procedures(replace(sheet, rows=sheet.rows[:_ROWS_COMPARED]), choices)
     reference, found = table.by_field.get("reference"), defaultdict(set)
     for number, cells in table.rows:
         row = cells[reference.index] if reference else number

@@ -1,11 +1,11 @@
-"""What a workbook shows beyond its values: number formats and merged cells.
+"""Reading a workbook (XLSX, XLS or ODS), with each cell as the text that the spreadsheet shows.
 
-calamine gives no formats, and they hold the leading zeros of references.
+calamine reads the values. It gives no number formats, which hold the leading zeros of references,
+so those and the merged cells are read here, as a sheet's layout.
 
-A workbook's sheets, with each cell as the text that means what the spreadsheet shows.
-
-This runs as a process of its own, with the file on standard input and JSON on standard output.
-calamine holds a sheet as one rectangle, so a few kilobytes can ask it for gigabytes.
+This runs as a process of its own, without Django: the file comes on standard input, and JSON goes
+to standard output. calamine holds a sheet as one rectangle, so a few kilobytes can ask it for
+gigabytes.
 """
 
 import io
@@ -31,20 +31,13 @@ from colonoq_web.importing.sheet import (
     MOST_COLUMNS,
     MOST_UNPACKED_MEGABYTES,
     SPREADSHEET_COLUMNS,
-    WORKBOOK_MEMORY_BYTES,
     Problem,
     UnreadableError,
     rows_within_limits,
     too_many,
 )
 
-Place = tuple[int, int]  # a row and a column, from 0
-
-_ADDRESS = re.compile(r"\$?([A-Z]+)\$?(\d+)", re.IGNORECASE)
-# Of the formats that XLSX gives by number alone, these are the ones that change a cell's text.
-_BUILT_IN_FORMATS = {"2": "0.00", "18": "h:mm AM/PM", "19": "h:mm:ss AM/PM", "20": "h:mm"}
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+_MOST_MEMORY_BYTES = 1_500_000_000
 
 _EXACT_BELOW = 10**15  # Excel keeps 15 digits.
 _PADDED_FORMAT = re.compile(r'(?:"[^"]*"|\\.|[0\-/ ])+')
@@ -52,135 +45,24 @@ _PADDED_FORMAT = re.compile(r'(?:"[^"]*"|\\.|[0\-/ ])+')
 _IDLE_IN_A_FORMAT = re.compile(r'("[^"]*"|\\.)|\[[^]]*]|_.|#+(?=0)')
 _FORMAT_PIECE = re.compile(r'"([^"]*)"|\\(.)|(0)|(.)')
 
+_XLSX_ADDRESS = re.compile(r"\$?([A-Z]+)\$?(\d+)", re.IGNORECASE)
+# Of the formats that XLSX gives by number alone, these are the ones that change a cell's text.
+_BUILT_IN_FORMATS = {"2": "0.00", "18": "h:mm AM/PM", "19": "h:mm:ss AM/PM", "20": "h:mm"}
+_ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+
+_Place = tuple[int, int]  # a row and a column, from 0
+
 
 @dataclass
-class Layout:
-    formats: dict[Place, str] = field(default_factory=dict)
-    merged: list[tuple[Place, int]] = field(default_factory=list)  # its first cell and last row
-
-
-def xlsx_layouts(archive: ZipFile) -> dict[str, Layout]:
-    """Tags go by their local names, which Strict Open XML shares with the usual kind."""
-    names = {f"/{name}".replace("\\", "/").lower(): name for name in archive.namelist()}
-
-    def part(target: str) -> str:
-        return names.get(posixpath.join("/xl", target).lower(), "")
-
-    def elements(target: str, path: str) -> list[Element]:
-        return parse(archive.open(name)).findall(path) if (name := part(target)) else []
-
-    codes = _BUILT_IN_FORMATS | {
-        each.attrib["numFmtId"]: each.attrib["formatCode"]
-        for each in elements("styles.xml", "{*}numFmts/*")
-    }
-    styles = [
-        codes.get(each.get("numFmtId", "")) for each in elements("styles.xml", "{*}cellXfs/*")
-    ]
-    formats = {str(number): code for number, code in enumerate(styles) if code}
-    targets = {
-        each.get("Id"): each.attrib["Target"] for each in elements("_rels/workbook.xml.rels", "*")
-    }
-    layouts = {}
-    for sheet in elements("workbook.xml", "{*}sheets/*"):
-        link = next(value for name, value in sheet.items() if name.endswith("}id"))
-        with archive.open(part(targets[link])) as xml:
-            parser, layout = expat.ParserCreate(), Layout()
-            parser.StartElementHandler = _xlsx_noter(layout, formats)
-            parser.ParseFile(xml)
-        layouts[sheet.attrib["name"]] = layout
-    return layouts
-
-
-def _xlsx_noter(layout: Layout, formats: dict[str, str]) -> Callable[[str, dict[str, str]], None]:
-    row, column, code = -1, -1, None
-
-    def note(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal row, column, code
-        tag = tag.rpartition(":")[2]
-        if tag == "c":
-            address = attributes.get("r")
-            column = _column(address.rstrip("0123456789")) if address else column + 1
-            code = formats.get(attributes.get("s", "0"))
-            if column >= SPREADSHEET_COLUMNS:
-                raise too_many(MOST_COLUMNS, "columns")
-        elif tag == "v" and code:
-            layout.formats[row, column] = code
-        elif tag == "row":
-            row, column = int(attributes.get("r", row + 2)) - 1, -1
-        elif tag == "mergeCell":
-            corners = _ADDRESS.findall(attributes["ref"])
-            first = (int(corners[0][1]) - 1, _column(corners[0][0]))
-            layout.merged.append((first, int(corners[-1][1]) - 1))
-
-    return note
-
-
-@cache
-def _column(letters: str) -> int:
-    return 26 * (_column(letters[:-1]) + 1) + ord(letters[-1].upper()) - ord("A") if letters else -1
-
-
-def xls_layouts(content: bytes) -> dict[str, Layout]:
-    import xlrd
-
-    book = xlrd.open_workbook(
-        file_contents=content, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
-    )
-    codes = [book.format_map[style.format_key].format_str for style in book.xf_list]
-    return {
-        sheet.name: Layout(
-            {
-                (row, column): codes[sheet.cell_xf_index(row, column)]
-                for row in range(sheet.nrows)
-                for column, kind in enumerate(sheet.row_types(row))
-                if kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE)
-            },
-            [((top, left), bottom - 1) for top, bottom, left, _ in sheet.merged_cells],
-        )
-        for sheet in book.sheets()
-    }
-
-
-def ods_layouts(archive: ZipFile) -> dict[str, Layout]:
-    layouts = {}
-    layout, row = Layout(), 0
-    for event, element in iterparse(archive.open("content.xml"), ("start", "end")):
-        if (event, element.tag) == ("start", f"{_TABLE}table"):
-            layout, row = Layout(), 0
-            layouts[element.attrib[f"{_TABLE}name"]] = layout
-        elif (event, element.tag) == ("end", f"{_TABLE}table-row"):
-            rows, column = range(row, row + _count(element, "rows-repeated")), 0
-            for cell in element:
-                columns = range(column, column + _count(cell, "columns-repeated"))
-                if code := _ods_format(cell):
-                    layout.formats |= {(down, across): code for down in rows for across in columns}
-                if (spanned := _count(cell, "rows-spanned")) > 1:
-                    layout.merged.append(((row, column), row + spanned - 1))
-                column = columns.stop
-            row = rows.stop
-            element.clear()
-    return layouts
-
-
-def _count(element: Element, what: str) -> int:
-    return int(element.get(f"{_TABLE}number-{what}", 1))
-
-
-def _ods_format(cell: Element) -> str:
-    """ODS keeps each cell's text as it is shown. This is a format that would show it so."""
-    shown = cell.findtext("{*}p", "")
-    if clock := re.fullmatch(r"(\d+):(\d\d)", shown):
-        as_hours = f"PT{int(clock[1]):02}H{clock[2]}M00S"
-        return "h:mm" if cell.get(f"{_OFFICE}time-value") == as_hours else ""
-    value = cell.get(f"{_OFFICE}value")
-    if shown == value or re.sub(r"[^\d.,]", "", shown).lstrip("0") != value:
-        return ""
-    return "".join("0" if each.isdigit() else f"\\{each}" for each in shown)
+class _Layout:
+    formats: dict[_Place, str] = field(default_factory=dict)
+    merged: list[tuple[_Place, int]] = field(default_factory=list)  # its first cell and last row
 
 
 def main() -> None:
     with suppress(ValueError):  # The limit is lower already, or this system has none.
-        resource.setrlimit(resource.RLIMIT_AS, (WORKBOOK_MEMORY_BYTES,) * 2)
+        resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY_BYTES,) * 2)
     answer: dict[str, Any]
     try:
         answer = {"sheets": _sheets(sys.stdin.buffer.read())}
@@ -195,7 +77,7 @@ def _sheets(content: bytes) -> dict[str, dict[str, Any]]:
     """By name: whether it is `visible`, and its `rows` or the `refusal` of them."""
     zipped = _zipped_layouts(ZipFile(file)) if is_zipfile(file := io.BytesIO(content)) else None
     workbook = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-    layouts = xls_layouts(content) if zipped is None else zipped
+    layouts = _xls_layouts(content) if zipped is None else zipped
     sheets: dict[str, dict[str, Any]] = {}
     for each in workbook.sheets_metadata:
         if each.typ != calamine.SheetTypeEnum.WorkSheet:
@@ -209,19 +91,7 @@ def _sheets(content: bytes) -> dict[str, dict[str, Any]]:
     return sheets
 
 
-def _zipped_layouts(archive: ZipFile) -> dict[str, Layout]:
-    unpacked = sum(member.file_size for member in archive.infolist())
-    if unpacked > (most := MOST_UNPACKED_MEGABYTES) * 1_000_000:
-        message = (
-            f"The workbook unpacks to more than {most} MB. Save the table as CSV, or split it."
-        )
-        raise UnreadableError(Problem(message))
-    if "xl/workbook.bin" in archive.namelist():
-        raise UnreadableError(Problem("This is a binary workbook (XLSB). Save it as XLSX."))
-    return (ods_layouts if "content.xml" in archive.namelist() else xlsx_layouts)(archive)
-
-
-def _rows(sheet: calamine.CalamineSheet, layout: Layout) -> Iterator[list[str]]:
+def _rows(sheet: calamine.CalamineSheet, layout: _Layout) -> Iterator[list[str]]:
     """A merged cell's value holds in each of its rows that has anything else in it."""
     if sheet.start is None or sheet.end is None:
         return
@@ -307,6 +177,141 @@ def _padding_pieces(number_format: str) -> tuple[str | None, ...]:
     found = _FORMAT_PIECE.findall(positive)
     pieces = tuple(None if zero else text + escaped + sign for text, escaped, zero, sign in found)
     return pieces if None in pieces else ()
+
+
+def _zipped_layouts(archive: ZipFile) -> dict[str, _Layout]:
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > (most := MOST_UNPACKED_MEGABYTES) * 1_000_000:
+        message = (
+            f"The workbook unpacks to more than {most} MB. Save the table as CSV, or split it."
+        )
+        raise UnreadableError(Problem(message))
+    if "xl/workbook.bin" in archive.namelist():
+        raise UnreadableError(Problem("This is a binary workbook (XLSB). Save it as XLSX."))
+    return (_ods_layouts if "content.xml" in archive.namelist() else _xlsx_layouts)(archive)
+
+
+def _xlsx_layouts(archive: ZipFile) -> dict[str, _Layout]:
+    """Tags go by their local names, which Strict Open XML shares with the usual kind."""
+    names = {f"/{name}".replace("\\", "/").lower(): name for name in archive.namelist()}
+
+    def part(target: str) -> str:
+        return names.get(posixpath.join("/xl", target).lower(), "")
+
+    def elements(target: str, path: str) -> list[Element]:
+        return parse(archive.open(name)).findall(path) if (name := part(target)) else []
+
+    codes = _BUILT_IN_FORMATS | {
+        each.attrib["numFmtId"]: each.attrib["formatCode"]
+        for each in elements("styles.xml", "{*}numFmts/*")
+    }
+    styles = [
+        codes.get(each.get("numFmtId", "")) for each in elements("styles.xml", "{*}cellXfs/*")
+    ]
+    formats = {str(number): code for number, code in enumerate(styles) if code}
+    targets = {
+        each.get("Id"): each.attrib["Target"] for each in elements("_rels/workbook.xml.rels", "*")
+    }
+    layouts = {}
+    for sheet in elements("workbook.xml", "{*}sheets/*"):
+        link = next(value for name, value in sheet.items() if name.endswith("}id"))
+        with archive.open(part(targets[link])) as xml:
+            parser, layout = expat.ParserCreate(), _Layout()
+            parser.StartElementHandler = _xlsx_noter(layout, formats)
+            parser.ParseFile(xml)
+        layouts[sheet.attrib["name"]] = layout
+    return layouts
+
+
+def _xlsx_noter(layout: _Layout, formats: dict[str, str]) -> Callable[[str, dict[str, str]], None]:
+    row, column, code = -1, -1, None
+
+    def note(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal row, column, code
+        tag = tag.rpartition(":")[2]
+        if tag == "c":
+            address = attributes.get("r")
+            column = _column_index(address.rstrip("0123456789")) if address else column + 1
+            code = formats.get(attributes.get("s", "0"))
+            if column >= SPREADSHEET_COLUMNS:
+                raise too_many(MOST_COLUMNS, "columns")
+        elif tag == "v" and code:
+            layout.formats[row, column] = code
+        elif tag == "row":
+            row, column = int(attributes.get("r", row + 2)) - 1, -1
+        elif tag == "mergeCell":
+            corners = _XLSX_ADDRESS.findall(attributes["ref"])
+            first = (int(corners[0][1]) - 1, _column_index(corners[0][0]))
+            layout.merged.append((first, int(corners[-1][1]) - 1))
+
+    return note
+
+
+@cache
+def _column_index(letters: str) -> int:
+    return (
+        26 * (_column_index(letters[:-1]) + 1) + ord(letters[-1].upper()) - ord("A")
+        if letters
+        else -1
+    )
+
+
+def _xls_layouts(content: bytes) -> dict[str, _Layout]:
+    import xlrd
+
+    book = xlrd.open_workbook(
+        file_contents=content, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
+    )
+    codes = [book.format_map[style.format_key].format_str for style in book.xf_list]
+    return {
+        sheet.name: _Layout(
+            {
+                (row, column): codes[sheet.cell_xf_index(row, column)]
+                for row in range(sheet.nrows)
+                for column, kind in enumerate(sheet.row_types(row))
+                if kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE)
+            },
+            [((top, left), bottom - 1) for top, bottom, left, _ in sheet.merged_cells],
+        )
+        for sheet in book.sheets()
+    }
+
+
+def _ods_layouts(archive: ZipFile) -> dict[str, _Layout]:
+    layouts = {}
+    layout, row = _Layout(), 0
+    for event, element in iterparse(archive.open("content.xml"), ("start", "end")):
+        if (event, element.tag) == ("start", f"{_ODS_TABLE}table"):
+            layout, row = _Layout(), 0
+            layouts[element.attrib[f"{_ODS_TABLE}name"]] = layout
+        elif (event, element.tag) == ("end", f"{_ODS_TABLE}table-row"):
+            rows, column = range(row, row + _ods_count(element, "rows-repeated")), 0
+            for cell in element:
+                columns = range(column, column + _ods_count(cell, "columns-repeated"))
+                if code := _ods_format(cell):
+                    layout.formats |= {(down, across): code for down in rows for across in columns}
+                if (spanned := _ods_count(cell, "rows-spanned")) > 1:
+                    layout.merged.append(((row, column), row + spanned - 1))
+                column = columns.stop
+            row = rows.stop
+            element.clear()
+    return layouts
+
+
+def _ods_count(element: Element, what: str) -> int:
+    return int(element.get(f"{_ODS_TABLE}number-{what}", 1))
+
+
+def _ods_format(cell: Element) -> str:
+    """ODS keeps each cell's text as it is shown. This is a format that would show it so."""
+    shown = cell.findtext("{*}p", "")
+    if clock := re.fullmatch(r"(\d+):(\d\d)", shown):
+        as_hours = f"PT{int(clock[1]):02}H{clock[2]}M00S"
+        return "h:mm" if cell.get(f"{_ODS_OFFICE}time-value") == as_hours else ""
+    value = cell.get(f"{_ODS_OFFICE}value")
+    if shown == value or re.sub(r"[^\d.,]", "", shown).lstrip("0") != value:
+        return ""
+    return "".join("0" if each.isdigit() else f"\\{each}" for each in shown)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,13 @@
-"""Writing a planned import, all or nothing.
-
-Writing many procedures at once, with what `Procedure.save` and an edit would add.
+"""Writing a plan's procedures, all or nothing, with what `Procedure.save` and an edit would add.
 
 bulk_create and bulk_update spend most of their time building SQL, and would hold SQLite's one
-write lock all the while. These batches are built before the transaction and only run inside it.
+write lock all the while. So batches are built before the transaction, and only run inside it.
 """
 
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -27,63 +25,75 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.models import OwedScore
 from colonoq_web.analysis.scoring.rescoring import rescore
 from colonoq_web.analysis.videos import parts
-from colonoq_web.importing.columns import OWN_HEADINGS, Choices, Memory
-from colonoq_web.importing.plan import Change, Plan, stored_among
-from colonoq_web.importing.values import Name
+from colonoq_web.importing.columns import Choices, Memory
+from colonoq_web.importing.plan import Change, ProcedurePlan, stored_among
+from colonoq_web.importing.procedure_columns import FIELDS
+from colonoq_web.importing.records import Name
 from colonoq_web.procedures.change_feed import record_removals
 from colonoq_web.procedures.directory import may_respell
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, Video
 from colonoq_web.procedures.transactions import stamp
 
-_Subject = TypeVar("_Subject", Site, Physician)
-
 _OVERTAKEN = "Someone changed these procedures meanwhile, so nothing was imported. Try again."
 _CODE = re.compile(r".*\d.*|\w{1,3}|(\w\W+){1,3}\w?")  # a number, or initials
 _IDS_PER_QUERY = 900
 # Other writers to SQLite give up after 30 s. What is not rescored by then follows the commit.
 _RESCORING_IN_TRANSACTION_S = 5
+_MODEL_FIELDS = {
+    field.name: field for field in Procedure._meta.concrete_fields if not field.primary_key
+}
 
+_Subject = TypeVar("_Subject", Site, Physician)
 _Values = dict[str, Any]  # by field name; None is unknown
+_Ids = dict[Name, int]  # of sites or physicians, some of them only just made
 
-_FIELDS = {field.name: field for field in Procedure._meta.concrete_fields if not field.primary_key}
 
-
-def write_import(*, user: User, plan: Plan) -> None:
+def write_import(*, user: User, plan: ProcedurePlan) -> None:
+    """Also remembers the user's choices, and gives waiting videos to their new procedures."""
     user.require(Right.MANAGE)
-    if plan.problems:
-        raise ValidationError(str(plan.problems[0]))
+
+    def record(sites: _Ids) -> None:
+        site_ids = (sites.get(each, each.id) for each in plan.sites())
+        Memory(user).keep(_lasting_choices(user, plan), filter(None, site_ids))
+        access_log.note(f"procedures: {plan.counts}", action=Action.CHANGED)
+
+    sites = write_procedures(plan, before_commit=record)
+    redated = [change.site.id for change in plan.changes if "performed_on" in change.values]
+    for each in Site.objects.filter(pk__in={*redated, *sites.values()}):
+        with suppress(ValidationError, Http404):  # Someone else has just assigned or deleted it.
+            parts.match_waiting_videos(each)
+
+
+def write_procedures(
+    plan: ProcedurePlan, before_commit: Callable[[_Ids], None] = lambda sites: None
+) -> _Ids:
+    """With the sites and physicians that are new. Returns the sites that it filed any under."""
+    plan.require_no_problems()
     places = plan.places()
-    batches = [
-        inserts(values for _, values in plan.new),
-        *updates((change.stored.id, change.values) for change in plan.changes),
-    ]
+    batches = [_inserts(values for _, values in plan.new), *_updates(plan.changes)]
     moved = [change.stored for change in plan.changes if "physician" in change.values]
     left = [(each.id, each.site_id, each.values["physician"]) for each in moved]
     try:
         with transaction.atomic():
             _hold_unchanged(plan.changes)
-            sites = {name: _held(Site, name) for name in {site for site, _ in places}}
+            sites = {name: _held(Site, name).pk for name in {site for site, _ in places}}
             physicians = {name: _held(Physician, name) for name in {who for _, who in places}}
+            physician_ids = {name: each.pk for name, each in physicians.items()}
             for batch in batches:
-                batch.run({"site": _ids(sites), "physician": _ids(physicians)})
+                batch.run({"site": sites, "physician": physician_ids})
             record_removals(left, RemovalReason.MOVED)
             for site, physician in places:
                 physicians[physician].sites.add(sites[site])
-            site_ids = [sites[each].pk if each in sites else each.id for each in plan.sites()]
-            Memory(user).keep(_lasting_choices(user, plan), filter(None, site_ids))
+            before_commit(sites)
             unscored = _rescore_for_a_while(plan.changes)
             owed = [OwedScore(procedure_id=each) for each in unscored]
             OwedScore.objects.bulk_create(owed, ignore_conflicts=True)
-            access_log.note(f"procedures: {plan.counts}", action=Action.CHANGED)
     except IntegrityError as error:
         raise ValidationError(_OVERTAKEN) from error
     for procedure_id in unscored:
         rescore(procedure_id)
-    redated = [change.site.id for change in plan.changes if "performed_on" in change.values]
-    for each in Site.objects.filter(pk__in={*redated, *_ids(sites).values()}):
-        with suppress(ValidationError, Http404):  # Someone else has just assigned or deleted it.
-            parts.match_waiting_videos(each)
+    return sites
 
 
 def _hold_unchanged(changes: list[Change]) -> None:
@@ -104,11 +114,7 @@ def _held(model: type[_Subject], name: Name) -> _Subject:
     raise ValidationError(_OVERTAKEN)  # renamed or merged since the plan
 
 
-def _ids(found: Mapping[Name, Site | Physician]) -> dict[Name, int]:
-    return {name: subject.pk for name, subject in found.items()}
-
-
-def _lasting_choices(user: User, plan: Plan) -> Choices:
+def _lasting_choices(user: User, plan: ProcedurePlan) -> Choices:
     """A physician's other spelling becomes an alias, for everyone, if this user may decide that."""
     choices = deepcopy(plan.choices)
     for spelling, name in plan.respellings().items():
@@ -120,7 +126,7 @@ def _lasting_choices(user: User, plan: Plan) -> Choices:
             choices.values.get("physician", {}).pop(name_key(spelling), None)
     # Leaving out "adenomas" once must not drop it from every later file.
     choices.columns = {
-        key: name for key, name in choices.columns.items() if name or key not in OWN_HEADINGS
+        key: name for key, name in choices.columns.items() if name or key not in FIELDS.own_headings
     }
     return choices
 
@@ -137,13 +143,13 @@ def _rescore_for_a_while(changes: list[Change]) -> list[int]:
 
 
 @dataclass
-class Batch:
+class _Batch:
     statement: str
     names: list[str]  # the field of each value in a row
     rows: list[list[Any]]
 
-    def run(self, ids: dict[str, dict[Name, int]]) -> None:
-        """`ids` are those of each "site" and "physician", some of them only just made."""
+    def run(self, ids: dict[str, _Ids]) -> None:
+        """`ids` has those of "site" and of "physician"."""
         now = _adapters()["updated_at"](stamp())
         stamped = self.names.index("updated_at")
         named = [(index, ids[name]) for index, name in enumerate(self.names) if name in ids]
@@ -155,27 +161,29 @@ class Batch:
             cursor.executemany(self.statement, self.rows)
 
 
-def inserts(procedures: Iterable[_Values]) -> Batch:
+def _inserts(procedures: Iterable[_Values]) -> _Batch:
     adapters, rows = _adapters(), []
     for given in procedures:
         values = given | {"reference_key": " ".join(words(given["reference"]))}
         rows.append([adapt(values.get(name)) for name, adapt in adapters.items()])
-    columns, places = ", ".join(map(_column, _FIELDS)), ", ".join(["%s"] * len(_FIELDS))
-    return Batch(f"INSERT INTO {_table()} ({columns}) VALUES ({places})", list(_FIELDS), rows)
+    columns, places = ", ".join(map(_column, _MODEL_FIELDS)), ", ".join(["%s"] * len(_MODEL_FIELDS))
+    return _Batch(
+        f"INSERT INTO {_table()} ({columns}) VALUES ({places})", list(_MODEL_FIELDS), rows
+    )
 
 
-def updates(changes: Iterable[tuple[int, _Values]]) -> list[Batch]:
+def _updates(changes: list[Change]) -> list[_Batch]:
     adapters, rows_by_names = _adapters(), defaultdict(list)
-    for procedure_id, changed in changes:
-        values = changed | {"updated_at": None}
-        if "polyps" in changed:
+    for change in changes:
+        values = change.values | {"updated_at": None}
+        if "polyps" in values:
             values["marks_confirmed"] = False
         row = [adapters[name](value) for name, value in values.items()]
-        rows_by_names[tuple(values)].append([*row, procedure_id])
+        rows_by_names[tuple(values)].append([*row, change.stored.id])
     batches = []
     for names, rows in rows_by_names.items():
         assignments = ", ".join(f"{_column(name)} = %s" for name in names)
-        batches.append(Batch(f"UPDATE {_table()} SET {assignments} WHERE id = %s", [*names], rows))
+        batches.append(_Batch(f"UPDATE {_table()} SET {assignments} WHERE id = %s", [*names], rows))
     return batches
 
 
@@ -188,7 +196,7 @@ def _adapters() -> dict[str, Callable[[Any], Any]]:
             return value
         return field.get_db_prep_save(field.get_default() if value is None else value, database)
 
-    return {name: cache(partial(adapt, field)) for name, field in _FIELDS.items()}
+    return {name: cache(partial(adapt, field)) for name, field in _MODEL_FIELDS.items()}
 
 
 def _table() -> str:
@@ -196,4 +204,4 @@ def _table() -> str:
 
 
 def _column(name: str) -> str:
-    return connection.ops.quote_name(str(_FIELDS[name].column))
+    return connection.ops.quote_name(str(_MODEL_FIELDS[name].column))

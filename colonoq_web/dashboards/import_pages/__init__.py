@@ -1,1 +1,1 @@
-"""Importing a table of procedures, and merging the spellings that imports bring."""
+"""Importing tables of procedures and of marks, and merging the spellings that imports bring."""

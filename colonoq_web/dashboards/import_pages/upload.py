@@ -1,31 +1,26 @@
-"""Merging another spelling into a physician: choose it, see what follows, confirm."""
-
-from typing import Any
+"""The pages that take a table. Procedures go on to their preview; marks are written at once."""
 
 from django import forms
 from django.contrib import messages
-from django.core.exceptions import ValidationError
 from django.core.files.uploadhandler import TemporaryFileUploadHandler
 from django.http import HttpResponse, HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 
+from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.forms import carried_out_once
 from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
 from colonoq_web.importing import sheet
-from colonoq_web.importing.columns import FIELDS
+from colonoq_web.importing.columns import Choices
+from colonoq_web.importing.marks import MARKS
+from colonoq_web.importing.procedure_columns import STORED
+from colonoq_web.importing.reader import ENCODINGS
 from colonoq_web.importing.staging import StagedTable
-from colonoq_web.procedures.directory import (
-    lookalikes,
-    may_respell,
-    merge_physicians,
-    user_after_merge,
-)
-from colonoq_web.procedures.models import Physician
 
 _ENVELOPE_BYTES = 10_000  # what a form adds around its file
+_MARK_PROBLEMS_SHOWN = 100
 
 
 class _UploadForm(forms.Form):
@@ -42,7 +37,7 @@ class _UploadForm(forms.Form):
 def upload(request: SignedInRequest) -> HttpResponseBase:
     if request.method != "POST":
         if file_format := wanted_format(request):
-            return spreadsheet("import-template", file_format, FIELDS, [])
+            return spreadsheet("import-template", file_format, STORED, [])
         return render(request, "import/upload.html", {"form": _UploadForm()})
     length = request.headers.get("Content-Length", "")
     if length.isdecimal() and int(length) > sheet.MOST_BYTES + _ENVELOPE_BYTES:
@@ -65,53 +60,43 @@ def _receive(request: SignedInRequest) -> HttpResponse:
     return redirect("import-preview", staged.token)
 
 
-class _OtherForm(forms.Form):
-    def __init__(self, data: Any, others: Any) -> None:
-        super().__init__(data)
-        self.fields["other"] = forms.ModelChoiceField(
-            others, label="The other spelling", empty_label="Choose"
-        )
+class _MarksForm(forms.Form):
+    file = forms.FileField(
+        help_text="CSV or XLSX of up to 2 MB with the columns reference, kind (withdrawal, polyp "
+        "or treatment), start and end, in seconds or as minutes:seconds. Its marks replace each "
+        "procedure's earlier marks of the same kinds.",
+        error_messages={"required": "Choose a file of up to 2 MB."},
+    )
+    encoding = forms.ChoiceField(choices=ENCODINGS.items(), required=False)
+    sheet = forms.CharField(required=False, help_text="Of a workbook with several tables.")
+    only_check = forms.BooleanField(label="Only check it", required=False)
 
 
-@page(Right.MANAGE, "GET", "HEAD", "POST")
-def merge(request: SignedInRequest, physician_id: int) -> HttpResponse:
-    visible = Physician.objects.visible_to(request.user)
-    kept = get_object_or_404(visible, pk=physician_id)
-    others = visible.exclude(pk=kept.pk)
-    form = _OtherForm(request.POST or request.GET or None, others)
-    by_name = {each.name: each for each in others}
-    context: dict[str, Any] = {
-        "kept": kept,
-        "form": form,
-        "any_other": bool(by_name),
-        "alike": [by_name[name] for name in lookalikes(kept.name, by_name)],
-    }
+@page(Right.MANAGE, "GET", "POST")
+def import_marks(request: SignedInRequest) -> HttpResponse:
+    sent = (request.POST, request.FILES) if request.method == "POST" else (None, None)
+    form = _MarksForm(*sent)
+    form.fields["site"] = forms.ModelChoiceField(
+        Site.objects.visible_to(request.user), required=False, empty_label="Any"
+    )
+    form.order_fields(["file", "site"])
+    problems = []
     if form.is_valid():
-        merged = form.cleaned_data["other"]
+        chosen = form.cleaned_data
+        site = chosen["site"].name if chosen["site"] else ""
+        choices = Choices(encoding=chosen["encoding"], sheet=chosen["sheet"], site=site)
         try:
-            context |= _consequences(request, merged, kept)
-            if request.method == "POST":
-                return _merge(request, merged, kept)
-        except ValidationError as error:
-            context["refusal"] = " ".join(error.messages)
-    return render(request, "import/merge.html", context)
-
-
-def _consequences(request: SignedInRequest, merged: Physician, kept: Physician) -> dict[str, Any]:
-    for each in (merged, kept):
-        if not may_respell(request.user, each):
-            raise ValidationError(f"{each} also works at a site that is not yours. Ask an admin.")
-    return {
-        "merged": merged,
-        "merged_count": merged.procedures.count(),
-        "kept_count": kept.procedures.count(),
-        "linked": user_after_merge(merged, kept),
-    }
-
-
-def _merge(request: SignedInRequest, merged: Physician, kept: Physician) -> HttpResponse:
-    linked = merged.user_id or kept.user_id
-    agreed = linked if request.POST.get("agreed_user") == str(linked) else None
-    merge_physicians(user=request.user, merged=merged, kept=kept, agreed_user_id=agreed)
-    messages.success(request, f"{merged} is now another spelling of {kept}.")
-    return redirect("physician", kept.pk)
+            rows = MARKS.read(chosen["file"].read(), choices)
+            plan = MARKS.plan(user=request.user, sheet=rows, choices=choices)
+            problems = plan.problems
+        except sheet.UnreadableError as error:
+            problems = [error.problem]
+        if not problems:
+            if chosen["only_check"]:
+                messages.info(request, f"The table is sound, and would import {plan.counts}.")
+                return redirect("import-marks")
+            MARKS.write(user=request.user, plan=plan)
+            messages.success(request, f"Imported {plan.counts}.")
+            return redirect("withdrawals")
+    context = {"form": form, "problems": problems[:_MARK_PROBLEMS_SHOWN], "count": len(problems)}
+    return render(request, "import/marks.html", context)

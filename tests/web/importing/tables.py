@@ -4,15 +4,13 @@ import io
 
 from openpyxl import Workbook
 
-from colonoq_web.importing import columns
 from colonoq_web.importing.columns import Memory
-from colonoq_web.importing.planning import plan_import
-from colonoq_web.importing.reader import read_sheet
-from colonoq_web.importing.writing import write_import
+from colonoq_web.importing.planning import PROCEDURES
+from colonoq_web.importing.procedure_columns import STORED
 from colonoq_web.procedures.models import Procedure
 from colonoq_web.procedures.models.procedure import SEGMENTS
 
-FIELDS = [name for name in columns.FIELDS if name not in SEGMENTS]
+FIELDS = [name for name in STORED if name not in SEGMENTS]
 BASIC = "reference,site,physician,performed_on"
 CLEAN = (
     f"{','.join(FIELDS)}\n"
@@ -29,12 +27,12 @@ def planned(user, content, **chosen):
     choices = Memory(user).choices()
     vars(choices).update(chosen)
     content = content.encode() if isinstance(content, str) else content
-    return plan_import(user=user, sheet=read_sheet(content, choices), choices=choices)
+    return PROCEDURES.plan(user=user, sheet=PROCEDURES.read(content, choices), choices=choices)
 
 
 def imported(user, content, **chosen):
     plan = planned(user, content, **chosen)
-    write_import(user=user, plan=plan)
+    PROCEDURES.write(user=user, plan=plan)
     return plan
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from colonoq_web.importing.columns import Choices
-from colonoq_web.importing.reader import read_sheet
+from colonoq_web.importing.planning import PROCEDURES
 from colonoq_web.importing.sheet import UnreadableError
 from tests.web.importing.tables import workbook
 
@@ -18,7 +18,7 @@ HEADINGS = ROWS[0]
 
 
 def read(content):
-    return [cells for _, cells in read_sheet(content, Choices()).rows]
+    return [cells for _, cells in PROCEDURES.read(content, Choices()).rows]
 
 
 def edited(pattern, replacement, second=("R2", "North", 0)):

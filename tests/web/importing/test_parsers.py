@@ -5,15 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from colonoq_web.importing.columns import COLONOSCOPY, OTHER, Choices, kind_named_in
+from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.dates import AmbiguousDatesError, parse_date, settle_order
-from colonoq_web.importing.reader import read_sheet
+from colonoq_web.importing.planning import PROCEDURES
+from colonoq_web.importing.procedure_columns import COLONOSCOPY, FIELDS, OTHER, examination_named_in
 from colonoq_web.importing.sheet import UnreadableError
-from colonoq_web.importing.values import PARSERS as CELL_PARSERS
 from colonoq_web.importing.values import parse_minutes, parse_name
 from colonoq_web.procedures.directory import lookalikes
 
-PARSERS = CELL_PARSERS | {"withdrawal_min": parse_minutes, "physician": parse_name}
+PARSERS = {name: each.parse for name, each in FIELDS.items()}
+PARSERS |= {"withdrawal_min": parse_minutes, "physician": parse_name}
 DAYS = st.dates(date(1990, 1, 1), date(2060, 1, 1))
 PLAIN = [
     "%Y-%m-%d",
@@ -79,7 +80,7 @@ def test_a_short_year_comes_last_where_nothing_speaks_against_it(spelling):
     ],
 )
 def test_kinds_of_examination(kind, texts):
-    assert {text: kind_named_in(text) for text in texts.split("; ")} == dict.fromkeys(
+    assert {text: examination_named_in(text) for text in texts.split("; ")} == dict.fromkeys(
         texts.split("; "), kind
     )
 
@@ -155,7 +156,7 @@ def test_any_text_gives_a_value_or_a_sentence(text):
 @given(st.sampled_from([b"", b"PK\x03\x04", b"reference,site\n"]), st.binary())
 def test_any_bytes_give_rows_or_a_refusal(start, rest):
     with suppress(UnreadableError):
-        assert read_sheet(start + rest, Choices()).rows
+        assert PROCEDURES.read(start + rest, Choices()).rows
 
 
 @pytest.mark.parametrize(

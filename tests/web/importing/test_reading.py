@@ -2,7 +2,7 @@ from datetime import date, datetime, time, timedelta
 
 import pytest
 
-from colonoq_web.importing import sheet
+from colonoq_web.importing import reader, sheet
 from colonoq_web.importing.sheet import Remedy, UnreadableError
 from tests.web import factories
 from tests.web.importing.tables import (
@@ -151,7 +151,8 @@ def test_several_tables_need_a_choice_of_sheet(manager):
 
 
 def test_too_many_rows_are_refused(manager, monkeypatch):
-    monkeypatch.setattr(sheet, "MOST_ROWS", 1)
+    for module in (sheet, reader):
+        monkeypatch.setattr(module, "MOST_ROWS", 1)
     assert "more than 1 rows" in errors(manager, CLEAN)[0]
     with pytest.raises(UnreadableError, match="more than 1 rows"):
         planned(manager, CLEAN * 20)

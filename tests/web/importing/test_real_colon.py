@@ -8,7 +8,6 @@ import pytest
 from typer.testing import CliRunner
 
 from colonoq_web.accounts.models import AccessEntry, Site
-from colonoq_web.analysis import worker
 from colonoq_web.analysis.models import Job, Mark
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.videos import extraction
@@ -20,8 +19,13 @@ from tests.real_colon_download import write_download, write_phases
 from tests.recordings import extract
 
 
+@pytest.fixture(scope="module")
+def download(tmp_path_factory):
+    return write_download(tmp_path_factory.mktemp("download"))
+
+
 @pytest.fixture
-def root(tmp_path, monkeypatch):
+def root(download, tmp_path, monkeypatch):
     def cheaply(path, encoder, **arguments):
         """Really decoded, but with embeddings that the starter can read."""
         found = extract(path, **arguments)
@@ -30,8 +34,8 @@ def root(tmp_path, monkeypatch):
 
     monkeypatch.setattr("colonoq_web.cli.importing.start_django", lambda: None)
     monkeypatch.setattr(extraction, "_encoder", lambda: None)
-    monkeypatch.setattr(worker, "extract_features", cheaply)
-    return write_download(tmp_path / "download")
+    monkeypatch.setattr(extraction, "extract_features", cheaply)
+    return shutil.copytree(download, tmp_path / "download")
 
 
 def _run(root, *options):

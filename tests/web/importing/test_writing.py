@@ -7,8 +7,8 @@ from django.forms import model_to_dict
 from colonoq_web.accounts.models import Site
 from colonoq_web.analysis.models import OwedScore
 from colonoq_web.analysis.scoring.rescoring import rescore_owed
-from colonoq_web.importing import plan, writing
-from colonoq_web.importing.plan import effects_in_words
+from colonoq_web.importing import writing
+from colonoq_web.importing.plan import effects_in_words, unknown_names
 from colonoq_web.procedures.models import Physician, PhysicianAlias, Procedure
 from tests.web import factories
 from tests.web.importing.tables import BASIC, CLEAN, errors, imported, planned, stored
@@ -145,7 +145,7 @@ def test_similar_new_names_are_pointed_out_and_stay_merged(manager):
     factories.procedure(by="Dr C", at="South")
     names = ["Prof A", "Dr B", "B, Dr", "Prof C"]
     content = BASIC + "".join(f'\n{n},North,"{name}",2025-03-14' for n, name in enumerate(names))
-    found = plan.unknown_names(planned(manager, content), "physician")
+    found = unknown_names(planned(manager, content), "physician")
     assert [each.resembles for each in found] == [["Dr A"], ["B, Dr"], ["Dr B"], []]
     imported(manager, content, values={"physician": {"prof a": "Dr A", "b, dr": "Dr B"}})
     assert stored("physician__name")[:4] == [("Dr A",), ("Dr B",), ("Dr B",), ("Prof C",)]
