@@ -49,6 +49,7 @@ _MOST_NEW_NAMES = 1_000
 _ROWS_COMPARED = 500  # of a new site, with the procedures of the stored ones
 # They say whose procedure it is and which, so another value may mean another examination.
 _IDENTIFYING = ("physician", "performed_on")
+# Zeros before a number, and after its point.
 _LOST_IN_SPREADSHEETS = re.compile(r"^0+(?=\d)|(?<=\d)[.,]0+$")
 
 
@@ -235,7 +236,7 @@ class _Sorter:
         return True
 
     def _refuse_new_rows_of_a_laboratory(self, matched: int) -> None:
-        """They would be filed under the pathologist, or the laboratory's date."""
+        """New procedures would be filed under the pathologist, or the laboratory's date."""
         no_physician_is_known = not any(values["physician"].id for _, values in self._plan.new)
         if not (2 * self._plan.conflicts > matched if matched else no_physician_is_known):
             return

@@ -65,7 +65,7 @@ class Problem:
 
 
 class UnreadableError(Exception):
-    """The file yields no rows at all."""
+    """The file yields no table, so there is no plan to show."""
 
     def __init__(self, problem: Problem, sheet_names: list[str] | None = None) -> None:
         super().__init__(str(problem))
