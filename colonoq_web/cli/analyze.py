@@ -11,10 +11,9 @@ from colonoq_web import environment
 from colonoq_web.cli.startup import refuse
 from inference.clock import format_clock, parse_clock
 from inference.errors import InferenceError, ModelError, RefusedInputError
-from inference.features import FieldOfView
 
 if TYPE_CHECKING:
-    from inference.features import Features
+    from inference.features import Features, FieldOfView
     from inference.quality.model import QualityModel
 
 
@@ -51,6 +50,7 @@ def analyze(
 ) -> None:
     """Score one procedure, with no server or database."""
     from colonoq_web.procedures.file_names import natural_key, numbered_alike
+    from inference.features import FieldOfView
     from inference.quality.model import STARTER_MODEL, load_model
 
     try:
@@ -72,7 +72,10 @@ def analyze(
 
 
 def _extract(
-    videos: list[Path], own_encoder: Path | None, frame_rate: float | None, crop: FieldOfView | None
+    videos: list[Path],
+    own_encoder: Path | None,
+    frame_rate: float | None,
+    crop: "FieldOfView | None",
 ) -> tuple[list["Features"], list[str]]:
     """The parts that count, and a sentence for each video that is a copy of them."""
     import filecmp

@@ -16,9 +16,9 @@ from colonoq_web import environment
 from colonoq_web.cli.analyze import EncoderOption, own_encoder_folder
 from colonoq_web.cli.startup import refuse
 from inference.errors import InferenceError
-from inference.features import FieldOfView
 
 if TYPE_CHECKING:
+    from inference.features import FieldOfView
     from inference.live.scorer import Reading
     from inference.quality.model import QualityModel
 
@@ -52,6 +52,7 @@ def live(
         refuse("--speed: give a number from 0.01 to 1000, or 0 for every sample without waiting.")
     try:
         from colonoq_web.cli.gauge import notes_on, show_gauge
+        from inference.features import FieldOfView
         from inference.quality.model import STARTER_MODEL, load_model
 
         scorer = load_model(model or STARTER_MODEL)
@@ -78,7 +79,7 @@ def _start(
     own_encoder: Path | None,
     speed: float,
     frame_rate: float | None,
-    crop: FieldOfView | None,
+    crop: "FieldOfView | None",
 ) -> Iterator["Reading"]:
 
     from colonoq_web.analysis.videos.probing import LIMITS

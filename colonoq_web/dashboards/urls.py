@@ -3,7 +3,7 @@ from django.urls import path
 from colonoq_web.dashboards import concept_pages, sign_in
 from colonoq_web.dashboards.admin_pages import access_log, directory, jobs, users
 from colonoq_web.dashboards.audit_pages import overview, report_card, signoff, subjects
-from colonoq_web.dashboards.import_pages import preview, upload
+from colonoq_web.dashboards.import_pages import merge, preview, upload
 from colonoq_web.dashboards.model_pages import detail as model_detail
 from colonoq_web.dashboards.model_pages import listing as model_listing
 from colonoq_web.dashboards.procedure_pages import (
@@ -54,12 +54,12 @@ urlpatterns = [
     path(_PROCEDURE + "full-rate/", review.ask_full_rate, name="ask-full-rate"),
     path("import/", upload.upload, name="import"),
     path("import/<uuid:token>/", preview.preview, name="import-preview"),
-    path("physicians/<int:physician_id>/merge/", upload.merge, name="merge-physician"),
+    path("physicians/<int:physician_id>/merge/", merge.merge, name="merge-physician"),
     path(_PROCEDURE + "next-unconfirmed/", withdrawals.next_unconfirmed, name="next-unconfirmed"),
     path(_PROCEDURE + "length/", withdrawals.decide_length, name="decide-length"),
     path("withdrawals/", withdrawals.queue, name="withdrawals"),
     path("withdrawals/learn/", withdrawals.learn, name="learn-timing"),
-    path("marks/import/", withdrawals.import_marks, name="import-marks"),
+    path("marks/import/", upload.import_marks, name="import-marks"),
     path("videos/", videos.waiting_videos, name="videos"),
     path("videos/refusals/dismiss/", videos.dismiss_refusals, name="dismiss-refusals"),
     path(_VIDEO + "assign/", videos.assign, name="assign-video"),

@@ -13,9 +13,7 @@ from colonoq_web.analysis.fitting import catalog
 from colonoq_web.analysis.scoring import marks
 from colonoq_web.analysis.videos import parts
 from colonoq_web.importing.columns import Choices
-from colonoq_web.importing.planning import plan_import
-from colonoq_web.importing.reader import read_sheet
-from colonoq_web.importing.writing import write_import
+from colonoq_web.importing.planning import PROCEDURES
 from colonoq_web.procedures.directory import merge_physicians
 from colonoq_web.procedures.models import Procedure
 from inference.quality.model import load_model
@@ -62,8 +60,8 @@ def edit(admin, procedure, **fields):
 
 def import_table(admin, text):
     choices = Choices(physician_and_date="replace", namesakes={"": "same"})
-    sheet = read_sheet(text.encode(), choices)
-    write_import(user=admin, plan=plan_import(user=admin, sheet=sheet, choices=choices))
+    sheet = PROCEDURES.read(text.encode(), choices)
+    PROCEDURES.write(user=admin, plan=PROCEDURES.plan(user=admin, sheet=sheet, choices=choices))
 
 
 def activate():

@@ -33,7 +33,7 @@ def root(download, tmp_path, monkeypatch):
         return replace(found, encoder=made.encoder, embedding=made.embedding, cues=made.cues)
 
     monkeypatch.setattr("colonoq_web.cli.importing.start_django", lambda: None)
-    monkeypatch.setattr(extraction, "_encoder", lambda: None)
+    monkeypatch.setattr(extraction, "_loaded_default", lambda: None)
     monkeypatch.setattr(extraction, "extract_features", cheaply)
     return shutil.copytree(download, tmp_path / "download")
 
@@ -109,7 +109,7 @@ def test_an_interrupted_or_failed_analysis_is_taken_up_again(root, monkeypatch):
         if stops:
             raise stops.pop(0)
 
-    monkeypatch.setattr(extraction, "_encoder", encoder)
+    monkeypatch.setattr(extraction, "_loaded_default", encoder)
     assert _run(root).exit_code == 130
     assert Procedure.objects.get().status == "queued"
     assert "its analysis failed. No weights." in _run(root).stdout
