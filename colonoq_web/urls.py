@@ -1,3 +1,5 @@
+"""The root of the addresses: the API, and the pages."""
+
 from django.urls import include, path
 
 urlpatterns = [
@@ -5,5 +7,5 @@ urlpatterns = [
     path("", include("colonoq_web.dashboards.urls")),
 ]
 
-handler400 = "colonoq_web.dashboards.sign_in.bad_request"
-handler500 = "colonoq_web.dashboards.sign_in.server_error"
+handler400 = "colonoq_web.dashboards.health.bad_request"
+handler500 = "colonoq_web.dashboards.health.server_error"

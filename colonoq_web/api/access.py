@@ -1,6 +1,6 @@
-"""Refusing the filters and fields that a route would otherwise drop in silence.
+"""What every request to the API must pass: its token, its role, the rate limit and its names.
 
-A route knows those that its OpenAPI description names, so the two cannot differ.
+settings.REST_FRAMEWORK applies these classes to every view.
 """
 
 import logging
@@ -33,12 +33,15 @@ logger = logging.getLogger(__name__)
 
 _MINUTE = timedelta(minutes=1)
 
+# Names that are taken although no description lists them.
 _ALWAYS_IN_AN_ADDRESS = {"format"}
 _ALWAYS_IN_A_BODY = {"csrfmiddlewaretoken"}
 _OF_THE_DOCS_PAGE = {"script", "lang"}
+
+# An error names this many unknown names at most, each cut to this length.
 _MOST_NAMED = 50
 _LONGEST_NAME = 100
-_DEEPEST = 20
+_DEEPEST_NESTING = 20
 
 
 def user_of(request: Request) -> User:
@@ -120,7 +123,11 @@ def _is_upload(request: Request) -> bool:
 
 
 class OnlyKnownNames(BasePermission):
-    """A permission, as those run before every view, and after the caller has been identified."""
+    """Refuses the filters and fields that a route would otherwise drop in silence.
+
+    A route knows those that its OpenAPI description names, so the two cannot differ. This is a
+    permission because those run before every view, and after the caller has been identified.
+    """
 
     def has_permission(self, request: Request, view: "APIView") -> bool:
         method = (request.method or "").lower()
@@ -191,7 +198,7 @@ def _fields(serializer: Any) -> set[str]:
 def _refuse_deep_nesting(data: Any) -> None:
     """What the parser has just managed may overflow the stack of whatever handles it next."""
     level = [data]
-    for _ in range(_DEEPEST):
+    for _ in range(_DEEPEST_NESTING):
         level = [
             child
             for each in level

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
@@ -13,6 +12,7 @@ from rest_framework.fields import get_error_detail
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
+from colonoq_web.accounts.middleware import _View
 from colonoq_web.analysis.outages import (
     DATABASE_OUTAGES,
     PassingError,
@@ -23,9 +23,7 @@ from colonoq_web.analysis.videos.intake import NoRoomError, TooLargeError
 
 logger = logging.getLogger(__name__)
 
-_View = Callable[[HttpRequest], HttpResponseBase]
-
-# The first that fits.
+# The status of a refused video is that of the first class that fits.
 _VIDEO_STATUS: dict[type[Exception], int] = {
     TooLargeError: status.HTTP_413_REQUEST_ENTITY_TOO_LARGE,
     NoRoomError: status.HTTP_507_INSUFFICIENT_STORAGE,
@@ -81,6 +79,19 @@ def error_response(error: Exception, context: dict[str, Any]) -> Response | None
     return response
 
 
+def _sentences(detail: Any) -> list[str]:
+    if isinstance(detail, dict):
+        detail = list(detail.values())
+    if isinstance(detail, list):
+        return [text for each in detail for text in _sentences(each)]
+    return [_as_text(detail)]
+
+
+def _as_text(quoted: object) -> str:
+    """JSON can spell half of a character, which no answer could be encoded with."""
+    return str(quoted).encode(errors="backslashreplace").decode()
+
+
 def keep_one_error_shape(get_response: _View) -> _View:
     """Also where no view of the API gave the answer, or one that does not speak JSON."""
 
@@ -115,16 +126,3 @@ def describe_errors(result: dict[str, Any], **_: Any) -> dict[str, Any]:
                 content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
                 operation["responses"][codes] = {"description": meaning, "content": content}
     return result
-
-
-def _sentences(detail: Any) -> list[str]:
-    if isinstance(detail, dict):
-        detail = list(detail.values())
-    if isinstance(detail, list):
-        return [text for each in detail for text in _sentences(each)]
-    return [_as_text(detail)]
-
-
-def _as_text(quoted: object) -> str:
-    """JSON can spell half of a character, which no answer could be encoded with."""
-    return str(quoted).encode(errors="backslashreplace").decode()

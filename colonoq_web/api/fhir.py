@@ -21,7 +21,7 @@ from colonoq_web.procedures.models import Procedure, Status
 
 _Json = dict[str, Any]
 
-CODE_SYSTEM = "urn:colonoq:codes"
+_CODE_SYSTEM = "urn:colonoq:codes"
 _TERMS = "http://terminology.hl7.org/CodeSystem"
 _COLONOSCOPY = {"system": "http://snomed.info/sct", "code": "73761001", "display": "Colonoscopy"}
 _NO_PATIENT = {
@@ -78,28 +78,66 @@ _COMPONENTS = {
 _CONCEPTS = _MEASURES | _COMPONENTS
 
 
-def _code(field: str) -> str:
-    return field.replace("_", "-")
+class _FhirRenderer(JSONRenderer):
+    media_type = "application/fhir+json"
+    format = "fhir"
 
 
-def _coded(field: str) -> _Json:
-    coding = {"system": CODE_SYSTEM, "code": _code(field), "display": _CONCEPTS[field].display}
-    return {"coding": [coding]}
+class ProcedureBundle(APIView):
+    renderer_classes = [_FhirRenderer, JSONRenderer]
+
+    @extend_schema(responses=OpenApiTypes.OBJECT)
+    def get(self, request: Request, procedure_id: int) -> Response:
+        """A FHIR R4 Bundle: the Procedure, and an Observation for each measure of its score."""
+        visible = Procedure.objects.visible_to(user_of(request))
+        with transaction.atomic():
+            # Held before it is read, or an older score could be recorded over a newer one.
+            visible.select_for_update().filter(pk=procedure_id).exists()
+            procedure = procedure_or_404(request, procedure_id)
+            return Response(_bundle(installation_key(), procedure, publish(procedure)))
 
 
-def _identifier(installation: uuid.UUID, kind: str, value: object) -> _Json:
-    return {"system": f"urn:colonoq:{installation}:{kind}", "value": str(value)}
+class CodeSystem(APIView):
+    renderer_classes = [_FhirRenderer, JSONRenderer]
+
+    @extend_schema(responses=OpenApiTypes.OBJECT)
+    def get(self, request: Request) -> Response:
+        """The FHIR CodeSystem of the Observations' codes."""
+        concepts = [
+            {"code": _code(field), "display": each.display, "definition": each.definition}
+            for field, each in _CONCEPTS.items()
+        ]
+        return Response(
+            {
+                "resourceType": "CodeSystem",
+                "id": "colonoq",
+                "url": _CODE_SYSTEM,
+                "version": "1",
+                "name": "ColonoQ",
+                "status": "active",
+                "caseSensitive": True,
+                "content": "complete",
+                "concept": concepts,
+            }
+        )
 
 
-def _named(installation: uuid.UUID, subject: Any, kind: str, resource_type: str) -> _Json:
-    identifier = _identifier(installation, kind, subject.pk)
-    return {"type": resource_type, "identifier": identifier, "display": subject.name}
+def _bundle(
+    installation: uuid.UUID, procedure: Procedure, measures: list[PublishedMeasure]
+) -> _Json:
+    def urn(name: str) -> str:
+        return uuid.uuid5(installation, f"{procedure.pk}#{name}").urn
 
-
-def _meta(procedure: Procedure) -> _Json:
-    simulated = {"system": f"{_TERMS}/v3-ActReason", "code": "HTEST", "display": "test health data"}
-    label = {"security": [simulated]} if settings.SIMULATED else {}
-    return {"lastUpdated": procedure.updated_at.isoformat(), **label}
+    whole = urn("procedure")
+    entries = {whole: _procedure(installation, procedure)}
+    for measure in measures:
+        entries[urn(measure.name)] = _observation(installation, procedure, measure, part_of=whole)
+    return {
+        "resourceType": "Bundle",
+        "meta": _meta(procedure),
+        "type": "collection",
+        "entry": [{"fullUrl": url, "resource": each} for url, each in entries.items()],
+    }
 
 
 def _procedure(installation: uuid.UUID, procedure: Procedure) -> _Json:
@@ -156,11 +194,6 @@ def _observation(
     return observation | {"valueQuantity": {"value": measure.value, **unit}}
 
 
-def _absent(reason: str) -> _Json:
-    coding = {"system": f"{_TERMS}/data-absent-reason", "code": reason}
-    return {"dataAbsentReason": {"coding": [coding]}}
-
-
 def _component(field: str, value: str | bool) -> _Json:
     return {
         "code": _coded(field),
@@ -168,63 +201,30 @@ def _component(field: str, value: str | bool) -> _Json:
     }
 
 
-def _bundle(
-    installation: uuid.UUID, procedure: Procedure, measures: list[PublishedMeasure]
-) -> _Json:
-    def urn(name: str) -> str:
-        return uuid.uuid5(installation, f"{procedure.pk}#{name}").urn
-
-    whole = urn("procedure")
-    entries = {whole: _procedure(installation, procedure)}
-    for measure in measures:
-        entries[urn(measure.name)] = _observation(installation, procedure, measure, part_of=whole)
-    return {
-        "resourceType": "Bundle",
-        "meta": _meta(procedure),
-        "type": "collection",
-        "entry": [{"fullUrl": url, "resource": each} for url, each in entries.items()],
-    }
+def _absent(reason: str) -> _Json:
+    coding = {"system": f"{_TERMS}/data-absent-reason", "code": reason}
+    return {"dataAbsentReason": {"coding": [coding]}}
 
 
-class _FhirRenderer(JSONRenderer):
-    media_type = "application/fhir+json"
-    format = "fhir"
+def _meta(procedure: Procedure) -> _Json:
+    simulated = {"system": f"{_TERMS}/v3-ActReason", "code": "HTEST", "display": "test health data"}
+    label = {"security": [simulated]} if settings.SIMULATED else {}
+    return {"lastUpdated": procedure.updated_at.isoformat(), **label}
 
 
-class ProcedureBundle(APIView):
-    renderer_classes = [_FhirRenderer, JSONRenderer]
-
-    @extend_schema(responses=OpenApiTypes.OBJECT)
-    def get(self, request: Request, procedure_id: int) -> Response:
-        """A FHIR R4 Bundle: the Procedure, and an Observation for each measure of its score."""
-        visible = Procedure.objects.visible_to(user_of(request))
-        with transaction.atomic():
-            # Held before it is read, or an older score could be recorded over a newer one.
-            visible.select_for_update().filter(pk=procedure_id).exists()
-            procedure = procedure_or_404(request, procedure_id)
-            return Response(_bundle(installation_key(), procedure, publish(procedure)))
+def _named(installation: uuid.UUID, subject: Any, kind: str, resource_type: str) -> _Json:
+    identifier = _identifier(installation, kind, subject.pk)
+    return {"type": resource_type, "identifier": identifier, "display": subject.name}
 
 
-class CodeSystem(APIView):
-    renderer_classes = [_FhirRenderer, JSONRenderer]
+def _identifier(installation: uuid.UUID, kind: str, value: object) -> _Json:
+    return {"system": f"urn:colonoq:{installation}:{kind}", "value": str(value)}
 
-    @extend_schema(responses=OpenApiTypes.OBJECT)
-    def get(self, request: Request) -> Response:
-        """The FHIR CodeSystem of the Observations' codes."""
-        concepts = [
-            {"code": _code(field), "display": each.display, "definition": each.definition}
-            for field, each in _CONCEPTS.items()
-        ]
-        return Response(
-            {
-                "resourceType": "CodeSystem",
-                "id": "colonoq",
-                "url": CODE_SYSTEM,
-                "version": "1",
-                "name": "ColonoQ",
-                "status": "active",
-                "caseSensitive": True,
-                "content": "complete",
-                "concept": concepts,
-            }
-        )
+
+def _coded(field: str) -> _Json:
+    coding = {"system": _CODE_SYSTEM, "code": _code(field), "display": _CONCEPTS[field].display}
+    return {"coding": [coding]}
+
+
+def _code(field: str) -> str:
+    return field.replace("_", "-")

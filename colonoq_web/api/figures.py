@@ -1,4 +1,4 @@
-"""The overview's chart."""
+"""The audit's figures: every indicator by site and by physician, and the overview's chart."""
 
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -31,28 +31,19 @@ from colonoq_web.audit.selection import Selection, SelectionForm
 from colonoq_web.audit.verdicts import Verdict
 from colonoq_web.procedures.models import Physician
 
-INDICATORS = indicators_for(Profile(), model="")
-FILTERS = [
+_INDICATORS = indicators_for(Profile(), model="")
+_FILTERS = [
     OpenApiParameter("from", OpenApiTypes.DATE, description="The first day."),
     OpenApiParameter("to", OpenApiTypes.DATE, description="The last day."),
     OpenApiParameter("site", description="A site's name."),
     OpenApiParameter("profile", description="A guideline profile's name, if not the default."),
 ]
 
-_DEFAULTS = {"x": X_AXES[0], "y": Y_AXES[0]}
+_DEFAULT_AXES = {"x": X_AXES[0], "y": Y_AXES[0]}
 _AXES = [
-    OpenApiParameter(name, enum=[*INDICATORS], default=key, description="An indicator.")
-    for name, key in _DEFAULTS.items()
+    OpenApiParameter(name, enum=[*_INDICATORS], default=key, description="An indicator.")
+    for name, key in _DEFAULT_AXES.items()
 ]
-
-
-def selection_of(request: Request) -> Selection:
-    form = SelectionForm(user_of(request), request.query_params)
-    if not form.is_valid():
-        raise ValidationError(form.errors.as_data())
-    selection = form.selection()
-    access_log.note_figures_of(selection.columns["pk"])
-    return selection
 
 
 class EstimateSerializer(serializers.Serializer[Any]):
@@ -91,7 +82,7 @@ class _SiteSerializer(serializers.Serializer[Any]):
     mucosa = MucosaSumsSerializer()
 
     def get_fields(self) -> dict[str, Any]:
-        figures = {key: FigureSerializer(help_text=of.meaning) for key, of in INDICATORS.items()}
+        figures = {key: FigureSerializer(help_text=of.meaning) for key, of in _INDICATORS.items()}
         return {**super().get_fields(), **figures}
 
 
@@ -138,59 +129,27 @@ class _PhysicianSerializer(_SiteSerializer):
     )
 
 
-@cache
-def _names(serializer: type[serializers.Serializer[Any]]) -> tuple[str, ...]:
-    return tuple(serializer().fields)
-
-
-def _plain(serializer: type[serializers.Serializer[Any]], source: object) -> dict[str, Any]:
-    """Its fields, which are JSON's types already. Serializing them would take most of a request."""
-    return {name: getattr(source, name) for name in _names(serializer)}
-
-
-def _flat(
-    selection: Selection, rows: Iterable[Row], shares_of: Callable[[int | None], MeanShares]
-) -> list[dict[str, Any]]:
-    model = active_model()
-    context = {"model": model.name, "model_kind": model.kind, "profile": selection.profile.name}
-    return [
-        {
-            "id": row.id,
-            "name": row.name,
-            "procedures": row.procedures,
-            **context,
-            "mucosa": sums_as_data(shares_of(row.id)),
-            **{key: _plain(FigureSerializer, figure) for key, figure in row.figures.items()},
-        }
-        for row in rows
-    ]
-
-
-def _for_each(selection: Selection, subjects: Any, rows: list[Row]) -> list[Row]:
-    by_id = {row.id: row for row in rows}
-    return [by_id.get(subject.pk) or empty_row(selection, subject) for subject in subjects]
-
-
 class SiteFigures(APIView):
     read_right = Right.AUDIT
 
-    @extend_schema(parameters=FILTERS, responses=whole_list(_SiteSerializer))
+    @extend_schema(parameters=_FILTERS, responses=whole_list(_SiteSerializer))
     def get(self, request: Request) -> Response:
         """Every indicator for each site. A physician gets those of their own procedures."""
-        selection = selection_of(request)
+        selection = _selection_of(request)
         sites = [selection.site] if selection.site else Site.objects.visible_to(selection.user)
-        rows = _for_each(selection, sites, figures_of(selection).sites)
-        results = _flat(selection, rows, MucosaSums(selection).of_site)
+        by_id = {row.id: row for row in figures_of(selection).sites}
+        rows = [by_id.get(site.pk) or empty_row(selection, site) for site in sites]
+        results = _results(selection, rows, MucosaSums(selection).of_site)
         return Response({"results": results, "next": None})
 
 
 class PhysicianFigures(APIView):
     read_right = Right.AUDIT
 
-    @extend_schema(parameters=FILTERS, responses=whole_list(_PhysicianSerializer))
+    @extend_schema(parameters=_FILTERS, responses=whole_list(_PhysicianSerializer))
     def get(self, request: Request) -> Response:
         """Every indicator for each physician with procedures in the selection."""
-        selection = selection_of(request)
+        selection = _selection_of(request)
         rows = figures_of(selection).physicians
         funnels: list[Funnel] = []
         extra: dict[str, Any] = {}
@@ -201,7 +160,7 @@ class PhysicianFigures(APIView):
             peers = {key: _plain(_PeersSerializer, each) for key, each in standing.peers.items()}
             group = standing.group and _PeerGroupSerializer(standing.group).data
             funnels, extra = standing.funnels, {"peers": peers, "peer_group": group}
-        results = _flat(selection, rows, MucosaSums(selection).of_physician)
+        results = _results(selection, rows, MucosaSums(selection).of_physician)
         by_id = {each["id"]: each for each in results}
         for found in assess(selection, rows, funnels):
             by_id[found.physician_id] |= {
@@ -251,13 +210,13 @@ class _ComparisonSerializer(serializers.Serializer[Any]):
 class ComparisonChart(APIView):
     read_right = Right.COMPARE
 
-    @extend_schema(parameters=[*FILTERS, *_AXES], responses=_ComparisonSerializer)
+    @extend_schema(parameters=[*_FILTERS, *_AXES], responses=_ComparisonSerializer)
     def get(self, request: Request) -> Response:
         """One indicator against another, with a point for each physician."""
-        selection = selection_of(request)
-        axes = {name: request.query_params.get(name) or key for name, key in _DEFAULTS.items()}
-        if wrong := [name for name, key in axes.items() if key not in INDICATORS]:
-            raise ValidationError(dict.fromkeys(wrong, f"Choose one of {', '.join(INDICATORS)}."))
+        selection = _selection_of(request)
+        axes = {name: request.query_params.get(name) or key for name, key in _DEFAULT_AXES.items()}
+        if wrong := [name for name, key in axes.items() if key not in _INDICATORS]:
+            raise ValidationError(dict.fromkeys(wrong, f"Choose one of {', '.join(_INDICATORS)}."))
         found, model = comparison_of(selection, axes["x"], axes["y"]), active_model()
         answer = {
             **axes,
@@ -269,3 +228,40 @@ class ComparisonChart(APIView):
             "model_kind": model.kind,
         }
         return Response(_ComparisonSerializer(answer).data)
+
+
+def _selection_of(request: Request) -> Selection:
+    form = SelectionForm(user_of(request), request.query_params)
+    if not form.is_valid():
+        raise ValidationError(form.errors.as_data())
+    selection = form.selection()
+    access_log.note_figures_of(selection.columns["pk"])
+    return selection
+
+
+def _results(
+    selection: Selection, rows: Iterable[Row], shares_of: Callable[[int | None], MeanShares]
+) -> list[dict[str, Any]]:
+    model = active_model()
+    context = {"model": model.name, "model_kind": model.kind, "profile": selection.profile.name}
+    return [
+        {
+            "id": row.id,
+            "name": row.name,
+            "procedures": row.procedures,
+            **context,
+            "mucosa": sums_as_data(shares_of(row.id)),
+            **{key: _plain(FigureSerializer, figure) for key, figure in row.figures.items()},
+        }
+        for row in rows
+    ]
+
+
+def _plain(serializer: type[serializers.Serializer[Any]], source: object) -> dict[str, Any]:
+    """Its fields, which are JSON's types already. Serializing them would take most of a request."""
+    return {name: getattr(source, name) for name in _field_names(serializer)}
+
+
+@cache
+def _field_names(serializer: type[serializers.Serializer[Any]]) -> tuple[str, ...]:
+    return tuple(serializer().fields)

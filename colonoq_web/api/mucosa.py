@@ -1,6 +1,7 @@
+"""The mucosa seen in a procedure, its concepts, and the stretches that may show a polyp."""
+
 from typing import Any
 
-from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
 from rest_framework.request import Request
@@ -15,13 +16,11 @@ from colonoq_web.analysis.mucosa.procedure_mucosa import MucosaStatus, mucosa_of
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.api.access import user_of
 from colonoq_web.api.procedures import procedure_or_404
-from colonoq_web.api.serializers import whole_list
+from colonoq_web.api.serializers import validated, whole_list
 from colonoq_web.audit.mucosa import MeanShares
 from colonoq_web.procedures.models.procedure import validate_finite
 
 _OF_SET = "Shares by different concept sets cannot be compared."
-
-_ONE = "procedures/<int:procedure_id>/"
 
 
 class _ConceptSerializer(serializers.Serializer[Any]):
@@ -97,12 +96,6 @@ class PolypSuggestionSerializer(serializers.Serializer[Any]):
     decision = serializers.ChoiceField(SuggestionState.choices, source="state")
 
 
-def _moment(request: Request) -> float:
-    serializer = MomentSerializer(data=request.data)
-    serializer.is_valid(raise_exception=True)
-    return float(serializer.validated_data["t_s"])
-
-
 class Concepts(APIView):
     @extend_schema(responses=ConceptSetSerializer)
     def get(self, request: Request) -> Response:
@@ -132,7 +125,7 @@ class Frames(APIView):
     def post(self, request: Request, procedure_id: int) -> Response:
         """Have the frame at a moment segmented. That does not make it count towards the shares."""
         procedure = procedure_or_404(request, procedure_id)
-        user, t_s = user_of(request), _moment(request)
+        user, t_s = user_of(request), validated(MomentSerializer, request)["t_s"]
         frame = frame_selection.request_frame(user=user, procedure=procedure, t_s=t_s)
         data = FrameSerializer(timed(ProcedureClock(procedure), frame)).data
         return Response(data, status.HTTP_202_ACCEPTED)
@@ -152,7 +145,8 @@ class Dismissals(APIView):
     def post(self, request: Request, procedure_id: int) -> Response:
         """Dismiss the suggestion that spans a moment."""
         procedure = procedure_or_404(request, procedure_id)
-        polyp_suggestions.dismiss(user=user_of(request), procedure=procedure, t_s=_moment(request))
+        t_s = validated(MomentSerializer, request)["t_s"]
+        polyp_suggestions.dismiss(user=user_of(request), procedure=procedure, t_s=t_s)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
     @extend_schema(responses={204: None})
@@ -161,12 +155,3 @@ class Dismissals(APIView):
         procedure = procedure_or_404(request, procedure_id)
         polyp_suggestions.restore_dismissed(user=user_of(request), procedure=procedure)
         return Response(status=status.HTTP_204_NO_CONTENT)
-
-
-urlpatterns = [
-    path("concepts/", Concepts.as_view(), name="concepts"),
-    path(_ONE + "mucosa/", Mucosa.as_view(), name="mucosa"),
-    path(_ONE + "mucosa/frames/", Frames.as_view(), name="frames"),
-    path(_ONE + "polyp-suggestions/", Suggestions.as_view(), name="polyp-suggestions"),
-    path(_ONE + "polyp-suggestions/dismissals/", Dismissals.as_view(), name="dismissals"),
-]

@@ -1,8 +1,7 @@
-"""Paging through what has changed since a time, in the order of the changes."""
+"""Procedures: listing, entering, editing and deleting them, and their change feed."""
 
 import base64
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
 from rest_framework.exceptions import NotFound
+from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
@@ -25,7 +25,6 @@ from colonoq_web.analysis.videos import reanalysis
 from colonoq_web.api.access import user_of
 from colonoq_web.api.errors import refusal
 from colonoq_web.api.serializers import (
-    ByCursor,
     ProcedurePageSerializer,
     ProcedureSerializer,
     ProcedureTimelineSerializer,
@@ -36,12 +35,28 @@ from colonoq_web.procedures.models.procedure import ProcedureQuerySet
 from colonoq_web.procedures.models.removal import RemovalQuerySet
 from colonoq_web.procedures.transactions import settled_time
 
-# An empty one would widen the answer, and a look-up would return somebody else's procedure.
+# Other empty filters are ignored. Ignoring these would answer a look-up with the wrong procedure.
 _NEVER_EMPTY = ("reference", "updated_since")
+# In a time pasted into an address, the + of its offset arrives as a space.
 _PLUS_READ_AS_SPACE = re.compile(r"(?<=:\d\d)([.,]\d+)? (?=\d\d(:?\d\d)?$)")
 
 _Row = TypeVar("_Row", bound=Model)
 _Position = tuple[datetime, int]
+
+
+class _ByCursor(CursorPagination):
+    """By id, so that rows added or changed meanwhile are neither skipped nor repeated."""
+
+    ordering = "id"
+    page_size = 100
+    page_size_query_param = "page_size"
+    max_page_size = 1000
+
+    def decode_cursor(self, request: Request) -> Cursor | None:
+        cursor = super().decode_cursor(request)
+        if cursor and not re.fullmatch(r"[0-9]{1,18}", str(cursor.position or 0)):
+            raise NotFound(self.invalid_cursor_message)
+        return cursor
 
 
 class _Time(serializers.DateTimeField):
@@ -53,7 +68,7 @@ class _Time(serializers.DateTimeField):
             self.fail("overflow")
 
 
-class Filters(serializers.Serializer[None]):
+class _Filters(serializers.Serializer[None]):
     site = serializers.CharField(required=False, help_text="By name.")
     physician = serializers.CharField(required=False, help_text="By name.")
     reference = serializers.CharField(required=False, help_text="With site, one at most matches.")
@@ -64,7 +79,7 @@ class Filters(serializers.Serializer[None]):
     cursor = serializers.CharField(required=False, help_text="As it comes in `next`.")
     page_size = serializers.IntegerField(
         required=False,
-        help_text=f"{ByCursor.page_size} by default, {ByCursor.max_page_size} at most.",
+        help_text=f"{_ByCursor.page_size} by default, {_ByCursor.max_page_size} at most.",
     )
 
     def to_internal_value(self, data: dict[str, str]) -> Any:
@@ -99,97 +114,21 @@ class Filters(serializers.Serializer[None]):
         return Q(*conditions.values())
 
 
-@dataclass(frozen=True)
-class Changes:
-    results: list[Procedure]
-    removed: list[Removal]
-    next: str | None
-    next_updated_since: datetime
-    previous: None = None
-
-
-def page_of_changes(
-    request: Request,
-    procedures: QuerySet[Procedure],
-    removals: QuerySet[Removal],
-    *,
-    since: datetime,
-    size: int,
-) -> Changes:
-    """A procedure that changes again meanwhile moves to the end, and so comes once more."""
-    cursor = request.query_params.get("cursor")
-    start, until = _decoded(cursor) if cursor else (since, 0), settled_time()
-    changes: list[Procedure | Removal] = [
-        *_after(procedures, "id", start, until)[: size + 1],
-        *_after(removals, "procedure_id", start, until)[: size + 1],
-    ]
-    changes.sort(key=_position)
-    page, link = changes[:size], None
-    if changes[size:]:
-        link = replace_query_param(request.build_absolute_uri(), "cursor", _encoded(page[-1]))
-    return Changes(
-        results=[each for each in page if isinstance(each, Procedure)],
-        removed=[each for each in page if isinstance(each, Removal)],
-        next=link,
-        next_updated_since=page[-1].updated_at if link else until,
-    )
-
-
-def _after(rows: QuerySet[_Row], key: str, start: _Position, until: datetime) -> QuerySet[_Row]:
-    time, last_id = start
-    later: dict[str, Any] = {f"{key}__gt": last_id}
-    window = rows.filter(updated_at__gte=time, updated_at__lt=until)
-    return window.filter(Q(updated_at__gt=time) | Q(**later)).order_by("updated_at", key)
-
-
-def _position(change: Procedure | Removal) -> _Position:
-    return change.updated_at, change.procedure_id if isinstance(change, Removal) else change.pk
-
-
-def _encoded(change: Procedure | Removal) -> str:
-    time, last_id = _position(change)
-    return base64.urlsafe_b64encode(f"{time.isoformat()} {last_id}".encode()).decode()
-
-
-def _decoded(cursor: str) -> _Position:
-    try:
-        time, last_id = base64.urlsafe_b64decode(cursor).decode().split()
-        return datetime.fromisoformat(time).astimezone(UTC), int(last_id)
-    except (ValueError, OverflowError):
-        raise NotFound("Invalid cursor") from None
-
-
-def _visible(request: Request) -> ProcedureQuerySet:
-    procedures = Procedure.objects.visible_to(user_of(request))
-    return procedures.select_related("site", "physician", "score")
-
-
-def procedure_or_404(request: Request, procedure_id: int) -> Procedure:
-    return get_object_or_404(_visible(request), pk=procedure_id)
-
-
-def _fields(request: Request, procedure: Procedure | None = None) -> dict[str, Any]:
-    serializer = ProcedureSerializer(data=request.data, partial=procedure is not None)
-    serializer.is_valid(raise_exception=True)
-    given = serializer.validated_data
-    return with_names_looked_up(given, user=user_of(request), procedure=procedure)
-
-
 class ProcedureList(APIView):
     serializer_class = ProcedureSerializer
 
     @extend_schema(
-        operation_id="procedures_list", parameters=[Filters], responses=ProcedurePageSerializer
+        operation_id="procedures_list", parameters=[_Filters], responses=ProcedurePageSerializer
     )
     def get(self, request: Request) -> Response:
         """By id, or with updated_since in the order of their changes and with those removed."""
-        filters, paging = Filters(data=request.query_params.dict()), ByCursor()
+        filters, paging = _Filters(data=request.query_params.dict()), _ByCursor()
         filters.is_valid(raise_exception=True)
         procedures = filters.matching(_visible(request))
         if since := filters.validated_data.get("updated_since"):
             removals = filters.removals(user_of(request))
             size = paging.get_page_size(request) or paging.page_size
-            page = page_of_changes(request, procedures, removals, since=since, size=size)
+            page = _page_of_changes(request, procedures, removals, since=since, size=size)
             body = ProcedurePageSerializer(page).data
         else:
             rows = paging.paginate_queryset(procedures, request)
@@ -250,3 +189,74 @@ class ProcedureTimeline(APIView):
             raise refusal("This procedure has no timeline yet.", status.HTTP_409_CONFLICT)
         columns = review.timeline.as_json()
         return Response({**columns, "timeline": columns})
+
+
+def procedure_or_404(request: Request, procedure_id: int) -> Procedure:
+    return get_object_or_404(_visible(request), pk=procedure_id)
+
+
+def _visible(request: Request) -> ProcedureQuerySet:
+    procedures = Procedure.objects.visible_to(user_of(request))
+    return procedures.select_related("site", "physician", "score")
+
+
+def _fields(request: Request, procedure: Procedure | None = None) -> dict[str, Any]:
+    serializer = ProcedureSerializer(data=request.data, partial=procedure is not None)
+    serializer.is_valid(raise_exception=True)
+    given = serializer.validated_data
+    return with_names_looked_up(given, user=user_of(request), procedure=procedure)
+
+
+# The change feed: what has changed or been removed since a time, in the order of the changes.
+
+
+def _page_of_changes(
+    request: Request,
+    procedures: QuerySet[Procedure],
+    removals: QuerySet[Removal],
+    *,
+    since: datetime,
+    size: int,
+) -> dict[str, Any]:
+    """A procedure that changes again meanwhile moves to the end, and so comes once more."""
+    cursor = request.query_params.get("cursor")
+    start, until = _position_in(cursor) if cursor else (since, 0), settled_time()
+    changes: list[Procedure | Removal] = [
+        *_after(procedures, "id", start, until)[: size + 1],
+        *_after(removals, "procedure_id", start, until)[: size + 1],
+    ]
+    changes.sort(key=_position)
+    page, link = changes[:size], None
+    if changes[size:]:
+        link = replace_query_param(request.build_absolute_uri(), "cursor", _cursor_of(page[-1]))
+    return {
+        "results": [each for each in page if isinstance(each, Procedure)],
+        "removed": [each for each in page if isinstance(each, Removal)],
+        "next": link,
+        "previous": None,
+        "next_updated_since": page[-1].updated_at if link else until,
+    }
+
+
+def _after(rows: QuerySet[_Row], key: str, start: _Position, until: datetime) -> QuerySet[_Row]:
+    time, last_id = start
+    later: dict[str, Any] = {f"{key}__gt": last_id}
+    window = rows.filter(updated_at__gte=time, updated_at__lt=until)
+    return window.filter(Q(updated_at__gt=time) | Q(**later)).order_by("updated_at", key)
+
+
+def _position(change: Procedure | Removal) -> _Position:
+    return change.updated_at, change.procedure_id if isinstance(change, Removal) else change.pk
+
+
+def _cursor_of(change: Procedure | Removal) -> str:
+    time, last_id = _position(change)
+    return base64.urlsafe_b64encode(f"{time.isoformat()} {last_id}".encode()).decode()
+
+
+def _position_in(cursor: str) -> _Position:
+    try:
+        time, last_id = base64.urlsafe_b64decode(cursor).decode().split()
+        return datetime.fromisoformat(time).astimezone(UTC), int(last_id)
+    except (ValueError, OverflowError):
+        raise NotFound("Invalid cursor") from None

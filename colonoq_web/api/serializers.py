@@ -1,16 +1,32 @@
-import re
+"""The JSON of a procedure, its score and its timeline, and two helpers for every view.
+
+A serializer's name and docstring appear in the OpenAPI schema. One that only one module's views
+use lies beside them.
+"""
+
 from datetime import UTC
 from typing import Any
 
 from rest_framework import serializers
-from rest_framework.exceptions import NotFound
-from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
-from colonoq_web.analysis.models import MarkKind, Score, WithdrawalLength
-from colonoq_web.analysis.scoring.clock import TimedMark
-from colonoq_web.procedures.models import Indication, Procedure, Removal, Sex, Video
-from colonoq_web.procedures.models.procedure import SEGMENTS, validate_finite
+from colonoq_web.analysis.models import Score, WithdrawalLength
+from colonoq_web.procedures.models import Indication, Procedure, Removal, Sex
+from colonoq_web.procedures.models.procedure import SEGMENTS
+
+
+def validated(serializer: type[serializers.Serializer[Any]], request: Request) -> Any:
+    """The fields of the request's body, or else a 400."""
+    given = serializer(data=request.data)
+    given.is_valid(raise_exception=True)
+    return given.validated_data
+
+
+def whole_list(item: type[serializers.Serializer[Any]]) -> type[serializers.Serializer[Any]]:
+    """The shape of a list that is always short enough to send at once."""
+    fields = {"results": item(many=True), "next": serializers.URLField(allow_null=True)}
+    name = item.__name__.removesuffix("Serializer") + "ListSerializer"
+    return type(name, (serializers.Serializer,), fields)
 
 
 class _OptionalChoice(serializers.ChoiceField):
@@ -112,35 +128,6 @@ class ProcedurePageSerializer(serializers.Serializer[Any]):
     )
 
 
-class VideoSerializer(serializers.ModelSerializer[Video]):
-    copy_of = serializers.ListField(
-        source="copy.originals",
-        child=serializers.IntegerField(),
-        read_only=True,
-        allow_null=True,
-        help_text="The videos that show the same footage, and are counted in its place.",
-    )
-
-    class Meta:
-        model = Video
-        fields = ["id", "procedure", "position", "size", "duration_s", "copy_of"]
-
-
-class VideoFileSerializer(serializers.Serializer[None]):
-    file = serializers.FileField(allow_empty_file=True)
-
-
-class LengthDecisionSerializer(serializers.Serializer[None]):
-    withdrawal_length = serializers.ChoiceField(WithdrawalLength.choices)
-
-
-class MarkSerializer(serializers.Serializer[TimedMark]):
-    id = serializers.IntegerField(read_only=True)
-    kind = serializers.ChoiceField(MarkKind.choices)
-    start_s = serializers.FloatField(min_value=0, max_value=1e6, validators=[validate_finite])
-    end_s = serializers.FloatField(min_value=0, max_value=1e6, validators=[validate_finite])
-
-
 class TimelineSerializer(serializers.Serializer[dict[str, Any]]):
     t_s = serializers.ListField(child=serializers.FloatField())
     q = serializers.ListField(child=serializers.FloatField())
@@ -156,25 +143,3 @@ class TimelineSerializer(serializers.Serializer[dict[str, Any]]):
 
 class ProcedureTimelineSerializer(TimelineSerializer):
     timeline = TimelineSerializer(help_text="The same columns, as `colonoq analyze` nests them.")
-
-
-class ByCursor(CursorPagination):
-    """By id, so that rows added or changed meanwhile are neither skipped nor repeated."""
-
-    ordering = "id"
-    page_size = 100
-    page_size_query_param = "page_size"
-    max_page_size = 1000
-
-    def decode_cursor(self, request: Request) -> Cursor | None:
-        cursor = super().decode_cursor(request)
-        if cursor and not re.fullmatch(r"[0-9]{1,18}", str(cursor.position or 0)):
-            raise NotFound(self.invalid_cursor_message)
-        return cursor
-
-
-def whole_list(item: type[serializers.Serializer[Any]]) -> type[serializers.Serializer[Any]]:
-    """The shape of a list that is always short enough to send at once."""
-    fields = {"results": item(many=True), "next": serializers.URLField(allow_null=True)}
-    name = item.__name__.removesuffix("Serializer") + "ListSerializer"
-    return type(name, (serializers.Serializer,), fields)

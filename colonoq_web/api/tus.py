@@ -1,6 +1,6 @@
-"""The tus 1.0 protocol, with its creation, expiration and termination extensions.
+"""Resumable uploads by tus 1.0, with its creation, expiration and termination extensions.
 
-The request bodies that Django does not read well: chunked ones, and those that go silent.
+At the end is the reading of bodies that Django reads badly: chunked ones, and those that go silent.
 """
 
 import base64
@@ -8,7 +8,7 @@ import re
 import select
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
@@ -33,6 +33,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from colonoq_web import environment
+from colonoq_web.accounts.middleware import _View
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.api.access import unknown_among, user_of
@@ -42,19 +43,17 @@ from colonoq_web.procedures.directory import find_site
 from colonoq_web.uploads import resumable
 from colonoq_web.uploads.models import SILENCE_S, Upload
 
-_View = Callable[[HttpRequest], HttpResponseBase]
-
 _VERSION = "1.0.0"
 _BODY_TYPE = "application/offset+octet-stream"
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,40}")
-_METADATA = ("filename", "procedure", "site", "resume_key")
-_FROM_CLIENTS = ("filetype", "name", "type", "contentType", "relativePath")  # added unasked
+_METADATA_KEYS = ("filename", "procedure", "site", "resume_key")
+_ADDED_BY_CLIENTS = ("filetype", "name", "type", "contentType", "relativePath")
 
 _BLOCK_BYTES = 1 << 20
 _PAUSE_MS = 5
 _MULTIPART = "multipart/form-data"
-_OF_FIELDS = ("application/json", "application/x-www-form-urlencoded", _MULTIPART)
-_BROKEN = (OSError, ParseException)
+_TYPES_WITH_FIELDS = ("application/json", "application/x-www-form-urlencoded", _MULTIPART)
+_BODY_BROKE_OFF = (OSError, ParseException)
 
 
 def speak_tus(get_response: _View) -> _View:
@@ -78,31 +77,6 @@ def _header(name: str, description: str) -> OpenApiParameter:
 
 
 _RESUMABLE = _header("Tus-Resumable", _VERSION)
-
-
-def _number(text: str | None, name: str) -> int:
-    if text is None or not _WHOLE_NUMBER.fullmatch(text):
-        raise refusal(f"{name} must be a whole number.", status.HTTP_400_BAD_REQUEST)
-    return int(text)
-
-
-def _metadata(header: str) -> dict[str, str]:
-    pairs = [pair.strip(" \t").partition(" ") for pair in header.split(",") if pair.strip(" \t")]
-    try:
-        values = {key: base64.b64decode(value, validate=True) for key, _, value in pairs}
-    except ValueError:
-        message = "Upload-Metadata must hold keys with base64 values."
-        raise refusal(message, status.HTTP_400_BAD_REQUEST) from None
-    if len(values) < len(pairs):
-        raise refusal("Upload-Metadata must give each key once.", status.HTTP_400_BAD_REQUEST)
-    return {key: value.decode(errors="replace").replace("\0", "") for key, value in values.items()}
-
-
-def _expiry(upload: Upload) -> dict[str, str]:
-    if upload.video_id is not None:
-        return {}
-    left_s = resumable.ABANDONED_AFTER_S - upload.silent_s
-    return {"Upload-Expires": http_date(time.time() + left_s)}
 
 
 class _UploadSerializer(serializers.Serializer[Upload]):
@@ -156,7 +130,9 @@ class UploadList(_TusView):
         length = _number(request.headers.get("Upload-Length"), "Upload-Length")
         as_sent = request.headers.get("Upload-Metadata", "")
         metadata = _metadata(as_sent)
-        if unknown := unknown_among(metadata, _METADATA, "Upload-Metadata key", also=_FROM_CLIENTS):
+        if unknown := unknown_among(
+            metadata, _METADATA_KEYS, "Upload-Metadata key", also=_ADDED_BY_CLIENTS
+        ):
             raise serializers.ValidationError(unknown)
         user, procedure = user_of(request), None
         if "procedure" in metadata:
@@ -220,7 +196,7 @@ class UploadDetail(_TusView):
             upload,
             offset=_number(request.headers.get("Upload-Offset"), "Upload-Offset"),
             size=_number(sent.headers.get("Content-Length") or "0", "Content-Length"),
-            blocks=arriving_blocks(sent),
+            blocks=_arriving_blocks(sent),
         )
         self.headers.pop("Upload-Expires", None)
         headers = {"Upload-Offset": str(offset), **_expiry(upload)}
@@ -233,27 +209,32 @@ class UploadDetail(_TusView):
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
-def read_chunked_fields(get_response: _View) -> _View:
-    """Django takes a body of unstated length for an empty one, and an edit would be lost."""
-
-    def middleware(request: HttpRequest) -> HttpResponseBase:
-        if "Transfer-Encoding" in request.headers and request.content_type in _OF_FIELDS:
-            if request.content_type == _MULTIPART:  # Room for a file is checked by its length.
-                return HttpResponse(status=HTTPStatus.LENGTH_REQUIRED)
-            try:
-                body = request.META["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
-            except _BROKEN:
-                raise BadRequest("The body broke off.") from None
-            if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-                raise RequestDataTooBig
-            vars(request)["_stream"] = BytesIO(body)
-            request.META["CONTENT_LENGTH"] = str(len(body))
-        return get_response(request)
-
-    return middleware
+def _number(text: str | None, name: str) -> int:
+    if text is None or not _WHOLE_NUMBER.fullmatch(text):
+        raise refusal(f"{name} must be a whole number.", status.HTTP_400_BAD_REQUEST)
+    return int(text)
 
 
-def arriving_blocks(request: HttpRequest) -> Iterator[bytes]:
+def _metadata(header: str) -> dict[str, str]:
+    pairs = [pair.strip(" \t").partition(" ") for pair in header.split(",") if pair.strip(" \t")]
+    try:
+        values = {key: base64.b64decode(value, validate=True) for key, _, value in pairs}
+    except ValueError:
+        message = "Upload-Metadata must hold keys with base64 values."
+        raise refusal(message, status.HTTP_400_BAD_REQUEST) from None
+    if len(values) < len(pairs):
+        raise refusal("Upload-Metadata must give each key once.", status.HTTP_400_BAD_REQUEST)
+    return {key: value.decode(errors="replace").replace("\0", "") for key, value in values.items()}
+
+
+def _expiry(upload: Upload) -> dict[str, str]:
+    if upload.video_id is not None:
+        return {}
+    left_s = resumable.ABANDONED_AFTER_S - upload.silent_s
+    return {"Upload-Expires": http_date(time.time() + left_s)}
+
+
+def _arriving_blocks(request: HttpRequest) -> Iterator[bytes]:
     """The body in large blocks, but with nothing held back while the sender pauses."""
     connection: socket.socket | None = request.META.get("gunicorn.socket")
     if connection is None:
@@ -270,7 +251,7 @@ def arriving_blocks(request: HttpRequest) -> Iterator[bytes]:
             if block and (len(block) >= _BLOCK_BYTES or not more.poll(_PAUSE_MS)):
                 yield bytes(block)
                 block.clear()
-    except _BROKEN as error:
+    except _BODY_BROKE_OFF as error:
         body.failed, fault = True, error  # Gunicorn then reads no further request from it.
     if block:
         yield bytes(block)
@@ -294,3 +275,23 @@ def _pieces(reader: ChunkedReader | LengthReader) -> Iterator[bytes]:
         piece = piece[: reader.length]
         reader.length -= len(piece)
         yield piece
+
+
+def read_chunked_fields(get_response: _View) -> _View:
+    """Django takes a body of unstated length for an empty one, and an edit would be lost."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        if "Transfer-Encoding" in request.headers and request.content_type in _TYPES_WITH_FIELDS:
+            if request.content_type == _MULTIPART:  # Room for a file is checked by its length.
+                return HttpResponse(status=HTTPStatus.LENGTH_REQUIRED)
+            try:
+                body = request.META["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
+            except _BODY_BROKE_OFF:
+                raise BadRequest("The body broke off.") from None
+            if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+                raise RequestDataTooBig
+            vars(request)["_stream"] = BytesIO(body)
+            request.META["CONTENT_LENGTH"] = str(len(body))
+        return get_response(request)
+
+    return middleware

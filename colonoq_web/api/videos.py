@@ -1,3 +1,5 @@
+"""A procedure's videos and its marks."""
+
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,21 +13,33 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from colonoq_web.analysis.models import MarkKind, WithdrawalLength
 from colonoq_web.analysis.scoring import marks, rescoring
-from colonoq_web.analysis.scoring.clock import ProcedureClock
+from colonoq_web.analysis.scoring.clock import ProcedureClock, TimedMark
 from colonoq_web.analysis.videos import intake, parts
 from colonoq_web.api.access import user_of
 from colonoq_web.api.procedures import procedure_or_404
-from colonoq_web.api.serializers import (
-    LengthDecisionSerializer,
-    MarkSerializer,
-    ProcedureSerializer,
-    VideoFileSerializer,
-    VideoSerializer,
-    whole_list,
-)
+from colonoq_web.api.serializers import ProcedureSerializer, validated, whole_list
+from colonoq_web.procedures.models import Video
+from colonoq_web.procedures.models.procedure import validate_finite
 
-_VideoList = whole_list(VideoSerializer)
+
+class VideoSerializer(serializers.ModelSerializer[Video]):
+    copy_of = serializers.ListField(
+        source="copy.originals",
+        child=serializers.IntegerField(),
+        read_only=True,
+        allow_null=True,
+        help_text="The videos that show the same footage, and are counted in its place.",
+    )
+
+    class Meta:
+        model = Video
+        fields = ["id", "procedure", "position", "size", "duration_s", "copy_of"]
+
+
+class VideoFileSerializer(serializers.Serializer[None]):
+    file = serializers.FileField(allow_empty_file=True)
 
 
 class _OrderSerializer(serializers.Serializer[None]):
@@ -41,7 +55,7 @@ class VideoList(APIView):
             request._request.upload_handlers = [_CheckedFile(request._request)]
         super().initial(request, *args, **kwargs)
 
-    @extend_schema(responses=_VideoList)
+    @extend_schema(responses=whole_list(VideoSerializer))
     def get(self, request: Request, procedure_id: int) -> Response:
         """The procedure's parts, in order."""
         videos = procedure_or_404(request, procedure_id).videos.all()
@@ -81,9 +95,7 @@ class VideoOrder(APIView):
     def put(self, request: Request, procedure_id: int) -> Response:
         """Reorder the parts. Marks move with them."""
         procedure = procedure_or_404(request, procedure_id)
-        order = _OrderSerializer(data=request.data)
-        order.is_valid(raise_exception=True)
-        video_ids = order.validated_data["videos"]
+        video_ids = validated(_OrderSerializer, request)["videos"]
         parts.reorder_parts(user=user_of(request), procedure=procedure, video_ids=video_ids)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
@@ -97,6 +109,17 @@ class VideoDetail(APIView):
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
+class MarkSerializer(serializers.Serializer[TimedMark]):
+    id = serializers.IntegerField(read_only=True)
+    kind = serializers.ChoiceField(MarkKind.choices)
+    start_s = serializers.FloatField(min_value=0, max_value=1e6, validators=[validate_finite])
+    end_s = serializers.FloatField(min_value=0, max_value=1e6, validators=[validate_finite])
+
+
+class LengthDecisionSerializer(serializers.Serializer[None]):
+    withdrawal_length = serializers.ChoiceField(WithdrawalLength.choices)
+
+
 class MarkList(APIView):
     @extend_schema(responses=whole_list(MarkSerializer))
     def get(self, request: Request, procedure_id: int) -> Response:
@@ -107,23 +130,9 @@ class MarkList(APIView):
     def post(self, request: Request, procedure_id: int) -> Response:
         """Add a mark and rescore. A withdrawal mark replaces the earlier one."""
         procedure = procedure_or_404(request, procedure_id)
-        serializer = MarkSerializer(data=request.data)
-        serializer.is_valid(raise_exception=True)
-        fields = serializer.validated_data
+        fields = validated(MarkSerializer, request)
         mark = marks.add_mark(user=user_of(request), procedure=procedure, **fields)
         return Response(MarkSerializer(mark).data, status.HTTP_201_CREATED)
-
-
-class LengthDecision(APIView):
-    @extend_schema(request=LengthDecisionSerializer, responses=ProcedureSerializer)
-    def put(self, request: Request, procedure_id: int) -> Response:
-        """Say whether a withdrawal whose length is in doubt is right, and rescore."""
-        procedure = procedure_or_404(request, procedure_id)
-        serializer = LengthDecisionSerializer(data=request.data)
-        serializer.is_valid(raise_exception=True)
-        length = serializer.validated_data["withdrawal_length"]
-        rescoring.decide_length(user=user_of(request), procedure=procedure, length=length)
-        return Response(ProcedureSerializer(procedure).data)
 
 
 class MarkDetail(APIView):
@@ -132,3 +141,13 @@ class MarkDetail(APIView):
         mark = get_object_or_404(procedure_or_404(request, procedure_id).marks, pk=mark_id)
         marks.delete_mark(user=user_of(request), mark=mark)
         return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class LengthDecision(APIView):
+    @extend_schema(request=LengthDecisionSerializer, responses=ProcedureSerializer)
+    def put(self, request: Request, procedure_id: int) -> Response:
+        """Say whether a withdrawal whose length is in doubt is right, and rescore."""
+        procedure = procedure_or_404(request, procedure_id)
+        length = validated(LengthDecisionSerializer, request)["withdrawal_length"]
+        rescoring.decide_length(user=user_of(request), procedure=procedure, length=length)
+        return Response(ProcedureSerializer(procedure).data)

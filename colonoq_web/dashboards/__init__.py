@@ -1,1 +1,1 @@
-"""The pages."""
+"""The pages, grouped as the menu is. urls.py lists them all."""

@@ -1,19 +1,17 @@
-"""The list of concept sets, the page of one, and the buttons that change them.
+"""The mucosa's concepts: their sets, the buttons that change them, and the shares seen of each.
 
-Shares as the rows of a legend with bars, and as a sentence.
-
-The mucosa seen by a physician or at a site, and the procedures behind each share.
+The shares are shown on the pages of a physician, a site and a procedure.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import Http404, HttpResponse, HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from colonoq_web.accounts.roles import Right
@@ -21,78 +19,55 @@ from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import ConceptActivation, JobKind
 from colonoq_web.analysis.mucosa import concept_sets as sets
 from colonoq_web.analysis.mucosa import discovery
-from colonoq_web.analysis.mucosa.concept_sets import (
-    LONGEST_NAME,
-    Concept,
-    merge,
-    rename,
-    set_hidden,
-    split,
-)
-from colonoq_web.analysis.mucosa.discovery import (
-    CONCEPT_COUNTS,
-    USUAL_COUNT,
-    illustrate,
-    may_activate,
-    segmented_frames,
-)
+from colonoq_web.analysis.mucosa.concept_sets import Concept
 from colonoq_web.audit.figures import Row
 from colonoq_web.audit.mucosa import MucosaSums, shares_of
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Estimate
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page, page_of_procedures
-from colonoq_web.dashboards.common.filters import FilteredRequest, filtered, link, narrowed
-from colonoq_web.dashboards.common.tables import Cell, Column, Table
+from colonoq_web.dashboards.common.filters import (
+    FilteredRequest,
+    filtered,
+    link,
+    narrowed,
+    with_physician_filter,
+)
+from colonoq_web.dashboards.common.tables import Cell, Table, simple_table
 from colonoq_web.environment import frames_per_withdrawal
-from colonoq_web.procedures.models import Physician
 
 _NAMED_IN_A_SENTENCE = 3
 
 
-def set_or_404(name: str) -> sets.NamedSet:
-    if (named := sets.set_named(name)) is None:
-        raise Http404("There is no such concept set.")
-    return named
-
-
-def _number(request: SignedInRequest, field: str) -> int:
-    """0, which is neither a count of concepts nor the id of one, if it is no number."""
-    try:
-        return int(request.POST.get(field, ""))
-    except ValueError:
-        return 0
-
-
 @page(Right.MANAGE)
 def concept_sets(request: SignedInRequest) -> HttpResponse:
-    discovery = queue.task_of(JobKind.DISCOVER_CONCEPTS)
-    activation = queue.task_of(JobKind.ACTIVATE_CONCEPTS)
+    discovering = queue.task_of(JobKind.DISCOVER_CONCEPTS)
+    activating = queue.task_of(JobKind.ACTIVATE_CONCEPTS)
     context = {
         "active": sets.active_set(),
         "sets": sets.every_set(),
         "previous": sets.previous_name(),
         "history": ConceptActivation.objects.select_related("made_by")[:10],
-        "may_activate": may_activate(request.user),
-        "frames": segmented_frames(request.user).count(),
+        "may_activate": discovery.may_activate(request.user),
+        "frames": discovery.segmented_frames(request.user).count(),
         "turned_on": bool(frames_per_withdrawal()),
-        "counts": CONCEPT_COUNTS,
-        "usual_count": USUAL_COUNT,
-        "discovery": discovery,
-        "activation": activation,
-        "busy": any(task and task.under_way for task in (discovery, activation)),
+        "counts": discovery.CONCEPT_COUNTS,
+        "usual_count": discovery.USUAL_COUNT,
+        "discovery": discovering,
+        "activation": activating,
+        "busy": any(task and task.under_way for task in (discovering, activating)),
     }
     return render(request, "mucosa/sets.html", context)
 
 
 @page(Right.MANAGE)
 def concept_set(request: SignedInRequest, set_name: str) -> HttpResponse:
-    named = set_or_404(set_name)
+    named = _set_or_404(set_name)
     context = {
         "set": named,
         "is_active": named.name == sets.activated_names()[0],
         "may_activate": discovery.may_activate(request.user),
-        "concepts": illustrate(request.user, named) if named.is_readable else [],
-        "longest_name": LONGEST_NAME,
+        "concepts": discovery.illustrate(request.user, named) if named.is_readable else [],
+        "longest_name": sets.LONGEST_NAME,
     }
     return render(request, "mucosa/set.html", context)
 
@@ -109,7 +84,7 @@ def discover(request: SignedInRequest) -> HttpResponseBase:
 
 @page(Right.MANAGE, "POST")
 def activate(request: SignedInRequest, set_name: str) -> HttpResponseBase:
-    named = set_or_404(set_name)
+    named = _set_or_404(set_name)
     return attempt(
         request,
         lambda: discovery.request_activation(user=request.user, named=named),
@@ -122,15 +97,15 @@ def activate(request: SignedInRequest, set_name: str) -> HttpResponseBase:
 def edit(request: SignedInRequest, set_name: str, concept_id: int) -> HttpResponseBase:
     which: dict[str, Any] = {
         "user": request.user,
-        "named": set_or_404(set_name),
+        "named": _set_or_404(set_name),
         "concept_id": concept_id,
     }
     changes: dict[str, Callable[[], None]] = {
-        "rename": lambda: rename(**which, name=request.POST.get("name", "")),
-        "merge": lambda: merge(**which, into_id=_number(request, "into")),
-        "split": lambda: split(**which),
-        "hide": lambda: set_hidden(**which, hidden=True),
-        "show": lambda: set_hidden(**which, hidden=False),
+        "rename": lambda: sets.rename(**which, name=request.POST.get("name", "")),
+        "merge": lambda: sets.merge(**which, into_id=_number(request, "into")),
+        "split": lambda: sets.split(**which),
+        "hide": lambda: sets.set_hidden(**which, hidden=True),
+        "show": lambda: sets.set_hidden(**which, hidden=False),
     }
     address = reverse("concept-set", args=[set_name])
     try:
@@ -139,12 +114,28 @@ def edit(request: SignedInRequest, set_name: str, concept_id: int) -> HttpRespon
         messages.error(request, " ".join(error.messages))
         return redirect(address)
     # Back to the same place in a long page, where the change shows for itself.
-    now = next(each for each in set_or_404(set_name).concepts if concept_id - 1 in each.clusters)
+    now = next(each for each in _set_or_404(set_name).concepts if concept_id - 1 in each.clusters)
     return redirect(f"{address}#concept-{now.id}")
+
+
+def _set_or_404(name: str) -> sets.NamedSet:
+    if (named := sets.set_named(name)) is None:
+        raise Http404("There is no such concept set.")
+    return named
+
+
+def _number(request: SignedInRequest, field: str) -> int:
+    """0, which is neither a count of concepts nor the id of one, if it is no number."""
+    try:
+        return int(request.POST.get(field, ""))
+    except ValueError:
+        return 0
 
 
 @dataclass(frozen=True)
 class LegendRow:
+    """A concept's share, as a row of a legend with bars."""
+
     concept: Concept
     share: float
     interval: str = ""
@@ -162,9 +153,9 @@ def largest_shares(rows: Sequence[LegendRow]) -> str:
 
 
 def sums_section(selection: Selection, physicians: list[Row]) -> tuple[dict[str, Any], list[Table]]:
+    """What mucosa/parts/sums.html shows of a physician or a site, and its two tables."""
     sums = MucosaSums(selection)
     overall, named = sums.of_all(), sums.concept_set
-
     lists = {
         each.id: link(selection, "concept-procedures", named.name, each.id) for each in named.shown
     }
@@ -179,12 +170,12 @@ def sums_section(selection: Selection, physicians: list[Row]) -> tuple[dict[str,
         LegendRow(concept, mean.value or 0, _interval(mean), behind(concept, own))
         for concept, mean in shares
     ]
-    by_concept = Table(
+    by_concept = simple_table(
         "mucosa",
         "Mucosa seen",
-        [*map(Column, ("Concept", "Share", "Low", "High", "Procedures", "Concept set"))],
+        ("Concept", "Share", "Low", "High", "Procedures", "Concept set"),
         [
-            [*map(Cell, (concept.name, mean.value, mean.low, mean.high, mean.n, named.name))]
+            (concept.name, mean.value, mean.low, mean.high, mean.n, named.name)
             for concept, mean in shares
         ],
     )
@@ -203,8 +194,8 @@ def sums_section(selection: Selection, physicians: list[Row]) -> tuple[dict[str,
                 ]
             )
     labels = ("Physician", "Procedures", *(concept.name for concept, _ in shares))
-    by_physician = Table(
-        "mucosa_by_physician", "Mucosa seen, by physician", [*map(Column, labels)], physician_rows
+    by_physician = simple_table(
+        "mucosa_by_physician", "Mucosa seen, by physician", labels, physician_rows
     )
     context = {
         "concept_set": named,
@@ -222,15 +213,11 @@ def _interval(mean: Estimate) -> str:
 @page(Right.AUDIT)
 @filtered
 def procedures_behind(request: FilteredRequest, set_name: str, concept_id: int) -> HttpResponse:
-    named, selection = set_or_404(set_name), request.selection
+    named = _set_or_404(set_name)
     concept = next((each for each in named.shown if each.id == concept_id), None)
     if concept is None:
         raise Http404("There is no such concept. It may have been merged or hidden.")
-    if physician_id := request.GET.get("physician"):
-        if not (physician_id.isascii() and physician_id.isdigit() and len(physician_id) < 19):
-            raise Http404("There is no such physician.")
-        physician = get_object_or_404(Physician.objects.visible_to(request.user), pk=physician_id)
-        selection = replace(selection, physician=physician)
+    selection = with_physician_filter(request)
     procedures, [shares] = shares_of(selection, named, [concept])
     ranked = procedures["pk"][np.argsort(-shares, kind="stable")]
     shown = page_of_procedures(request, ranked)
@@ -240,7 +227,7 @@ def procedures_behind(request: FilteredRequest, set_name: str, concept_id: int) 
         "concept": concept,
         "concept_set": named,
         "physician": selection.physician,
-        "kept": {"physician": physician_id} if physician_id else {},
+        "kept": {"physician": selection.physician.pk} if selection.physician else {},
         "page": shown,
     }
     return render(request, "mucosa/procedures.html", context)

@@ -1,11 +1,6 @@
-"""The pages that need no sign-in, and the one that a sign-in leads to.
-
-To the hospital's OpenID Connect provider, and back.
-"""
+"""Signing in and out, by password or through the hospital's OpenID Connect provider."""
 
 import logging
-import sys
-from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -18,69 +13,30 @@ from django.contrib.auth import views as auth
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import AuthenticationForm, BaseUserCreationForm
 from django.core.exceptions import SuspiciousOperation, ValidationError
-from django.db import DatabaseError, transaction
+from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.shortcuts import redirect, render
-from django.template.loader import render_to_string
 from django.urls import reverse_lazy
-from django.views import defaults
 from django.views.decorators.http import require_GET, require_http_methods
 from mozilla_django_oidc import views as oidc
 
 from colonoq_web.accounts import access_log, middleware, sign_in
+from colonoq_web.accounts.middleware import _View
 from colonoq_web.accounts.models import Action, User
-from colonoq_web.accounts.roles import Right, Role
-from colonoq_web.accounts.sign_in import password_tokens, setup_is_open
+from colonoq_web.accounts.roles import Role
 from colonoq_web.accounts.single_sign_on import (
     Asked,
     NotFreshError,
     NotLetInError,
     provider_setting,
 )
-from colonoq_web.analysis.outages import outage_behind, storage_fault_in, storage_outage
-from colonoq_web.dashboards.audit_pages.overview import overview
-from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.private_logs import describe
-from colonoq_web.procedures.models import Physician
 
 logger = logging.getLogger(__name__)
 
-JUST_SIGNED_OUT = "just_signed_out"
-
-_View = Callable[[HttpRequest], HttpResponse]
+# A key in the session. With it, single sign-on makes the provider ask for the password again.
+_JUST_SIGNED_OUT = "just_signed_out"
 _NOT_CONFIRMED = "Your hospital's sign-in did not confirm who you are. Try again."
-
-
-@login_not_required
-def health(request: HttpRequest) -> HttpResponse:
-    if outage := storage_outage():
-        return HttpResponse(f"{outage}\n", "text/plain", status=503)
-    try:
-        User.objects.exists()
-    except DatabaseError:
-        return HttpResponse("The database is not ready.\n", "text/plain", status=503)
-    return HttpResponse("ok\n", "text/plain")
-
-
-def server_error(request: HttpRequest) -> HttpResponse:
-    """Django calls this while it handles the exception, wherever that arose."""
-    error = sys.exception()
-    cause = outage_behind(error) if error else ""
-    return _unavailable(cause) if cause else defaults.server_error(request)
-
-
-def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    """Django blames the request for a session that the disk would not take."""
-    fault = storage_fault_in(exception)
-    return _unavailable(str(fault)) if fault else defaults.bad_request(request, exception)
-
-
-def _unavailable(cause: str) -> HttpResponse:
-    # Without the request, whose user and session are in the database.
-    content = render_to_string("503.html", {"cause": cause})
-    response = HttpResponse(content, status=503, headers={"Retry-After": "5"})
-    vars(response)["data"] = {"detail": cause}  # for the API's shape of an error
-    return response
 
 
 class _FirstAdminForm(BaseUserCreationForm):  # type: ignore[type-arg]
@@ -91,12 +47,12 @@ class _FirstAdminForm(BaseUserCreationForm):  # type: ignore[type-arg]
 
 @login_not_required
 def setup(request: HttpRequest, token: str) -> HttpResponse:
-    if not setup_is_open(token):
+    if not sign_in.setup_is_open(token):
         raise Http404("This link has been used or has expired.")
     form: Any = _FirstAdminForm(request.POST or None, instance=User(role=Role.ADMIN))
     if form.is_valid():
         with transaction.atomic():
-            if not setup_is_open(token):
+            if not sign_in.setup_is_open(token):
                 raise Http404("This link has just been used.")
             admin = form.save()
             access_log.note("created the first admin", action=Action.CHANGED, user=admin)
@@ -104,17 +60,6 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
         return redirect("home")
     context = {"title": "Create the first admin", "form": form, "submit": "Create and sign in"}
     return render(request, "form_page.html", context)
-
-
-def _has_no_password_here(user: User) -> bool:
-    """Whoever the hospital shuts out must be out. Admins keep theirs, for when it is down."""
-    return bool(settings.OIDC_ISSUER) and hasattr(user, "identity") and user.role != Role.ADMIN
-
-
-def note_sign_in(request: HttpRequest, how: str) -> None:
-    access_log.note(how, action=Action.SIGNED_IN)
-    request.session.pop(JUST_SIGNED_OUT, None)
-    request.session.clear_expired()
 
 
 class _SignInForm(AuthenticationForm):
@@ -132,7 +77,7 @@ class SignIn(auth.LoginView):
         return super().get_context_data(single_sign_on=bool(settings.OIDC_ISSUER), **more)
 
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
-        note_sign_in(self.request, "password")
+        _note_sign_in(self.request, "password")
         return super().form_valid(form)
 
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
@@ -158,8 +103,15 @@ class SignOut(auth.LogoutView):
     def post(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
         access_log.note(action=Action.SIGNED_OUT, user=User.objects.get(pk=request.user.pk))
         response = super().post(request, *args, **kwargs)
-        request.session[JUST_SIGNED_OUT] = True
+        request.session[_JUST_SIGNED_OUT] = True
         return response
+
+
+@login_not_required
+@require_http_methods(["GET", "POST"])
+def session(request: HttpRequest) -> JsonResponse:
+    """How long until the idle sign-out. A POST, like any other, puts it off."""
+    return JsonResponse({"remaining_s": middleware.remaining_s(request)})
 
 
 class ChangePassword(auth.PasswordChangeView):
@@ -178,7 +130,7 @@ class ChangePassword(auth.PasswordChangeView):
 
 class ChoosePassword(auth.PasswordResetConfirmView):
     template_name = "choose_password.html"
-    token_generator = password_tokens
+    token_generator = sign_in.password_tokens
     success_url = reverse_lazy("sign-in")
 
     def form_valid(self, form: Any) -> HttpResponse:
@@ -188,53 +140,25 @@ class ChoosePassword(auth.PasswordResetConfirmView):
         return response
 
 
-@login_not_required
-@require_http_methods(["GET", "POST"])
-def session(request: HttpRequest) -> JsonResponse:
-    """How long until the idle sign-out. A POST, like any other, puts it off."""
-    return JsonResponse({"remaining_s": middleware.remaining_s(request)})
+def _has_no_password_here(user: User) -> bool:
+    """Whoever the hospital locks out must stay out. Admins keep a password, for outages."""
+    return bool(settings.OIDC_ISSUER) and hasattr(user, "identity") and user.role != Role.ADMIN
 
 
-@page(Right.VIEW)
-def home(request: SignedInRequest) -> HttpResponseBase:
-    if Right.COMPARE in request.user.rights:
-        return overview(request)
-    if request.user.role == Role.PHYSICIAN and (
-        own := Physician.objects.visible_to(request.user).first()
-    ):
-        return redirect("physician", own.pk)
-    return redirect("procedures")
+def _note_sign_in(request: HttpRequest, how: str) -> None:
+    access_log.note(how, action=Action.SIGNED_IN)
+    request.session.pop(_JUST_SIGNED_OUT, None)
+    request.session.clear_expired()
 
 
-class _Request(oidc.OIDCAuthenticationRequestView):  # type: ignore[misc]
-    get_settings = staticmethod(provider_setting)
-
-    def get_extra_params(self, request: HttpRequest) -> dict[str, object]:
-        """Or on a shared computer, the provider's own session would let the next person in."""
-        again = {"prompt": "login"} if request.session.get(JUST_SIGNED_OUT) else {}
-        return {"max_age": settings.SESSION_COOKIE_AGE, **again}
+# Single sign-on: to the provider, and back.
 
 
-class _Callback(oidc.OIDCAuthenticationCallbackView):  # type: ignore[misc]
-    def login_success(self) -> HttpResponse:
-        note_sign_in(self.request, "single sign-on")
-        response: HttpResponse = super().login_success()
-        return response
+def _single_sign_on_step(view: _View) -> _View:
+    """Turns whatever can go wrong in the view into a page that explains it."""
 
-    def login_failure(self) -> HttpResponse:
-        return _refusal(self.request, _NOT_CONFIRMED)
-
-
-def _refusal(
-    request: HttpRequest, cause: str, status: int = 403, user: User | None = None
-) -> HttpResponse:
-    access_log.note("single sign-on", action=Action.SIGN_IN_FAILED, user=user)
-    return render(request, "not_signed_in.html", {"cause": cause}, status=status)
-
-
-def _step(view: _View) -> _View:
     @wraps(view)
-    def explained(request: HttpRequest) -> HttpResponse:
+    def explained(request: HttpRequest) -> HttpResponseBase:
         if not settings.OIDC_ISSUER:
             raise Http404("Single sign-on is not set up.")
         try:
@@ -242,7 +166,7 @@ def _step(view: _View) -> _View:
         except NotLetInError as error:
             return _refusal(request, str(error), user=error.user)
         except NotFreshError as error:
-            request.session[JUST_SIGNED_OUT] = True  # So the next try asks outright.
+            request.session[_JUST_SIGNED_OUT] = True  # So the next try asks outright.
             return _refusal(request, str(error))
         except (SuspiciousOperation, jwt.PyJWTError) as error:
             # These messages are fixed sentences about the token, and quote nothing personal.
@@ -259,9 +183,9 @@ def _step(view: _View) -> _View:
     return login_not_required(require_GET(explained))
 
 
-@_step
-def start(request: HttpRequest) -> HttpResponse:
-    response: HttpResponse = _Request.as_view()(request)
+@_single_sign_on_step
+def start_single_sign_on(request: HttpRequest) -> HttpResponse:
+    response: HttpResponse = _ToProvider.as_view()(request)
     # The library adds a second "?" to an endpoint that has a query of its own.
     endpoint = provider_setting("OIDC_OP_AUTHORIZATION_ENDPOINT")
     if "?" in endpoint:
@@ -269,12 +193,38 @@ def start(request: HttpRequest) -> HttpResponse:
     return response
 
 
-@_step
-def finish(request: HttpRequest) -> HttpResponse:
+@_single_sign_on_step
+def finish_single_sign_on(request: HttpRequest) -> HttpResponse:
     if "error" in request.GET:  # The library would sign out whoever follows such a link.
         return _refusal(request, _NOT_CONFIRMED)
     if begun := request.session.get("oidc_states", {}).get(request.GET.get("state")):
-        anew = JUST_SIGNED_OUT in request.session
+        anew = _JUST_SIGNED_OUT in request.session
         vars(request)["sign_in_asked"] = Asked(begun["added_on"], anew)
-    response: HttpResponse = _Callback.as_view()(request)
+    response: HttpResponse = _FromProvider.as_view()(request)
     return response
+
+
+class _ToProvider(oidc.OIDCAuthenticationRequestView):  # type: ignore[misc]
+    get_settings = staticmethod(provider_setting)
+
+    def get_extra_params(self, request: HttpRequest) -> dict[str, object]:
+        """Or on a shared computer, the provider's own session would let the next person in."""
+        again = {"prompt": "login"} if request.session.get(_JUST_SIGNED_OUT) else {}
+        return {"max_age": settings.SESSION_COOKIE_AGE, **again}
+
+
+class _FromProvider(oidc.OIDCAuthenticationCallbackView):  # type: ignore[misc]
+    def login_success(self) -> HttpResponse:
+        _note_sign_in(self.request, "single sign-on")
+        response: HttpResponse = super().login_success()
+        return response
+
+    def login_failure(self) -> HttpResponse:
+        return _refusal(self.request, _NOT_CONFIRMED)
+
+
+def _refusal(
+    request: HttpRequest, cause: str, status: int = 403, user: User | None = None
+) -> HttpResponse:
+    access_log.note("single sign-on", action=Action.SIGN_IN_FAILED, user=user)
+    return render(request, "not_signed_in.html", {"cause": cause}, status=status)

@@ -1,6 +1,8 @@
+"""The address of every page, grouped as the menu is."""
+
 from django.urls import path
 
-from colonoq_web.dashboards import concept_pages, sign_in
+from colonoq_web.dashboards import concept_pages, health, sign_in
 from colonoq_web.dashboards.admin_pages import access_log, directory, jobs, users
 from colonoq_web.dashboards.audit_pages import overview, report_card, signoff, subjects
 from colonoq_web.dashboards.import_pages import preview, upload
@@ -23,27 +25,29 @@ _SET = "concepts/named/<set_name>/"
 _CONCEPT = _SET + "<int:concept_id>/"
 
 urlpatterns = [
-    path("healthz", sign_in.health, name="health"),
+    # Signing in
     path("setup/<token>/", sign_in.setup, name="setup"),
     path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
-    path("sign-in/oidc/", sign_in.start, name="single-sign-on"),
-    path("sign-in/oidc/return/", sign_in.finish, name="single-sign-on-return"),
+    path("sign-in/oidc/", sign_in.start_single_sign_on, name="single-sign-on"),
+    path("sign-in/oidc/return/", sign_in.finish_single_sign_on, name="single-sign-on-return"),
     path("sign-out/", sign_in.SignOut.as_view(), name="sign-out"),
     path("session/", sign_in.session, name="session"),
     path("password/", sign_in.ChangePassword.as_view(), name="change-password"),
     path("password/<uidb64>/<token>/", sign_in.ChoosePassword.as_view(), name="choose-password"),
-    path("", sign_in.home, name="home"),
-    path("indicators/", overview.table, name="indicators"),
+    # Dashboard
+    path("", overview.home, name="home"),
+    path("indicators/", overview.indicators, name="indicators"),
     path("funnels/", overview.funnels, name="funnels"),
     path("trends/", overview.trends, name="trends"),
     path("data-quality/", overview.data_quality, name="data-quality"),
     path("physicians/<int:physician_id>/", subjects.physician, name="physician"),
-    path("sites/<int:site_id>/", subjects.site, name="site"),
     path("physicians/<int:physician_id>/report.pdf", report_card.physician, name="physician-card"),
+    path("sites/<int:site_id>/", subjects.site, name="site"),
     path("sites/<int:site_id>/report.pdf", report_card.site, name="site-card"),
     path("audits/", signoff.audits, name="audits"),
     path("audits/<int:audit_id>/", signoff.audit, name="audit"),
     path("audits/<int:audit_id>/flags/<int:flag>/", signoff.follow_up, name="follow-up"),
+    # Procedures, and Add a procedure
     path("procedures/", listing.procedures, name="procedures"),
     path("procedures/new/", editing.new_procedure, name="new-procedure"),
     path(_PROCEDURE, review.procedure, name="procedure"),
@@ -52,14 +56,17 @@ urlpatterns = [
     path(_PROCEDURE + "retry/", review.retry, name="retry"),
     path(_PROCEDURE + "confirm-marks/", review.confirm_marks, name="confirm-marks"),
     path(_PROCEDURE + "full-rate/", review.ask_full_rate, name="ask-full-rate"),
-    path("import/", upload.upload, name="import"),
-    path("import/<uuid:token>/", preview.preview, name="import-preview"),
-    path("physicians/<int:physician_id>/merge/", upload.merge, name="merge-physician"),
-    path(_PROCEDURE + "next-unconfirmed/", withdrawals.next_unconfirmed, name="next-unconfirmed"),
-    path(_PROCEDURE + "length/", withdrawals.decide_length, name="decide-length"),
-    path("withdrawals/", withdrawals.queue, name="withdrawals"),
-    path("withdrawals/learn/", withdrawals.learn, name="learn-timing"),
-    path("marks/import/", withdrawals.import_marks, name="import-marks"),
+    path(_PROCEDURE + "segment/", review.segment, name="segment-procedure"),
+    path(_VIDEO + "crop/", editing.crop, name="crop"),
+    # The videos and pictures on a procedure's page
+    path(_VIDEO + "review.mp4", media.review_copy, name="review-copy"),
+    path(_VIDEO + "full-rate.mp4", media.full_rate_copy, name="full-rate-copy"),
+    path(_VIDEO + "layout.jpg", media.layout_picture, name="layout-picture"),
+    path(_VIDEO + "pictures/<int:second>.jpg", media.picture, name="picture"),
+    path(_FRAME + "picture.jpg", media.frame_picture, name="frame-picture"),
+    path(_FRAME + "overlay.jpg", media.frame_overlay, name="frame-overlay"),
+    path(_FRAME + "segments/<int:segment>.jpg", media.frame_segment, name="frame-segment"),
+    # Videos
     path("videos/", videos.waiting_videos, name="videos"),
     path("videos/refusals/dismiss/", videos.dismiss_refusals, name="dismiss-refusals"),
     path(_VIDEO + "assign/", videos.assign, name="assign-video"),
@@ -67,11 +74,17 @@ urlpatterns = [
     path(_VIDEO + "site/", videos.move_to_site, name="move-video-to-site"),
     path(_VIDEO + "move-up/", videos.move_up, name="move-video-up"),
     path(_VIDEO + "delete/", videos.delete, name="delete-video"),
-    path(_VIDEO + "crop/", editing.crop, name="crop"),
-    path(_VIDEO + "review.mp4", media.review_copy, name="review-copy"),
-    path(_VIDEO + "full-rate.mp4", media.full_rate_copy, name="full-rate-copy"),
-    path(_VIDEO + "layout.jpg", media.layout_picture, name="layout-picture"),
-    path(_VIDEO + "pictures/<int:second>.jpg", media.picture, name="picture"),
+    # Withdrawals
+    path("withdrawals/", withdrawals.queue, name="withdrawals"),
+    path("withdrawals/learn/", withdrawals.learn, name="learn-timing"),
+    path(_PROCEDURE + "next-unconfirmed/", withdrawals.next_unconfirmed, name="next-unconfirmed"),
+    path(_PROCEDURE + "length/", withdrawals.decide_length, name="decide-length"),
+    path("marks/import/", withdrawals.import_marks, name="import-marks"),
+    # Import
+    path("import/", upload.upload, name="import"),
+    path("import/<uuid:token>/", preview.preview, name="import-preview"),
+    path("physicians/<int:physician_id>/merge/", upload.merge, name="merge-physician"),
+    # Models
     path("models/", model_listing.models, name="models"),
     path("models/fit/", model_listing.fit, name="fit-model"),
     path("models/import/", model_listing.import_model, name="import-model"),
@@ -83,28 +96,20 @@ urlpatterns = [
     path(_MODEL + "activate/", model_listing.activate, name="activate-model"),
     path(_MODEL + "export/", model_listing.export, name="export-model"),
     path(_MODEL + "clusters/<int:cluster>/", model_detail.name_cluster, name="name-cluster"),
+    # Concepts
     path("concepts/", concept_pages.concept_sets, name="concepts"),
     path("concepts/discover/", concept_pages.discover, name="discover-concepts"),
     path(_SET, concept_pages.concept_set, name="concept-set"),
     path(_SET + "activate/", concept_pages.activate, name="activate-concepts"),
     path(_CONCEPT, concept_pages.edit, name="edit-concept"),
     path(_CONCEPT + "procedures/", concept_pages.procedures_behind, name="concept-procedures"),
-    path(_FRAME + "picture.jpg", media.plain, name="frame-picture"),
-    path(_FRAME + "overlay.jpg", media.overlay, name="frame-overlay"),
-    path(_FRAME + "segments/<int:segment>.jpg", media.segment, name="frame-segment"),
-    path("procedures/<int:procedure_id>/segment/", review.segment, name="segment-procedure"),
-    path("admin/jobs/", jobs.jobs, name="jobs"),
-    path("admin/jobs/retry/", jobs.retry_all, name="retry-jobs"),
-    path("admin/jobs/<int:job_id>/retry/", jobs.retry, name="retry-job"),
-    path("admin/jobs/<int:job_id>/cancel/", jobs.cancel, name="cancel-job"),
-    path("metrics", jobs.metrics, name="metrics"),
+    # Admin
     path("admin/users/", users.users, name="users"),
     path("admin/users/new/", users.edit_user, name="new-user"),
     path("admin/users/<int:user_id>/", users.edit_user, name="edit-user"),
     path("admin/users/<int:user_id>/password-link/", users.password_link, name="password-link"),
     path("admin/users/<int:user_id>/unlock/", users.unlock, name="unlock-user"),
     path("admin/waiting/<int:identity_id>/dismiss/", users.dismiss, name="dismiss-identity"),
-    path("admin/access-log/", access_log.access_log, name="access-log"),
     path("admin/tokens/", users.tokens, name="tokens"),
     path("admin/tokens/<digest>/revoke/", users.revoke, name="revoke-token"),
     path("admin/sites/", directory.sites, name="sites"),
@@ -125,4 +130,12 @@ urlpatterns = [
     path(
         "admin/profiles/<int:profile_id>/default/", directory.make_default, name="default-profile"
     ),
+    path("admin/jobs/", jobs.jobs, name="jobs"),
+    path("admin/jobs/retry/", jobs.retry_all, name="retry-jobs"),
+    path("admin/jobs/<int:job_id>/retry/", jobs.retry, name="retry-job"),
+    path("admin/jobs/<int:job_id>/cancel/", jobs.cancel, name="cancel-job"),
+    path("admin/access-log/", access_log.access_log, name="access-log"),
+    # For monitoring
+    path("healthz", health.health, name="health"),
+    path("metrics", health.metrics, name="metrics"),
 ]

@@ -1,4 +1,4 @@
-// The procedure page: follows the analysis, takes further parts, and starts the review.
+// The procedure page: shows the analysis as it goes, takes further parts, and starts the review.
 
 import { refreshLive } from "./server.js";
 import { Uploader } from "./uploader.js";

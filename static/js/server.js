@@ -70,11 +70,11 @@ export async function refreshLive() {
   document.dispatchEvent(new CustomEvent("refreshed", { detail: swapLive(html) }));
 }
 
-const FOLLOW_MS = 3000;
+const FRESH_MS = 3000;
 // Keeps the page fresh while it is in sight.
-export function followLive(paused = () => false) {
+export function keepFresh(paused = () => false) {
   setTimeout(async () => {
     if (!document.hidden && !paused()) await refreshLive().catch(() => {});
-    followLive(paused);
-  }, FOLLOW_MS);
+    keepFresh(paused);
+  }, FRESH_MS);
 }

@@ -1,24 +1,17 @@
 // Q and the kind of view over a procedure, with its marks. A click seeks; a drag chooses a span.
 
+import { draw } from "./charts.js";
 import { clock } from "./clock.js";
-import { BLUE, GREEN, GREY, VERMILION, axis, draw, plain } from "./plotting.js";
 
 // Fixed, so that the playhead can be placed without asking Plotly to redraw.
 const MARGIN = { l: 150, r: 16, t: 24, b: 40 };
-const MARK_COLOURS = { polyp: VERMILION, treatment: "#cc79a7" };
 const TICK_STEPS_S = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800];
 const LEAST_DRAG_PX = 5;
-const LONGEST_LABEL = 22;
 const NO_Q = { outside: "Outside the body", frozen: "Frozen picture", missing: "Missing" };
 
 function whyNoQ(timeline, index) {
   if (timeline.validity[index] !== "valid") return timeline.validity[index];
   return timeline.in_body[index] ? null : "outside";
-}
-
-// A manager's name for a view may be wider than the margin.
-function shortened(name) {
-  return name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 1)}…` : name;
 }
 
 function band(start, end, colour, label, position) {
@@ -72,12 +65,13 @@ export class Timeline {
     element.style.width = `calc(${this.#length(span[1] - span[0])})`;
   }
 
-  draw({ timeline, clusters, withdrawal, marks, polyp_suggestions: suggested, duration_s: duration }) {
+  draw({ timeline, clusters, cluster_labels: labels, withdrawal, marks, polyp_suggestions: suggested,
+    duration_s: duration, template, colours }) {
     this.#duration = duration;
     const { t_s: times } = timeline;
     const reasons = times.map((_, index) => whyNoQ(timeline, index));
     const absent = Object.keys(NO_Q).filter((reason) => reasons.includes(reason));
-    const rows = [...clusters.map((cluster) => cluster.name), ...absent.map((reason) => NO_Q[reason])];
+    const rows = [...labels, ...absent.map((reason) => NO_Q[reason])];
     const rowOf = reasons.map((reason, index) =>
       reason ? clusters.length + absent.indexOf(reason) : clusters.findIndex((each) => each.number === timeline.cluster[index]),
     );
@@ -96,34 +90,36 @@ export class Timeline {
     const knowsChance = timeline.detection_chance.some((chance) => chance !== null);
     const traces = [
       line("Q of the picture", timeline.q_frame, { color: "#aab4bd", width: 1 }),
-      line("Q over 10 s", timeline.q, { color: BLUE, width: 2.5 }),
+      line("Q over 10 s", timeline.q, { color: colours.q, width: 2.5 }),
       ...(knowsChance ? [line("Chance of detection", timeline.detection_chance, { color: "#000", width: 1.2, dash: "dot" })] : []),
-      { ...runs, yaxis: "y2", mode: "lines", line: { color: GREY, width: 9 }, showlegend: false, hoverinfo: "skip" },
+      { ...runs, yaxis: "y2", mode: "lines", line: { color: colours.view, width: 9 }, showlegend: false, hoverinfo: "skip" },
     ];
     if (suggested.length) {
       traces.push({ name: "Possible polyp", x: suggested.map((each) => each.peak_s + 0.5), y: suggested.map(() => 0.08),
-        mode: "markers", marker: { symbol: "diamond", size: 11, color: VERMILION }, cliponaxis: false,
+        mode: "markers", marker: { symbol: "diamond", size: 11, color: colours.polyp }, cliponaxis: false,
         hovertext: suggested.map((each) => `Possible polyp at ${clock(each.peak_s)}`), hoverinfo: "text" });
     }
     const shapes = marks
       .filter((mark) => mark.kind !== "withdrawal")
-      .map((mark) => band(mark.start_s, mark.end_s, `${MARK_COLOURS[mark.kind]}44`, mark.kind, "middle center"));
+      .map((mark) => band(mark.start_s, mark.end_s, `${colours[mark.kind]}44`, mark.kind, "middle center"));
     for (const { start_s: start, end_s: end } of suggested) {
-      shapes.push({ ...band(start, end, "#0000", "", "middle center"), line: { color: VERMILION, width: 1.5, dash: "dot" } });
+      shapes.push({ ...band(start, end, "#0000", "", "middle center"), line: { color: colours.polyp, width: 1.5, dash: "dot" } });
     }
     if (withdrawal.source !== "whole_recording") {
-      shapes.unshift(band(withdrawal.start_s, withdrawal.end_s, `${GREEN}1c`, "withdrawal", "bottom left"));
+      shapes.unshift(band(withdrawal.start_s, withdrawal.end_s, `${colours.withdrawal}1c`, "withdrawal", "bottom left"));
     }
     const step = TICK_STEPS_S.find((each) => duration / each <= 8) ?? 3600;
     const tickvals = Array.from({ length: Math.floor(duration / step) + 1 }, (_, index) => index * step);
-    const fixed = { automargin: false };
-    return draw(this.#root.querySelector(".chart"), traces, {
+    const axis = (text, more) => ({ title: { text }, automargin: false, ...more });
+    const layout = {
+      template,
       margin: { ...MARGIN, autoexpand: false },
       shapes,
-      xaxis: axis({ title: "Time (minutes:seconds)" }, { ...fixed, range: [0, duration], anchor: "y2", tickvals, ticktext: tickvals.map(clock) }),
-      yaxis: axis({ title: knowsChance ? "Q, and chance (0 to 1)" : "Q (0 poor, 1 good)" }, { ...fixed, range: [0, 1.04], domain: [0.52, 1] }),
-      yaxis2: axis({ title: "" }, { ...fixed, range: [rows.length, -1], domain: [0, 0.48],
-        tickvals: rows.map((_, index) => index), ticktext: rows.map(shortened).map(plain), tickfont: { size: 11 } }),
-    });
+      xaxis: axis("Time (minutes:seconds)", { range: [0, duration], anchor: "y2", tickvals, ticktext: tickvals.map(clock) }),
+      yaxis: axis(knowsChance ? "Q, and chance (0 to 1)" : "Q (0 poor, 1 good)", { range: [0, 1.04], domain: [0.52, 1] }),
+      yaxis2: axis("", { range: [rows.length, -1], domain: [0, 0.48],
+        tickvals: rows.map((_, index) => index), ticktext: rows, tickfont: { size: 11 } }),
+    };
+    return draw(this.#root.querySelector(".chart"), { data: traces, layout });
   }
 }

@@ -1,4 +1,4 @@
-import { followLive, refreshLive } from "./server.js";
+import { keepFresh, refreshLive } from "./server.js";
 import { Uploader } from "./uploader.js";
 
 const site = document.getElementById("upload-site");
@@ -7,4 +7,4 @@ const uploader = new Uploader(document.getElementById("uploader"), {
   onIdle: refreshLive,
 });
 site.addEventListener("change", () => uploader.send());
-followLive();
+keepFresh();

@@ -1,5 +1,6 @@
 """Every route, with every role and from another site. A new route fails until it is listed."""
 
+from copy import deepcopy
 from dataclasses import replace
 from datetime import date
 
@@ -14,7 +15,8 @@ from colonoq_web.accounts.models import AccessEntry, Identity
 from colonoq_web.accounts.roles import Role
 from colonoq_web.accounts.sign_in import create_token
 from colonoq_web.analysis.fitting.catalog import store
-from colonoq_web.analysis.models import Job, JobKind, JobState
+from colonoq_web.analysis.models import Frame, Job, JobKind, JobState, StoredEncoder
+from colonoq_web.analysis.mucosa.concept_sets import STARTER_NAME
 from colonoq_web.analysis.scoring.marks import add_mark
 from colonoq_web.audit.selection import Selection, default_profile
 from colonoq_web.audit.signoff import freeze
@@ -25,8 +27,15 @@ from colonoq_web.uploads.models import Upload
 from inference.quality.model import load_model
 from tests.recordings import write_video
 from tests.web import factories
-from tests.web.routes import encoders, mucosa, operations
-from tests.web.routes.roles import ADMIN, AUDIT, COMPARE, EVERYONE, MANAGE, RECORD, WATCH
+from tests.web.segmented import segment
+
+ADMIN = {"admin"}
+MANAGE = ADMIN | {"manager"}
+RECORD = MANAGE | {"uploader"}
+WATCH = RECORD | {"physician"}
+COMPARE = MANAGE | {"integration"}
+AUDIT = COMPARE | {"physician"}
+EVERYONE = set(Role.values)
 
 OPEN_TO_ALL = {"health", "setup", "sign-in", "choose-password", "session"}
 OPEN_TO_ALL |= {"single-sign-on", "single-sign-on-return"}
@@ -82,6 +91,24 @@ ROUTES = {
     "activate-model": {"POST": ADMIN},
     "export-model": {"GET": ADMIN},
     "name-cluster": {"POST": MANAGE},
+    "encoder": {"GET": MANAGE},
+    "adopt-encoder": {"POST": ADMIN},
+    "stop-encoder": {"POST": ADMIN},
+    "concepts": {"GET": MANAGE},
+    "discover-concepts": {"POST": MANAGE},
+    "concept-set": {"GET": MANAGE},
+    "activate-concepts": {"POST": MANAGE},
+    "edit-concept": {"POST": MANAGE},
+    "concept-procedures": {"GET": AUDIT},
+    "frame-picture": {"GET": WATCH},
+    "frame-overlay": {"GET": WATCH},
+    "frame-segment": {"GET": WATCH},
+    "segment-procedure": {"POST": RECORD},
+    "jobs": {"GET": ADMIN},
+    "retry-jobs": {"POST": ADMIN},
+    "retry-job": {"POST": ADMIN},
+    "cancel-job": {"POST": ADMIN},
+    "metrics": {"GET": ADMIN},
     "users": {"GET": ADMIN},
     "new-user": {"GET": ADMIN, "POST": ADMIN},
     "edit-user": {"GET": ADMIN, "POST": ADMIN},
@@ -116,19 +143,21 @@ ROUTES = {
     "api:videos": {"GET": EVERYONE, "POST": RECORD},
     "api:video-order": {"PUT": RECORD},
     "api:video": {"DELETE": RECORD},
+    "api:concepts": {"GET": EVERYONE},
+    "api:mucosa": {"GET": EVERYONE},
+    "api:frames": {"POST": RECORD},
+    "api:polyp-suggestions": {"GET": EVERYONE},
+    "api:dismissals": {"POST": RECORD, "DELETE": RECORD},
     "api:uploads": {"POST": RECORD},
     "api:upload": {"GET": RECORD, "HEAD": RECORD, "PATCH": RECORD, "DELETE": RECORD},
     "api:physicians": {"GET": AUDIT},
     "api:sites": {"GET": AUDIT},
     "api:schema": {"GET": EVERYONE},
     "api:docs": {"GET": EVERYONE},
-    **encoders.ROUTES,
-    **mucosa.ROUTES,
-    **operations.ROUTES,
 }
 # A route with one of these in its address is about an object of one site.
 SITE_OBJECTS = {"procedure_id", "video_id", "physician_id", "site_id", "audit_id", "upload_id"}
-SITE_OBJECTS |= mucosa.SITE_OBJECTS
+SITE_OBJECTS |= {"frame_id"}
 SECRETS = ("North", "Dr A", "REF-OF-NORTH", "north.mp4")
 SENT_AS = {"video/mp4": "played", "application/pdf": "exported", "application/zip": "exported"}
 
@@ -164,8 +193,12 @@ def north(admin, small_video, monkeypatch):
     audit = freeze(Selection(admin, date(2026, 1, 1), date(2026, 12, 1)), title="North's audit")
     upload = Upload.objects.create(user=admin, site=procedure.site, length=9, name="north.mp4")
     create_token(admin)
-    more = mucosa.objects(admin, procedure) | operations.objects(admin, procedure)
-    more |= encoders.objects(procedure)
+    frame = Frame.objects.of_procedure(segment(procedure).pk).first()
+    job = Job.objects.filter(video=video).earliest("pk")
+    # An own encoder's page lists this one, because its video is gone.
+    gone = factories.procedure("GG", reference="REF-OF-NORTH-2")
+    gone.videos.get().original.unlink()
+    encoder = StoredEncoder.objects.create(name="own", weights_sha256="0", preprocessing=1, width=4)
     # Each request below is rolled back, so its files have to stay as well.
     monkeypatch.setattr(transaction, "on_commit", lambda action, **_: None)
     return {
@@ -184,7 +217,12 @@ def north(admin, small_video, monkeypatch):
         "cluster": 0,
         "second": 1,
         "flag": 0,
-        **more,
+        "frame_id": frame.pk,
+        "segment": 0,
+        "set_name": STARTER_NAME,
+        "concept_id": 1,
+        "job_id": job.pk,
+        "encoder_id": encoder.pk,
     }
 
 
@@ -192,13 +230,14 @@ def answers(who, north, afterwards=lambda: None):
     table = StagedTable.create(who or factories.user("admin"), b"reference,site,physician\n1,X,Y")
     north = {**north, "token": table.token}
     client = Client()  # One for all, as each new one searches the static files.
+    if who:
+        client.force_login(who)  # Once: a request that ends the session is rolled back.
+    cookies = deepcopy(client.cookies)
     for name, methods in ROUTES.items():
         url = reverse(name, kwargs={key: north[key] for key in PARAMETERS[name]})
         for method, allowed in methods.items():
             with transaction.atomic():
-                client.cookies.clear()
-                if who:
-                    client.force_login(who)
+                client.cookies = deepcopy(cookies)
                 response = client.generic(method, url, headers={"Tus-Resumable": "1.0.0"})
                 response.logged = list(AccessEntry.objects.values())
                 response.afterwards = method != "GET" and afterwards()

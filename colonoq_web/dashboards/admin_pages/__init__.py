@@ -1,1 +1,1 @@
-"""Users, sites, physicians, tokens and guideline profiles."""
+"""The Admin menu: users, tokens, sites, physicians, guidelines, jobs and the access log."""

@@ -1,3 +1,5 @@
+"""Searching and exporting the access log."""
+
 from collections.abc import Iterable, Iterator
 from datetime import datetime, time
 from typing import Any
@@ -19,7 +21,7 @@ from colonoq_web.procedures.models import Procedure
 
 _PAGE_SIZE = 100
 _MOST_EXPORTED = 100_000
-_EXPORTED = [
+_EXPORTED_FIELDS = [
     "username",
     "via",
     "address",
@@ -33,16 +35,33 @@ _EXPORTED = [
 ]
 
 
-def _day(label: str) -> forms.DateField:
+@page(Right.ADMINISTER)
+def access_log(request: SignedInRequest) -> HttpResponse:
+    if digest := request.GET.get("procedure_set"):
+        note_procedures(ids := ids_in(digest))
+        return spreadsheet("logged-procedures", "csv", ["procedure_id"], ([each] for each in ids))
+    form = _SearchForm(request.GET)
+    entries = form.entries() if form.is_valid() else AccessEntry.objects.none().order_by("pk")
+    shown = Paginator(entries, _PAGE_SIZE).get_page(request.GET.get("page"))
+    exportable = shown.paginator.count <= _MOST_EXPORTED
+    if (file_format := wanted_format(request)) and exportable:
+        return spreadsheet(
+            "access-log", file_format, ["at", *_EXPORTED_FIELDS], _exported_rows(entries)
+        )
+    named = Procedure.objects.filter(pk__in=[entry.procedure_id for entry in shown])
+    context: dict[str, Any] = {
+        "form": form,
+        "page": shown,
+        "existing": set(named.values_list("pk", flat=True)),
+        "exportable": exportable,
+        "most_exported": _MOST_EXPORTED,
+    }
+    return render(request, "admin/access_log.html", context)
+
+
+def _day_field(label: str) -> forms.DateField:
     widget = forms.DateInput({"type": "date"})
     return forms.DateField(label=label, required=False, widget=widget)
-
-
-def _about(procedure_ids: Iterable[int]) -> Q:
-    """Entries that name one of them, or whose answer held one. A union lets each use its index."""
-    ids, entries = list(procedure_ids), AccessEntry.objects.values("pk")
-    holding = [entries.filter(procedure_set__in=sets_holding(each)) for each in ids]
-    return Q(pk__in=entries.filter(procedure_id__in=ids).union(*holding, all=True))
 
 
 class _SearchForm(forms.Form):
@@ -53,8 +72,8 @@ class _SearchForm(forms.Form):
         label="Procedure number", required=False, min_value=1, max_value=10**12
     )
     text = forms.CharField(label="Page, detail or address", required=False)
-    first_day = _day("From")
-    last_day = _day("To")
+    first_day = _day_field("From")
+    last_day = _day_field("To")
 
     def entries(self) -> QuerySet[AccessEntry]:
         wanted, found = self.cleaned_data, AccessEntry.objects.order_by("-at", "-pk")
@@ -79,33 +98,18 @@ class _SearchForm(forms.Form):
         return found
 
 
-def _exported(newest_first: QuerySet[AccessEntry]) -> Iterator[list[Any]]:
+def _about(procedure_ids: Iterable[int]) -> Q:
+    """Entries that name one of them, or whose answer held one. A union lets each use its index."""
+    ids, entries = list(procedure_ids), AccessEntry.objects.values("pk")
+    holding = [entries.filter(procedure_set__in=sets_holding(each)) for each in ids]
+    return Q(pk__in=entries.filter(procedure_id__in=ids).union(*holding, all=True))
+
+
+def _exported_rows(newest_first: QuerySet[AccessEntry]) -> Iterator[list[Any]]:
     times, named = [], set()
-    for entry in newest_first.values("at", *_EXPORTED).iterator():
+    for entry in newest_first.values("at", *_EXPORTED_FIELDS).iterator():
         times.append(timezone.localtime(entry.pop("at")).isoformat())
         named.add(entry["procedure_id"])
         yield [times[-1], *entry.values()]
     note(f"entries: {len(times):,}" + (f", from {times[-1]} to {times[0]}" if times else ""))
     note_procedures(named - {None})
-
-
-@page(Right.ADMINISTER)
-def access_log(request: SignedInRequest) -> HttpResponse:
-    if digest := request.GET.get("procedure_set"):
-        note_procedures(ids := ids_in(digest))
-        return spreadsheet("logged-procedures", "csv", ["procedure_id"], ([each] for each in ids))
-    form = _SearchForm(request.GET)
-    entries = form.entries() if form.is_valid() else AccessEntry.objects.none().order_by("pk")
-    shown = Paginator(entries, _PAGE_SIZE).get_page(request.GET.get("page"))
-    exportable = shown.paginator.count <= _MOST_EXPORTED
-    if (file_format := wanted_format(request)) and exportable:
-        return spreadsheet("access-log", file_format, ["at", *_EXPORTED], _exported(entries))
-    named = Procedure.objects.filter(pk__in=[entry.procedure_id for entry in shown])
-    context: dict[str, Any] = {
-        "form": form,
-        "page": shown,
-        "existing": set(named.values_list("pk", flat=True)),
-        "exportable": exportable,
-        "most_exported": _MOST_EXPORTED,
-    }
-    return render(request, "admin/access_log.html", context)

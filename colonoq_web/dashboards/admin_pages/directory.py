@@ -1,4 +1,4 @@
-"""The lists of sites and physicians."""
+"""The lists of sites, physicians and guideline profiles, and their forms."""
 
 from typing import Any
 
@@ -19,13 +19,27 @@ from colonoq_web.procedures.models import Indication, Physician, Procedure
 
 _SiteForm = forms.modelform_factory(Site, fields=["name"])
 
-_Targets: Any = forms.inlineformset_factory(
-    Profile,
-    Target,
-    fields=["kind", "minimum", "target", "checked"],
-    extra=len(TargetKind),
-    max_num=len(TargetKind),
-)
+
+@page(Right.ADMINISTER)
+def sites(request: SignedInRequest) -> HttpResponse:
+    counted = Site.objects.annotate(procedure_count=Count("procedures")).order_by("key")
+    return render(request, "admin/sites.html", {"sites": counted})
+
+
+@page(Right.ADMINISTER, "GET", "POST")
+def edit_site(request: SignedInRequest, site_id: int | None = None) -> HttpResponse:
+    site = Site() if site_id is None else get_object_or_404(Site, pk=site_id)
+    return _edit(request, _SiteForm(request.POST or None, instance=site), "site")
+
+
+@page(Right.ADMINISTER, "POST")
+def delete_site(request: SignedInRequest, site_id: int) -> HttpResponse:
+    site = get_object_or_404(Site, pk=site_id)
+    # Its figures would otherwise become visible to managers who never had this site.
+    if site.frozen_audits.exists():
+        messages.error(request, f"{site} is part of a signed-off audit, so it stays.")
+        return redirect("sites")
+    return _delete(request, site, "sites")
 
 
 class _PhysicianForm(forms.ModelForm):  # type: ignore[type-arg]
@@ -52,28 +66,6 @@ class _PhysicianForm(forms.ModelForm):  # type: ignore[type-arg]
         for alias in self.cleaned_data.get("forget", []):
             alias.delete()
         return super().save(commit)
-
-
-@page(Right.ADMINISTER)
-def sites(request: SignedInRequest) -> HttpResponse:
-    counted = Site.objects.annotate(procedure_count=Count("procedures")).order_by("key")
-    return render(request, "admin/sites.html", {"sites": counted})
-
-
-@page(Right.ADMINISTER, "GET", "POST")
-def edit_site(request: SignedInRequest, site_id: int | None = None) -> HttpResponse:
-    site = Site() if site_id is None else get_object_or_404(Site, pk=site_id)
-    return _edit(request, _SiteForm(request.POST or None, instance=site), "site")
-
-
-@page(Right.ADMINISTER, "POST")
-def delete_site(request: SignedInRequest, site_id: int) -> HttpResponse:
-    site = get_object_or_404(Site, pk=site_id)
-    # Its figures would otherwise become visible to managers who never had this site.
-    if site.frozen_audits.exists():
-        messages.error(request, f"{site} is part of a signed-off audit, so it stays.")
-        return redirect("sites")
-    return _delete(request, site, "sites")
 
 
 @page(Right.ADMINISTER)
@@ -138,6 +130,15 @@ class _ProfileForm(forms.ModelForm):  # type: ignore[type-arg]
             "fewest_for_firm_verdict",
         ]
         widgets = {"source": forms.Textarea({"rows": 2})}
+
+
+_Targets: Any = forms.inlineformset_factory(
+    Profile,
+    Target,
+    fields=["kind", "minimum", "target", "checked"],
+    extra=len(TargetKind),
+    max_num=len(TargetKind),
+)
 
 
 @page(Right.ADMINISTER)

@@ -1,32 +1,23 @@
 """The admin's jobs page. It names videos and procedures by their ids alone."""
 
 from django.contrib import messages
-from django.contrib.auth.decorators import login_not_required
 from django.core.paginator import Paginator
 from django.db.models import Count
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.template.defaultfilters import pluralize
-from django.utils.crypto import constant_time_compare
-from django.views.decorators.http import require_safe
-from knox.auth import TokenAuthentication
-from rest_framework.exceptions import AuthenticationFailed
 
 from colonoq_web import environment
-from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.models import Job, JobState
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
 from colonoq_web.operations import checks, job_control
 from colonoq_web.operations.backups.layout import last_backup_at
 from colonoq_web.operations.check_results import Level
-from colonoq_web.operations.metrics import metrics_text
 from colonoq_web.operations.models import Heartbeat
 from colonoq_web.operations.retention import originals_overdue
 
 _PAGE_SIZE = 25
-
-_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 @page(Right.ADMINISTER)
@@ -68,6 +59,13 @@ def retry(request: SignedInRequest, job_id: int) -> HttpResponseBase:
 
 
 @page(Right.ADMINISTER, "POST")
+def retry_all(request: SignedInRequest) -> HttpResponse:
+    count = job_control.retry_failed_videos(user=request.user)
+    messages.success(request, f"{count} {pluralize(count, 'job has,jobs have')} been queued again.")
+    return redirect("jobs")
+
+
+@page(Right.ADMINISTER, "POST")
 def cancel(request: SignedInRequest, job_id: int) -> HttpResponseBase:
     job = get_object_or_404(Job, pk=job_id)
     return attempt(
@@ -76,34 +74,3 @@ def cancel(request: SignedInRequest, job_id: int) -> HttpResponseBase:
         done="The job has been cancelled, and is listed as failed.",
         then="jobs",
     )
-
-
-@page(Right.ADMINISTER, "POST")
-def retry_all(request: SignedInRequest) -> HttpResponse:
-    count = job_control.retry_failed_videos(user=request.user)
-    messages.success(request, f"{count} {pluralize(count, 'job has,jobs have')} been queued again.")
-    return redirect("jobs")
-
-
-@login_not_required
-@require_safe
-def metrics(request: HttpRequest) -> HttpResponse:
-    """Prometheus has a token of its own, which opens nothing else. An admin's works too."""
-    given = request.headers.get("Authorization", "")
-    if not (
-        environment.METRICS_TOKEN
-        and constant_time_compare(given, f"Bearer {environment.METRICS_TOKEN}")
-    ):
-        if (user := _user_of(request)) is None:
-            refusal = "Send COLONOQ_METRICS_TOKEN as a bearer token.\n"
-            return HttpResponse(refusal, _TEXT, 401, headers={"WWW-Authenticate": "Bearer"})
-        user.require(Right.ADMINISTER)
-    return HttpResponse(metrics_text(), _TEXT)
-
-
-def _user_of(request: HttpRequest) -> User | None:
-    try:
-        user, _ = TokenAuthentication().authenticate(request) or (request.user, None)
-    except (AuthenticationFailed, UnicodeError):
-        return None
-    return user if isinstance(user, User) else None

@@ -1,3 +1,5 @@
+"""Users, their password links and hospital accounts, and API tokens."""
+
 from typing import Any
 
 from django import forms

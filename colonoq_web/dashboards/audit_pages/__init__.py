@@ -1,1 +1,1 @@
-"""Figures by physician, site and period."""
+"""The Dashboard menu: figures by physician, site and period, report cards and sign-off."""

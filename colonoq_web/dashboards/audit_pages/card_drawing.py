@@ -1,10 +1,6 @@
-"""Embedded fonts, and plain text as the markup that shows it unchanged.
+"""What a report card is drawn with: its fonts, colours and kinds of text, and its charts.
 
-The card's colours and kinds of text. The colours are those of the pages.
-
-A pair of axes on which to draw in the data's own units.
-
-The card's charts. They hold no text that a user wrote.
+The colours are those of the pages. The charts hold no text that a user wrote.
 """
 
 import math
@@ -31,39 +27,63 @@ from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.verdicts import Figure
 
-REGULAR, BOLD, _EAST_ASIAN = "DejaVu", "DejaVu-Bold", "MicroHei"
+MARGIN = 42
+WIDTH = A4[0] - 2 * MARGIN
 
-_FILES = {
+INK, MUTED, LINE = HexColor("#26313a"), HexColor("#55616c"), HexColor("#dde3e8")
+_BRAND, _BLUE, _GREEN = HexColor("#0b4f78"), HexColor("#0072b2"), HexColor("#00624a")
+ALERT, ALERT_TINT = HexColor("#a33d00"), HexColor("#fff3ea")
+_PEERS, _BAND, NOTICE_TINT = HexColor("#bcc5cd"), HexColor("#e6f0f7"), HexColor("#ffe9a8")
+
+REGULAR, BOLD, _EAST_ASIAN = "DejaVu", "DejaVu-Bold", "MicroHei"
+_FONT_FILES = {
     REGULAR: "vendor/dejavu/DejaVuSansCondensed.ttf",
     BOLD: "vendor/dejavu/DejaVuSansCondensed-Bold.ttf",
     _EAST_ASIAN: "vendor/wqy-microhei/wqy-microhei.ttc",
 }
 
-INK, MUTED, LINE = HexColor("#26313a"), HexColor("#55616c"), HexColor("#dde3e8")
-BRAND, BLUE, GREEN = HexColor("#0b4f78"), HexColor("#0072b2"), HexColor("#00624a")
-ALERT, ALERT_TINT = HexColor("#a33d00"), HexColor("#fff3ea")
-PEERS, BAND, NOTICE_TINT = HexColor("#bcc5cd"), HexColor("#e6f0f7"), HexColor("#ffe9a8")
-
-MARGIN = 42
-WIDTH = A4[0] - 2 * MARGIN
-
+# The room around a chart's plotting area, for its labels.
 _LEFT, _RIGHT, _BOTTOM, _TOP = 40, 8, 24, 6
-
-Point = tuple[float, float]
-
 _MOST_MONTH_LABELS = 9
 _DASHED, _DOTTED = (4, 2), (1, 1.5)
 
-
-@cache
-def load_font(name: str) -> frozenset[int]:
-    """Returns the characters that it has."""
-    font = TTFont(name, str(finders.find(_FILES[name])))
-    registerFont(font)
-    return frozenset(font.face.charToGlyph)
+_Point = tuple[float, float]
 
 
-def markup(text: str, font: str) -> str:
+# Text
+
+
+def _style(
+    size: float, font: str = REGULAR, colour: Color = INK, before: float = 0, after: float = 0
+) -> ParagraphStyle:
+    style = ParagraphStyle("", fontName=font, fontSize=size, leading=1.28 * size, textColor=colour)
+    style.spaceBefore, style.spaceAfter = before, after
+    return style
+
+
+KICKER = _style(9, BOLD, _BRAND)
+TITLE = _style(19, BOLD, after=2)
+HEADING = _style(11, BOLD, _BRAND, before=11, after=3)
+ANSWER = _style(11.5, before=8, after=5)
+BODY = _style(8.5, after=2)
+NOTE = _style(7.2, colour=MUTED, before=3)
+CELL, STRONG_CELL, DETAIL = _style(8), _style(8, BOLD), _style(6.5, colour=MUTED)
+COLUMN_HEAD = _style(7, BOLD, MUTED)
+MEETS, BELOW = _style(7.2, colour=_GREEN), _style(7.2, BOLD, ALERT)
+UNDECIDED = _style(7.2, colour=MUTED)
+
+
+def text(words: str, style: ParagraphStyle = BODY) -> Paragraph:
+    """Words reach a card only through here, so that none is ever read as markup."""
+    return Paragraph(_markup(words, style.fontName), style)
+
+
+def definition(term: str, meaning: str) -> Paragraph:
+    bold_term = f'<font name="{BOLD}">{_markup(term, BOLD)}</font>'
+    return Paragraph(f"{bold_term} {_markup(meaning, REGULAR)}", NOTE)
+
+
+def _markup(text: str, font: str) -> str:
     """A character that no font has is written as its code, so that two names never look alike."""
 
     def font_of(character: str) -> str | None:
@@ -77,119 +97,15 @@ def markup(text: str, font: str) -> str:
     return "".join(runs)
 
 
-def _style(
-    size: float, font: str = REGULAR, colour: Color = INK, before: float = 0, after: float = 0
-) -> ParagraphStyle:
-    style = ParagraphStyle("", fontName=font, fontSize=size, leading=1.28 * size, textColor=colour)
-    style.spaceBefore, style.spaceAfter = before, after
-    return style
+@cache
+def load_font(name: str) -> frozenset[int]:
+    """Registers it with reportlab, and returns the characters that it has."""
+    font = TTFont(name, str(finders.find(_FONT_FILES[name])))
+    registerFont(font)
+    return frozenset(font.face.charToGlyph)
 
 
-KICKER = _style(9, BOLD, BRAND)
-TITLE = _style(19, BOLD, after=2)
-HEADING = _style(11, BOLD, BRAND, before=11, after=3)
-ANSWER = _style(11.5, before=8, after=5)
-BODY = _style(8.5, after=2)
-NOTE = _style(7.2, colour=MUTED, before=3)
-CELL, STRONG_CELL, DETAIL = _style(8), _style(8, BOLD), _style(6.5, colour=MUTED)
-COLUMN_HEAD = _style(7, BOLD, MUTED)
-MEETS, BELOW = _style(7.2, colour=GREEN), _style(7.2, BOLD, ALERT)
-UNDECIDED = _style(7.2, colour=MUTED)
-
-
-def text(words: str, style: ParagraphStyle = BODY) -> Paragraph:
-    """Words reach a card only through here, so that none is ever read as markup."""
-    return Paragraph(markup(words, style.fontName), style)
-
-
-def definition(term: str, meaning: str) -> Paragraph:
-    bold_term = f'<font name="{BOLD}">{markup(term, BOLD)}</font>'
-    return Paragraph(f"{bold_term} {markup(meaning, REGULAR)}", NOTE)
-
-
-def label(
-    x: float,
-    y: float,
-    words: str,
-    anchor: Literal["start", "middle", "end"] = "middle",
-    colour: Color = MUTED,
-    size: float = 6.5,
-) -> String:
-    return String(x, y, words, fontName=REGULAR, fontSize=size, fillColor=colour, textAnchor=anchor)
-
-
-def marker(x: float, y: float, *, alarming: bool, hollow: bool = False) -> Circle | Polygon:
-    """An alarm differs in shape too, for those who cannot tell the colours apart."""
-    if alarming:
-        corners = [x - 3.6, y, x, y + 3.6, x + 3.6, y, x, y - 3.6]
-        return Polygon(corners, fillColor=ALERT, strokeColor=white, strokeWidth=0.4)
-    if hollow:
-        return Circle(x, y, 2.1, fillColor=white, strokeColor=MUTED, strokeWidth=0.7)
-    return Circle(x, y, 2.3, fillColor=BLUE, strokeColor=white, strokeWidth=0.4)
-
-
-def round_ticks(values: Sequence[float]) -> list[float]:
-    """Evenly spaced round numbers that span the values, none of which is negative."""
-    low, high = min(values), max(values)
-    if high - low < 1e-9:
-        low, high = (0, high) if high else (0, 1)
-    first, last, step = find_good_grid(low, high, n=(3, 4, 5, 6))  # type: ignore[no-untyped-call]
-    return [first + step * count for count in range(round((last - first) / step) + 1)]
-
-
-class Plot:
-    def __init__(self, width: float, height: float, across: Point, up: Sequence[float]) -> None:
-        """`across` is the range of x; `up`, every y that has to fit."""
-        self.drawing = Drawing(width, height)
-        self._width, self._height = width - _LEFT - _RIGHT, height - _BOTTOM - _TOP
-        self._across, self._y_ticks = across, round_ticks(up)
-
-    def at(self, x: float, y: float) -> Point:
-        (left, right), bottom, top = self._across, self._y_ticks[0], self._y_ticks[-1]
-        return (
-            _LEFT + self._width * (x - left) / (right - left),
-            _BOTTOM + self._height * (y - bottom) / (top - bottom),
-        )
-
-    def y_axis(self, title: str, text_of: Callable[[float], str]) -> None:
-        for tick in self._y_ticks:
-            _, y = self.at(0, tick)
-            self.drawing.add(
-                Line(_LEFT, y, _LEFT + self._width, y, strokeColor=LINE, strokeWidth=0.4)
-            )
-            self.drawing.add(label(_LEFT - 4, y - 2, text_of(tick), "end"))
-        turned = Group(label(0, 0, title))
-        turned.translate(7, _BOTTOM + self._height / 2)
-        turned.rotate(90)
-        self.drawing.add(turned)
-
-    def x_axis(self, title: str, ticks: Iterable[tuple[float, str]]) -> None:
-        for tick, words in ticks:
-            x, _ = self.at(tick, 0)
-            self.drawing.add(Line(x, _BOTTOM, x, _BOTTOM - 2.5, strokeColor=MUTED, strokeWidth=0.4))
-            self.drawing.add(label(x, _BOTTOM - 10, words))
-        self.drawing.add(label(_LEFT + self._width / 2, 3, title))
-
-    def line(
-        self, points: Iterable[Point], colour: Color, width: float = 0.7, dashes: Any = None
-    ) -> None:
-        path = self._path(points)
-        self.drawing.add(
-            PolyLine(path, strokeColor=colour, strokeWidth=width, strokeDashArray=dashes)
-        )
-
-    def level(self, y: float, colour: Color, dashes: Any = None) -> None:
-        self.line([(x, y) for x in self._across], colour, dashes=dashes)
-
-    def area(self, points: Iterable[Point], colour: Color) -> None:
-        self.drawing.add(Polygon(self._path(points), fillColor=colour, strokeColor=None))
-
-    def _path(self, points: Iterable[Point]) -> list[float]:
-        return [coordinate for point in points for coordinate in self.at(*point)]
-
-
-def _tick_text(figure: Figure, number: float) -> str:
-    return figure.number_text(round(number, 6))
+# Charts
 
 
 def interval_chart(figure: Figure, peers: Peers | None, width: float) -> Drawing:
@@ -207,25 +123,25 @@ def interval_chart(figure: Figure, peers: Peers | None, width: float) -> Drawing
         return left + (right - left) * (number - ticks[0]) / (ticks[-1] - ticks[0])
 
     drawing.add(Line(left, y, right, y, strokeColor=LINE, strokeWidth=0.8))
-    drawing.add(label(left - 4, y - 2, _tick_text(figure, ticks[0]), "end", size=6))
-    drawing.add(label(right + 4, y - 2, _tick_text(figure, ticks[-1]), "start", size=6))
+    drawing.add(_label(left - 4, y - 2, _tick_text(figure, ticks[0]), "end", size=6))
+    drawing.add(_label(right + 4, y - 2, _tick_text(figure, ticks[-1]), "start", size=6))
     if peers:
         start, median, end = map(at, (peers.lower_quartile, peers.median, peers.upper_quartile))
-        drawing.add(Line(start, y, end, y, strokeColor=PEERS, strokeWidth=10))
+        drawing.add(Line(start, y, end, y, strokeColor=_PEERS, strokeWidth=10))
         drawing.add(Line(median, y - 5, median, y + 5, strokeColor=white, strokeWidth=1))
     for level, dashes in ((figure.minimum, _DOTTED), (figure.target, ())):
         if level is not None:
             x = at(level)
             drawing.add(Line(x, 0, x, 18, strokeColor=INK, strokeWidth=1.1, strokeDashArray=dashes))
     if low is not None and high is not None:
-        colour, dashes = ALERT if figure.is_below else BLUE, _DASHED if figure.shown_range else ()
+        colour, dashes = ALERT if figure.is_below else _BLUE, _DASHED if figure.shown_range else ()
         drawing.add(
             Line(
                 at(low), y, at(high), y, strokeColor=colour, strokeWidth=1.5, strokeDashArray=dashes
             )
         )
     if figure.point is not None:
-        drawing.add(marker(at(figure.point), y, alarming=figure.is_below))
+        drawing.add(_marker(at(figure.point), y, alarming=figure.is_below))
     return drawing
 
 
@@ -243,10 +159,10 @@ def trend_chart(trend: Trend, width: float, height: float) -> Drawing:
         *(y for pair in (*limits.values(), *ranges.values()) for y in pair),
         *levels,
     ]
-    plot = Plot(width, height, (first - 0.5, last + 0.5), up)
+    plot = _Plot(width, height, (first - 0.5, last + 0.5), up)
 
     for x, (low, high) in limits.items():
-        plot.area([(x - 0.5, low), (x + 0.5, low), (x + 0.5, high), (x - 0.5, high)], BAND)
+        plot.area([(x - 0.5, low), (x + 0.5, low), (x + 0.5, high), (x - 0.5, high)], _BAND)
     unit = f" ({whole.unit})" if whole.unit else ""
     plot.y_axis(whole.label + unit, lambda tick: _tick_text(whole, tick))
     labelled = range(first, last + 1, math.ceil((last + 1 - first) / _MOST_MONTH_LABELS))
@@ -258,11 +174,11 @@ def trend_chart(trend: Trend, width: float, height: float) -> Drawing:
     if whole.target is not None:
         plot.level(whole.target, INK, _DASHED)
     for x, ends in ranges.items():
-        plot.line([(x, y) for y in ends], ALERT if months[x].signal else BLUE, width=4)
+        plot.line([(x, y) for y in ends], ALERT if months[x].signal else _BLUE, width=4)
     if points:
-        plot.line(points, BLUE, width=1)
+        plot.line(points, _BLUE, width=1)
     for x, y in points:
-        plot.drawing.add(marker(*plot.at(x, y), alarming=bool(months[x].signal)))
+        plot.drawing.add(_marker(*plot.at(x, y), alarming=bool(months[x].signal)))
     return plot.drawing
 
 
@@ -273,7 +189,7 @@ def funnel_chart(funnel: Funnel, numbers: dict[int, int], width: float, height: 
     x_ticks = round_ticks([0, max(weights)])
     # The mouth of the funnel can be far wider than any point, and would flatten the rest.
     ceiling = max(*ratios, min(max(highest), 2.0))
-    plot = Plot(width, height, (0, x_ticks[-1]), [*ratios, *lowest, ceiling])
+    plot = _Plot(width, height, (0, x_ticks[-1]), [*ratios, *lowest, ceiling])
     plot.y_axis(f"{funnel.label}, found over expected", lambda tick: f"{round(tick, 6):g}")
     x_labels = [(tick, f"{round(tick, 6):,g}") for tick in x_ticks]
     plot.x_axis("Procedures, weighted for case mix", x_labels)
@@ -284,7 +200,94 @@ def funnel_chart(funnel: Funnel, numbers: dict[int, int], width: float, height: 
             plot.line(inside, INK, dashes=dashes)
     for point in funnel.points:
         x, y = plot.at(point.weight, point.ratio)
-        plot.drawing.add(marker(x, y, alarming=point.flagged, hollow=point.in_doubt))
+        plot.drawing.add(_marker(x, y, alarming=point.flagged, hollow=point.in_doubt))
         if point.flagged:
-            plot.drawing.add(label(x + 5, y - 2.5, str(numbers[point.id]), "start", ALERT, 7.5))
+            plot.drawing.add(_label(x + 5, y - 2.5, str(numbers[point.id]), "start", ALERT, 7.5))
     return plot.drawing
+
+
+class _Plot:
+    """A pair of axes on which to draw in the data's own units."""
+
+    def __init__(self, width: float, height: float, across: _Point, up: Sequence[float]) -> None:
+        """`across` is the range of x; `up`, every y that has to fit."""
+        self.drawing = Drawing(width, height)
+        self._width, self._height = width - _LEFT - _RIGHT, height - _BOTTOM - _TOP
+        self._across, self._y_ticks = across, round_ticks(up)
+
+    def at(self, x: float, y: float) -> _Point:
+        (left, right), bottom, top = self._across, self._y_ticks[0], self._y_ticks[-1]
+        return (
+            _LEFT + self._width * (x - left) / (right - left),
+            _BOTTOM + self._height * (y - bottom) / (top - bottom),
+        )
+
+    def y_axis(self, title: str, text_of: Callable[[float], str]) -> None:
+        for tick in self._y_ticks:
+            _, y = self.at(0, tick)
+            self.drawing.add(
+                Line(_LEFT, y, _LEFT + self._width, y, strokeColor=LINE, strokeWidth=0.4)
+            )
+            self.drawing.add(_label(_LEFT - 4, y - 2, text_of(tick), "end"))
+        turned = Group(_label(0, 0, title))
+        turned.translate(7, _BOTTOM + self._height / 2)
+        turned.rotate(90)
+        self.drawing.add(turned)
+
+    def x_axis(self, title: str, ticks: Iterable[tuple[float, str]]) -> None:
+        for tick, words in ticks:
+            x, _ = self.at(tick, 0)
+            self.drawing.add(Line(x, _BOTTOM, x, _BOTTOM - 2.5, strokeColor=MUTED, strokeWidth=0.4))
+            self.drawing.add(_label(x, _BOTTOM - 10, words))
+        self.drawing.add(_label(_LEFT + self._width / 2, 3, title))
+
+    def line(
+        self, points: Iterable[_Point], colour: Color, width: float = 0.7, dashes: Any = None
+    ) -> None:
+        path = self._path(points)
+        self.drawing.add(
+            PolyLine(path, strokeColor=colour, strokeWidth=width, strokeDashArray=dashes)
+        )
+
+    def level(self, y: float, colour: Color, dashes: Any = None) -> None:
+        self.line([(x, y) for x in self._across], colour, dashes=dashes)
+
+    def area(self, points: Iterable[_Point], colour: Color) -> None:
+        self.drawing.add(Polygon(self._path(points), fillColor=colour, strokeColor=None))
+
+    def _path(self, points: Iterable[_Point]) -> list[float]:
+        return [coordinate for point in points for coordinate in self.at(*point)]
+
+
+def round_ticks(values: Sequence[float]) -> list[float]:
+    """Evenly spaced round numbers that span the values, none of which is negative."""
+    low, high = min(values), max(values)
+    if high - low < 1e-9:
+        low, high = (0, high) if high else (0, 1)
+    first, last, step = find_good_grid(low, high, n=(3, 4, 5, 6))  # type: ignore[no-untyped-call]
+    return [first + step * count for count in range(round((last - first) / step) + 1)]
+
+
+def _tick_text(figure: Figure, number: float) -> str:
+    return figure.number_text(round(number, 6))
+
+
+def _label(
+    x: float,
+    y: float,
+    words: str,
+    anchor: Literal["start", "middle", "end"] = "middle",
+    colour: Color = MUTED,
+    size: float = 6.5,
+) -> String:
+    return String(x, y, words, fontName=REGULAR, fontSize=size, fillColor=colour, textAnchor=anchor)
+
+
+def _marker(x: float, y: float, *, alarming: bool, hollow: bool = False) -> Circle | Polygon:
+    """An alarm differs in shape too, for those who cannot tell the colours apart."""
+    if alarming:
+        corners = [x - 3.6, y, x, y + 3.6, x + 3.6, y, x, y - 3.6]
+        return Polygon(corners, fillColor=ALERT, strokeColor=white, strokeWidth=0.4)
+    if hollow:
+        return Circle(x, y, 2.1, fillColor=white, strokeColor=MUTED, strokeWidth=0.7)
+    return Circle(x, y, 2.3, fillColor=_BLUE, strokeColor=white, strokeWidth=0.4)

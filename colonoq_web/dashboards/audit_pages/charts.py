@@ -1,5 +1,10 @@
-"""The data of each chart. static/js/charts.js draws it, and escapes every text in it."""
+"""The charts of the audit pages.
 
+Each function returns the points, bars or months to be drawn, and under "figure" the Plotly figure
+that draws them. Each of those has the `lines` shown on hovering and the `url` that a click opens.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,76 +14,118 @@ from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
+from colonoq_web.dashboards.common import charts
+from colonoq_web.dashboards.common.charts import BLUE, GREEN, GREY, INK, VERMILION, Json
 from colonoq_web.dashboards.common.filters import link, procedures_link
 
-Chart = dict[str, Any]
+_MOST_LABELS = 12
+# Plotly measures a bar on an axis of dates in milliseconds.
+_SIX_DAYS_MS = 6 * 24 * 3600 * 1000
 
 
-def _axis(indicator: Indicator) -> dict[str, Any]:
-    unit = {"ppc": "polyps per colonoscopy", "mean_q": "0 to 1"}.get(indicator.key, indicator.unit)
-    return {"title": indicator.label + (f" ({unit})" if unit else ""), "percent": unit == "%"}
-
-
-def _measured(figure: Figure) -> dict[str, float | None]:
-    ends = [at for at in (figure.low, figure.high, *(figure.shown_range or ())) if at is not None]
-    return {"value": figure.value, "low": min(ends, default=None), "high": max(ends, default=None)}
-
-
-def _line(figure: Figure) -> str:
-    spread = figure.spread_text and f" ({figure.spread_text})"
-    return f"{figure.label} {figure.text}{spread}, n = {figure.n_text}"
-
-
-def scatter_charts(selection: Selection, comparison: Comparison) -> dict[str, Chart]:
+def scatter_chart(
+    selection: Selection, comparison: Comparison, view: str, points: list[Point]
+) -> Json:
+    """Physicians or sites, each leading to its page, which `view` names."""
+    drawn: list[Json] = [
+        {
+            "name": point.name,
+            "site_id": point.site_id,
+            "x": _estimate(point.stand_in or point.x),
+            "y": _estimate(point.y),
+            "steady": point.is_steady,
+            "stands_in": bool(point.stand_in),
+            "lines": [
+                point.name,
+                f"No {point.x.label} yet, so polyp removal is included" * bool(point.stand_in),
+                _line(point.stand_in or point.x),
+                _line(point.y),
+                f"Video coverage {point.coverage:.0%}",
+            ],
+            "url": link(selection, view, point.id),
+        }
+        for point in points
+        if point.is_drawn
+    ]
+    if not drawn:
+        return {"points": []}
     site_names = {site.id: site.name for site in comparison.sites}
-    axes = {"x": _axis(comparison.x), "y": _axis(comparison.y)}
+    traces = [
+        {
+            **_points_of_site(site_id, [point for point in drawn if point["site_id"] == site_id]),
+            "name": site_names.get(site_id, ""),
+            "mode": "markers+text" if len(drawn) <= _MOST_LABELS else "markers",
+        }
+        for site_id in sorted({point["site_id"] for point in drawn})
+    ]
+    figure = charts.figure(
+        traces,
+        xaxis=_axis(comparison.x, range=_range_of(drawn, "x")),
+        yaxis=_axis(comparison.y, range=_range_of(drawn, "y")),
+        showlegend=True,
+        margin={"r": 70},  # for the names
+    )
+    return {"points": drawn, "figure": figure}
 
-    def chart(points: list[Point], view: str) -> Chart:
-        drawn = [
-            {
-                "name": point.name,
-                "site_id": point.site_id,
-                "site": site_names.get(point.site_id, ""),
-                "x": _measured(point.stand_in or point.x),
-                "y": _measured(point.y),
-                "few": not point.is_steady,
-                "stands_in": bool(point.stand_in),
-                "lines": [
-                    point.name,
-                    f"No {point.x.label} yet, so polyp removal is included" * bool(point.stand_in),
-                    _line(point.stand_in or point.x),
-                    _line(point.y),
-                    f"Video coverage {point.coverage:.0%}",
-                ],
-                "url": link(selection, view, point.id),
-            }
-            for point in points
-            if point.is_drawn
-        ]
-        return {"type": "scatter", **axes, "points": drawn}
 
+def _points_of_site(site_id: int, points: list[Json]) -> Json:
+    marker = charts.marker_of(site_id)
+    faint = charts.translucent(marker["color"], 0.4)
     return {
-        "physicians": chart(comparison.physicians, "physician"),
-        "sites": chart(comparison.sites, "site"),
+        "x": [point["x"]["value"] for point in points],
+        "y": [point["y"]["value"] for point in points],
+        "error_x": charts.error_bars([point["x"] for point in points], faint, cap=0),
+        "error_y": charts.error_bars([point["y"] for point in points], faint, cap=0),
+        "text": [point["name"] for point in points],
+        "textposition": "top right",
+        "cliponaxis": False,
+        "marker": {
+            "color": marker["color"],
+            "symbol": [marker["symbol"] + "-open" * point["stands_in"] for point in points],
+            "size": [12 if point["steady"] or point["stands_in"] else 7 for point in points],
+            "opacity": 1,
+            "line": {"color": "#fff", "width": [2 if p["stands_in"] else 1 for p in points]},
+        },
+        **_hover_and_click(points),
     }
 
 
-def fifths_chart(selection: Selection, fifths: list[Fifth]) -> Chart:
+def _range_of(points: list[Json], side: str) -> list[float]:
+    """The huge intervals of a few procedures run off the chart rather than flatten the rest."""
+    steady = [point for point in points if point["steady"]] or points
+    ends = [point[side][end] for point in steady for end in ("low", "high")]
+    shown = [at for at in (*ends, *(point[side]["value"] for point in points)) if at is not None]
+    low, high = min(shown), max(shown)
+    margin = 0.06 * (high - low) or 0.5 * high or 1
+    return [max(low - margin, 0), high + margin]
+
+
+def fifths_chart(selection: Selection, fifths: list[Fifth]) -> Json:
     bars = [
-        {
-            "range": f"{fifth.lowest_q:.2f} to {fifth.highest_q:.2f}",
-            "n": fifth.ppc.n,
-            "y": _measured(fifth.ppc),
-            "lines": [_line(fifth.ppc)],
-            "url": procedures_link(selection, fifth=fifth.number),
-        }
+        {"lines": [_line(fifth.ppc)], "url": procedures_link(selection, fifth=fifth.number)}
         for fifth in fifths
     ]
-    return {"type": "fifths", "y": _axis(selection.indicators["ppc"]), "bars": bars}
+    places = list(range(len(fifths)))
+    trace = {
+        "type": "bar",
+        "x": places,
+        "y": [fifth.ppc.value for fifth in fifths],
+        "error_y": charts.error_bars([_estimate(fifth.ppc) for fifth in fifths], INK),
+        "marker": {"color": BLUE},
+        **_hover_and_click(bars),
+    }
+    across = charts.axis(
+        "Fifths of Q_offline (Q-minutes)",
+        tickvals=places,
+        ticktext=[f"{f.lowest_q:.2f} to {f.highest_q:.2f}\nn = {f.ppc.n}" for f in fifths],
+        tickfont={"size": 11},
+    )
+    up = _axis(selection.indicators["ppc"])
+    return {"bars": bars, "figure": charts.figure([trace], xaxis=across, yaxis=up)}
 
 
-def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Chart:
-    points = [
+def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Json:
+    points: list[Json] = [
         {
             "name": point.name,
             "x": point.weight,
@@ -95,7 +142,82 @@ def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Chart:
         }
         for point in funnel.points
     ]
-    return {"type": "funnel", "label": funnel.label, "points": points, "curve": funnel.curve}
+    if not points:
+        return {"points": []}
+
+    def group(name: str, members: list[Json], **marker: Any) -> Json:
+        return {
+            "name": name,
+            "mode": "markers+text",
+            "x": [point["x"] for point in members],
+            "y": [point["y"] for point in members],
+            "text": [point["name"] if point["outside"] else "" for point in members],
+            "textposition": "top center",
+            "marker": {"size": 10, **marker},
+            **_hover_and_click(members),
+        }
+
+    weights, lowest, low, high, highest = map(list, zip(*funnel.curve, strict=True))
+    flagged = [point for point in points if point["flagged"]]
+    hollow = [point for point in points if point["hollow"]]
+    others = [point for point in points if not (point["flagged"] or point["hollow"])]
+    traces = [
+        _guide("As expected", weights, [1] * len(weights)),
+        *_limits("95% limits", weights, low, high, dash="dot"),
+        *_limits("99.8% limits", weights, lowest, highest, dash="dash"),
+        group("Physician", others, color=BLUE),
+        group("Much is unknown", hollow, color=GREY, symbol="circle-open"),
+        group("Needs attention", flagged, color=VERMILION, symbol="triangle-down", size=13),
+    ]
+    # The limits flare without bound for tiny numbers, and would flatten everything else.
+    ratios = [*(point["y"] for point in points), lowest[-1], highest[-1]]
+    shown = [max(min(ratios) - 0.2, -0.05), max(ratios) + 0.2]
+    figure = charts.figure(
+        traces,
+        xaxis=charts.axis("Procedures (weighted for case mix)"),
+        yaxis=charts.axis(f"{funnel.label}: found over expected", range=shown),
+    )
+    return {"points": points, "figure": figure}
+
+
+def trend_chart(selection: Selection, trend: Trend) -> Json:
+    months: list[Json] = [
+        {
+            "month": month.first_day.replace(day=1).isoformat(),
+            "value": month.figure.point,
+            "range": month.figure.shown_range,
+            "signal": bool(month.signal),
+            "lines": [f"{month.first_day:%B %Y}", _line(month.figure), month.signal],
+            "url": month_link(selection, month),
+        }
+        for month in trend.months
+    ]
+    if not months:
+        return {"months": []}
+    dates = [month["month"] for month in months]
+    low, high = ([m.limits[side] if m.limits else None for m in trend.months] for side in (0, 1))
+    levels: list[tuple[str, float | None, Json]] = [
+        ("Whole period", trend.whole.point, {}),
+        ("Target", trend.whole.target, {"color": GREEN, "dash": "dot", "width": 2}),
+        ("Minimum", trend.whole.minimum, {"color": VERMILION, "dash": "dashdot", "width": 2}),
+    ]
+    traces = [
+        *_limits("Control limits", dates, low, high, shape="hvh", dash="dash"),
+        *(
+            _guide(name, dates, [at] * len(dates), **line)
+            for name, at, line in levels
+            if at is not None
+        ),
+        _months_as_bars([month for month in months if month["range"]]),
+        _months_as_line(months),
+    ]
+    labelled = dates[:: math.ceil(len(dates) / _MOST_LABELS)]
+    figure = charts.figure(
+        traces,
+        xaxis=charts.axis("Month", type="date", tickformat="%b %Y", tickvals=labelled),
+        yaxis=_axis(selection.indicators[trend.whole.key]),
+    )
+    return {"months": months, "figure": figure}
 
 
 def month_link(selection: Selection, month: Month) -> str:
@@ -103,24 +225,72 @@ def month_link(selection: Selection, month: Month) -> str:
     return procedures_link(selection, counted_in=month.figure.key, **period)
 
 
-def trend_chart(selection: Selection, trend: Trend) -> Chart:
-    months = [
-        {
-            "month": month.first_day.replace(day=1).isoformat(),
-            "value": month.figure.point,
-            "range": month.figure.shown_range,
-            "limits": month.limits,
-            "signal": bool(month.signal),
-            "lines": [f"{month.first_day:%B %Y}", _line(month.figure), month.signal],
-            "url": month_link(selection, month),
-        }
-        for month in trend.months
-    ]
+def _months_as_bars(months: list[Json]) -> Json:
+    """Where many outcomes are unknown, a bar spans what the month's figure could be."""
+    colours = [VERMILION if month["signal"] else BLUE for month in months]
     return {
-        "type": "trend",
-        "y": _axis(selection.indicators[trend.whole.key]),
-        "centre": trend.whole.point,
-        "minimum": trend.whole.minimum,
-        "target": trend.whole.target,
-        "months": months,
+        "type": "bar",
+        "name": "Could be anywhere here",
+        "showlegend": bool(months),
+        "width": _SIX_DAYS_MS,
+        "x": [month["month"] for month in months],
+        "base": [month["range"][0] for month in months],
+        "y": [month["range"][1] - month["range"][0] for month in months],
+        "marker": {"color": [charts.translucent(colour, 0.533) for colour in colours]},
+        **_hover_and_click(months),
     }
+
+
+def _months_as_line(months: list[Json]) -> Json:
+    return {
+        "name": "Month",
+        "mode": "lines+markers",
+        "x": [month["month"] for month in months],
+        "y": [month["value"] for month in months],
+        "line": {"color": BLUE, "width": 2},
+        "marker": {
+            "size": [13 if month["signal"] else 7 for month in months],
+            "color": [VERMILION if month["signal"] else BLUE for month in months],
+            "symbol": ["diamond" if month["signal"] else "circle" for month in months],
+            "opacity": 1,
+        },
+        **_hover_and_click(months),
+    }
+
+
+def _axis(indicator: Indicator, **more: Any) -> Json:
+    unit = {"ppc": "polyps per colonoscopy", "mean_q": "0 to 1"}.get(indicator.key, indicator.unit)
+    title = indicator.label + (f" ({unit})" if unit else "")
+    return charts.axis(title, percent=unit == "%", **more)
+
+
+def _guide(name: str, x: list[Any], y: list[Any], **line: Any) -> Json:
+    style = {"width": 1.3, "color": GREY, **line}
+    return {"name": name, "x": x, "y": y, "mode": "lines", "line": style, "hoverinfo": "skip"}
+
+
+def _limits(name: str, x: list[Any], low: list[Any], high: list[Any], **line: Any) -> list[Json]:
+    """Two lines with one entry in the legend."""
+    return [
+        _guide(name, x, low, **line) | {"legendgroup": name},
+        _guide(name, x, high, **line) | {"legendgroup": name, "showlegend": False},
+    ]
+
+
+def _hover_and_click(drawn: list[Json]) -> Json:
+    return {
+        "hovertext": ["\n".join(filter(None, each["lines"])) for each in drawn],
+        "hoverinfo": "text",
+        "customdata": [each["url"] for each in drawn],
+    }
+
+
+def _estimate(figure: Figure) -> Json:
+    """Its interval is widened to all that the unknown outcomes could make it."""
+    ends = [at for at in (figure.low, figure.high, *(figure.shown_range or ())) if at is not None]
+    return {"value": figure.value, "low": min(ends, default=None), "high": max(ends, default=None)}
+
+
+def _line(figure: Figure) -> str:
+    spread = figure.spread_text and f" ({figure.spread_text})"
+    return f"{figure.label} {figure.text}{spread}, n = {figure.n_text}"

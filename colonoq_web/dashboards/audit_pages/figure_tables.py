@@ -1,7 +1,4 @@
-"""The tables behind the charts.
-
-Physicians' states with their reasons, for audit/_assessments.html and as a download.
-"""
+"""The tables of the audit pages, and the list of physicians who are flagged or not judged."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +13,8 @@ from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.audit_pages.charts import month_link
 from colonoq_web.dashboards.common.filters import link, narrowed, procedures_link
-from colonoq_web.dashboards.common.tables import Cell, Column, Table
+from colonoq_web.dashboards.common.tables import Cell, Column, Table, simple_table
+from colonoq_web.procedures.models import Procedure
 
 # The guideline's indicators first, since they are what a meeting asks about.
 DISPLAY_ORDER = (
@@ -39,20 +37,8 @@ DISPLAY_ORDER = (
 )
 
 
-def _column(of: Indicator | Figure, meaning: str = "") -> Column:
-    unit = f" ({of.unit})" if of.unit not in ("", "%") else ""
-    return Column(of.label + unit, meaning, of_figures=True)
-
-
-def _behind(selection: Selection, noun: str, row: Row | Point, **filters: str) -> str:
-    if row.id is None:
-        return procedures_link(selection, **filters)
-    subject = {"physician": row.id} if noun == "physician" else {"site": row.name}
-    return procedures_link(selection, **subject, **filters)
-
-
 def indicator_table(noun: str, rows: Sequence[Row], selection: Selection | None) -> Table:
-    """A row for each physician or site. Frozen figures have no selection, and so no links."""
+    """A row for each physician or site. A signed-off audit has no selection, and so no links."""
     figures = rows[0].figures if rows else {}
     keys = [key for key in DISPLAY_ORDER if key in figures]
     columns = [Column(noun.capitalize()), Column("Procedures")]
@@ -63,7 +49,7 @@ def indicator_table(noun: str, rows: Sequence[Row], selection: Selection | None)
     def cells(row: Row) -> list[Cell]:
         if selection is None:
             return [Cell(row.name), Cell(row.procedures), *(Cell(row.figures[k]) for k in keys)]
-        behind = _behind(selection, noun, row)
+        behind = _link_behind(selection, noun, row)
         return [
             Cell(row.name, link(selection, noun, row.id) if row.id else ""),
             Cell(row.procedures, behind),
@@ -89,7 +75,7 @@ def point_table(
 
     def cell(point: Point, figure: Figure) -> Cell:
         keys = f"{x.key},{y.key}" if comparison.is_the_papers else figure.key
-        return Cell(figure, _behind(selection, noun, point, counted_in=keys))
+        return Cell(figure, _link_behind(selection, noun, point, counted_in=keys))
 
     def cells(point: Point) -> list[Cell]:
         stand_in = cell(point, point.stand_in) if point.stand_in else Cell(None)
@@ -177,10 +163,41 @@ def card_table(selection: Selection, row: Row, peers: dict[str, Peers] | None) -
     return Table("indicators", "Indicators", [*columns, Column("Meaning")], rows)
 
 
+def review_table(picked: list[tuple[Procedure, str]]) -> Table:
+    labels = ("Reference", "Date", "Site", "Q_offline (Q-minutes)", "Mean Q", "Polyps", "Why")
+    rows = [
+        [
+            Cell(procedure.reference, procedure.get_absolute_url()),
+            procedure.performed_on,
+            procedure.site.name,
+            procedure.score.q_offline,
+            procedure.score.mean_q,
+            procedure.polyps,
+            reason,
+        ]
+        for procedure, reason in picked
+    ]
+    return simple_table("review", "Worth reviewing together", labels, rows)
+
+
+def states_table(assessments: list[Assessment]) -> Table:
+    rows = [
+        [
+            each.physician,
+            each.state_text,
+            " ".join(flag.sentence for flag in each.flags) or None,
+            " ".join(reason.sentence for reason in each.unjudged) or None,
+        ]
+        for each in assessments
+    ]
+    labels = ("Physician", "State", "Flags", "What could not be judged")
+    return simple_table("states", "Every physician's state", labels, rows)
+
+
 def assessments_section(
     assessments: list[Assessment], selection: Selection | None
 ) -> dict[str, Any]:
-    """Frozen ones have no selection, and so no links."""
+    """What audit/_assessments.html shows. A signed-off audit has no selection, and so no links."""
     by_state: dict[str, list[dict[str, Any]]] = {state: [] for state in State.values}
     for each in assessments:
         if each.flags or each.unjudged:
@@ -214,15 +231,14 @@ def unjudged_with_links(
     ]
 
 
-def states_table(assessments: list[Assessment]) -> Table:
-    rows = [
-        [
-            Cell(each.physician),
-            Cell(each.state_text),
-            Cell(" ".join(flag.sentence for flag in each.flags) or None),
-            Cell(" ".join(reason.sentence for reason in each.unjudged) or None),
-        ]
-        for each in assessments
-    ]
-    labels = ("Physician", "State", "Flags", "What could not be judged")
-    return Table("states", "Every physician's state", [*map(Column, labels)], rows)
+def _column(of: Indicator | Figure, meaning: str = "") -> Column:
+    unit = f" ({of.unit})" if of.unit not in ("", "%") else ""
+    return Column(of.label + unit, meaning, of_figures=True)
+
+
+def _link_behind(selection: Selection, noun: str, row: Row | Point, **filters: str) -> str:
+    """The address of the procedures behind a physician's, a site's or the total's row."""
+    if row.id is None:
+        return procedures_link(selection, **filters)
+    subject = {"physician": row.id} if noun == "physician" else {"site": row.name}
+    return procedures_link(selection, **subject, **filters)

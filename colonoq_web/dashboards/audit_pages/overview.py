@@ -1,12 +1,13 @@
-"""The whole unit's indicators: as a table, as funnels and by month."""
+"""The whole unit's pages: the overview, indicators, funnel plots, trends and data quality."""
 
 from collections.abc import Callable
 from typing import Any
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
 from django.urls import reverse
 
-from colonoq_web.accounts.roles import Right
+from colonoq_web.accounts.roles import Right, Role
 from colonoq_web.audit.attention import assess, flagging, summary_of
 from colonoq_web.audit.comparison import PAPERS_X, X_AXES, Y_AXES, comparison_of, fifths_of
 from colonoq_web.audit.figures import figures_of, trend_of
@@ -16,10 +17,8 @@ from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.audit_pages import charts, figure_tables, sentences
 from colonoq_web.dashboards.audit_pages.figure_tables import (
     DISPLAY_ORDER,
-    assessments_section,
-    states_table,
 )
-from colonoq_web.dashboards.common.access import page
+from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,
     choice,
@@ -28,15 +27,30 @@ from colonoq_web.dashboards.common.filters import (
     model_in_use,
     procedures_link,
 )
-from colonoq_web.dashboards.common.tables import Cell, Column, Table, render_with_tables
-from colonoq_web.procedures.models import Video
+from colonoq_web.dashboards.common.tables import (
+    Cell,
+    Table,
+    render_with_tables,
+    simple_table,
+)
+from colonoq_web.procedures.models import Physician, Video
 
 _HEADLINE = ("adr", "adr_positive_test", "ppc", "q_offline", "video_share")
 
 
-@page(Right.COMPARE)
+@page(Right.VIEW)
+def home(request: SignedInRequest) -> HttpResponseBase:
+    if Right.COMPARE in request.user.rights:
+        return _overview(request)
+    if request.user.role == Role.PHYSICIAN and (
+        own := Physician.objects.visible_to(request.user).first()
+    ):
+        return redirect("physician", own.pk)
+    return redirect("procedures")
+
+
 @filtered
-def overview(request: FilteredRequest) -> HttpResponse:
+def _overview(request: FilteredRequest) -> HttpResponse:
     selection = request.selection
     figures = figures_of(selection, [*_HEADLINE, *flagging(selection)])
     assessments = assess(selection, figures.physicians, funnels_of(selection))
@@ -48,10 +62,10 @@ def overview(request: FilteredRequest) -> HttpResponse:
         "total": figures.total,
         "headline": [(each, selection.indicators[key].meaning) for key, each in headline.items()],
         "attention": summary_of(assessments),
-        **assessments_section(assessments, selection),
+        **figure_tables.assessments_section(assessments, selection),
         **comparison,
     }
-    tables.append(states_table(assessments))
+    tables.append(figure_tables.states_table(assessments))
     return render_with_tables(request, "audit/overview.html", context, tables)
 
 
@@ -69,7 +83,10 @@ def _comparison_section(request: FilteredRequest) -> tuple[dict[str, Any], list[
         "kept": {"x": found.x.key, "y": found.y.key},
         "other_version_url": link(selection, "home", x=None if found.is_the_papers else PAPERS_X),
         "correlation": sentences.correlation_sentence(found),
-        "scatters": charts.scatter_charts(selection, found),
+        "scatters": {
+            "physicians": charts.scatter_chart(selection, found, "physician", found.physicians),
+            "sites": charts.scatter_chart(selection, found, "site", found.sites),
+        },
         "stands_in": any(point.stand_in for point in found.physicians),
         "fifths": charts.fifths_chart(selection, fifths),
         "fifths_sentence": sentences.fifths_sentence(fifths),
@@ -86,7 +103,7 @@ def _comparison_section(request: FilteredRequest) -> tuple[dict[str, Any], list[
 
 @page(Right.COMPARE)
 @filtered
-def table(request: FilteredRequest) -> HttpResponse:
+def indicators(request: FilteredRequest) -> HttpResponse:
     selection = request.selection
     figures = figures_of(selection)
     context = {
@@ -102,6 +119,18 @@ def table(request: FilteredRequest) -> HttpResponse:
     return render_with_tables(request, "audit/indicators.html", context, tables)
 
 
+@page(Right.COMPARE)
+@filtered
+def funnels(request: FilteredRequest) -> HttpResponse:
+    selection = request.selection
+    sections = [
+        funnel_section(funnel, lambda who: link(selection, "physician", who))
+        for funnel in funnels_of(selection)
+    ]
+    tables = [section["table"] for section in sections]
+    return render_with_tables(request, "audit/funnels.html", {"sections": sections}, tables)
+
+
 def funnel_section(funnel: Funnel, url_of: Callable[[int], str]) -> dict[str, Any]:
     return {
         "key": f"funnel-{funnel.key}",
@@ -114,14 +143,9 @@ def funnel_section(funnel: Funnel, url_of: Callable[[int], str]) -> dict[str, An
 
 @page(Right.COMPARE)
 @filtered
-def funnels(request: FilteredRequest) -> HttpResponse:
-    selection = request.selection
-    sections = [
-        funnel_section(funnel, lambda who: link(selection, "physician", who))
-        for funnel in funnels_of(selection)
-    ]
-    tables = [section["table"] for section in sections]
-    return render_with_tables(request, "audit/funnels.html", {"sections": sections}, tables)
+def trends(request: FilteredRequest) -> HttpResponse:
+    context, by_month = trend_section(request, request.selection)
+    return render_with_tables(request, "audit/trends.html", context, [by_month])
 
 
 def trend_section(request: FilteredRequest, selection: Selection) -> tuple[dict[str, Any], Table]:
@@ -136,13 +160,6 @@ def trend_section(request: FilteredRequest, selection: Selection) -> tuple[dict[
         "model": model_in_use(),
     }
     return context, figure_tables.trend_table(selection, trend)
-
-
-@page(Right.COMPARE)
-@filtered
-def trends(request: FilteredRequest) -> HttpResponse:
-    context, by_month = trend_section(request, request.selection)
-    return render_with_tables(request, "audit/trends.html", context, [by_month])
 
 
 @page(Right.VIEW)
@@ -160,10 +177,10 @@ def data_quality(request: FilteredRequest) -> HttpResponse:
     effect = "They belong to no procedure, whatever the period."
     found.append(("Videos waiting", waiting.count(), effect, "Assign them", reverse("videos")))
     rows = [
-        [Cell(label), Cell(count), Cell(effect), Cell(fix, url) if count else Cell(None)]
+        [label, count, effect, Cell(fix, url) if count else None]
         for label, count, effect, fix, url in found
     ]
-    table = Table("gaps", "Gaps", [*map(Column, ("Gap", "How many", "Effect", "Fix"))], rows)
+    table = simple_table("gaps", "Gaps", ("Gap", "How many", "Effect", "Fix"), rows)
     largest = max(found, key=lambda gap: gap[1])
     context = {
         "procedures": len(selection.columns),

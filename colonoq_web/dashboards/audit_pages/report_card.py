@@ -1,23 +1,17 @@
-"""The two cards, with the rights and filters of their pages.
+"""A physician's or a site's report card, as a PDF with the rights and filters of its page.
 
-The parts of a card, from its top to its end.
-
-The indicators, a row each, with the chart of each beside its numbers.
-
-Laying a card out on A4 pages.
+The two views come first, then the card's parts from its top to its end, then its A4 pages.
 """
 
 import io
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from html import unescape
 from typing import Any
 
 from django.conf import settings
 from django.db.models import Max, Min
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.html import strip_tags
@@ -43,27 +37,28 @@ from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure, Verdict
 from colonoq_web.dashboards.audit_pages import card_drawing, sentences
-from colonoq_web.dashboards.audit_pages.card_drawing import (
-    BOLD,
-    REGULAR,
-    interval_chart,
-    load_font,
-    text,
-)
+from colonoq_web.dashboards.audit_pages.card_drawing import BOLD, MARGIN, REGULAR, WIDTH, text
 from colonoq_web.dashboards.audit_pages.figure_tables import DISPLAY_ORDER
 from colonoq_web.dashboards.common.access import page
-from colonoq_web.dashboards.common.filters import FilteredRequest, choice, filtered, model_in_use
+from colonoq_web.dashboards.common.filters import (
+    FilteredRequest,
+    choice,
+    filtered,
+    model_in_use,
+    of_physician,
+    of_site,
+)
 from colonoq_web.dashboards.common.simulated import NOTICE, download_name
-from colonoq_web.procedures.models import Physician
 
 _LONGEST_NAME_IN_A_FILE_NAME = 50
 
 _COLUMN_GAP = 14
-_HALF_WIDTH = (card_drawing.WIDTH - _COLUMN_GAP) / 2
+_HALF_WIDTH = (WIDTH - _COLUMN_GAP) / 2
 
-_PADDING = 3
-_WIDTHS = {"Indicator": 109, "Result": 60, "n": 37, "Target": 44, "Verdict": 78}
+# Of the table of indicators. Their charts take the width that is left.
+_COLUMN_WIDTHS = {"Indicator": 109, "Result": 60, "n": 37, "Target": 44, "Verdict": 78}
 _PEERS_WIDTH = 60
+_CELL_PADDING = 3
 
 # reportlab's fonts are global, and it reads each through one shared position in its file.
 _ONE_AT_A_TIME = threading.Lock()
@@ -72,19 +67,18 @@ _ONE_AT_A_TIME = threading.Lock()
 @page(Right.AUDIT)
 @filtered
 def physician(request: FilteredRequest, physician_id: int) -> HttpResponse:
-    shown = get_object_or_404(Physician.objects.visible_to(request.user), pk=physician_id)
-    selection = replace(request.selection, physician=shown)
+    selection = of_physician(request, physician_id)
     card = physician_card(selection, to_hand_over=True)
     trends = _trends(request, selection, "adr", "ppc")
     answer = sentences.physician_sentence(card)
 
     def figures() -> list[Flowable]:
         return [
-            *flags(card, named=False),
-            *unjudged(card, named=False),
+            *_flags(card, named=False),
+            *_unjudged(card, named=False),
             *map(text, sentences.standing_sentences(card)),
-            *indicators(selection, card),
-            *map(by_month, trends),
+            *_indicators(selection, card),
+            *map(_by_month, trends),
         ]
 
     return _download(selection, card, answer, figures)
@@ -93,19 +87,18 @@ def physician(request: FilteredRequest, physician_id: int) -> HttpResponse:
 @page(Right.COMPARE)
 @filtered
 def site(request: FilteredRequest, site_id: int) -> HttpResponse:
-    shown = get_object_or_404(Site.objects.visible_to(request.user), pk=site_id)
-    selection = replace(request.selection, site=shown)
+    selection = of_site(request, site_id)
     card, trends = site_card(selection), _trends(request, selection, "adr")
     answer = sentences.site_sentence(card)
 
     def figures() -> list[Flowable]:
         return [
-            *flags(card, named=True),
-            *unjudged(card, named=True),
+            *_flags(card, named=True),
+            *_unjudged(card, named=True),
             text(sentences.whole_sentence(card.row)),
-            *indicators(selection, card),
-            *map(by_month, trends),
-            funnels(card),
+            *_indicators(selection, card),
+            *map(_by_month, trends),
+            _funnels(card),
         ]
 
     return _download(selection, card, answer, figures)
@@ -121,19 +114,19 @@ def _download(
     selection: Selection, card: Card, answer: str, figures: Callable[[], list[Flowable]]
 ) -> HttpResponse:
     def contents() -> list[Flowable]:
-        heading = card_heading(selection, card, answer)
+        heading = _heading(selection, card, answer)
         if not card.row.procedures:
             return heading
-        return [*heading, *figures(), meanings(selection)]
+        return [*heading, *figures(), _meanings(selection)]
 
     name = card.row.name[:_LONGEST_NAME_IN_A_FILE_NAME]
     file_name = download_name(slugify(f"report card {name}", allow_unicode=True))
-    response = HttpResponse(write_pdf(card.row.name, contents), "application/pdf")
+    response = HttpResponse(_write_pdf(card.row.name, contents), "application/pdf")
     response["Content-Disposition"] = str(content_disposition_header(True, f"{file_name}.pdf"))
     return response
 
 
-def card_heading(selection: Selection, card: Card, answer: str) -> list[Flowable]:
+def _heading(selection: Selection, card: Card, answer: str) -> list[Flowable]:
     scope = [_period(selection), f"Guideline: {selection.profile}"]
     if selection.physician:
         worked_at = Site.objects.filter(pk__in=selection.procedures().values("site"))
@@ -158,7 +151,7 @@ def _period(selection: Selection) -> str:
     return f"From {first}" if first else f"Up to {last}" if last else "All dates"
 
 
-def flags(card: Card, *, named: bool) -> list[Flowable]:
+def _flags(card: Card, *, named: bool) -> list[Flowable]:
     if not card.flags:
         return []
     rows = [
@@ -170,13 +163,13 @@ def flags(card: Card, *, named: bool) -> list[Flowable]:
         ("BACKGROUND", (0, 0), (-1, -1), card_drawing.ALERT_TINT),
     ]
     return [
-        Table(rows, [card_drawing.WIDTH], style=rules),
+        Table(rows, [WIDTH], style=rules),
         text("A flag is a reason to look, not a judgement.", card_drawing.NOTE),
         Spacer(0, 4),
     ]
 
 
-def unjudged(card: Card, *, named: bool) -> list[Flowable]:
+def _unjudged(card: Card, *, named: bool) -> list[Flowable]:
     return [
         text(f"{each.physician} ({each.state_text.lower()}): " * named + reason.sentence)
         for each in card.assessments
@@ -184,7 +177,7 @@ def unjudged(card: Card, *, named: bool) -> list[Flowable]:
     ]
 
 
-def indicators(selection: Selection, card: Card) -> list[Flowable]:
+def _indicators(selection: Selection, card: Card) -> list[Flowable]:
     key = (
         "Under each result is its 95% interval, and n is the number of procedures that count. "
         "Each chart has its own scale. The point and its line are the result and its interval; "
@@ -199,85 +192,18 @@ def indicators(selection: Selection, card: Card) -> list[Flowable]:
     title = f"Against {selection.profile}{' and peers' if card.peers else ''}"
     return [
         text(title, card_drawing.HEADING),
-        indicator_table(card),
+        _indicator_table(card),
         text(key, card_drawing.NOTE),
         text(unescape(strip_tags(model_note)), card_drawing.NOTE),
     ]
 
 
-def by_month(trend: Trend) -> Flowable:
-    shown: list[Flowable] = [
-        text(f"{trend.whole.label} by month", card_drawing.HEADING),
-        text(sentences.trend_sentence(trend)),
-    ]
-    if trend.months:
-        target = " The dashed line is the target." if trend.whole.target is not None else ""
-        target += " The dotted one is the minimum." * (trend.whole.minimum is not None)
-        centre = " The grey line is the whole period's result." * (trend.whole.point is not None)
-        ranged = any(month.figure.shown_range for month in trend.months)
-        ranges = " A bar spans what a month with many unknown outcomes could be." * ranged
-        key = (
-            "The band lies between the control limits (three standard deviations); a diamond is a "
-            f"month outside them.{centre}{target}{ranges}"
-        )
-        shown += [
-            card_drawing.trend_chart(trend, card_drawing.WIDTH, 150),
-            text(key, card_drawing.NOTE),
-        ]
-    return KeepTogether(shown)
-
-
-def funnels(card: Card) -> Flowable:
-    shown: list[Flowable] = [text("Physicians, adjusted for case mix", card_drawing.HEADING)]
-    shown += [text(sentences.funnel_sentence(funnel)) for funnel in card.funnels]
-    if drawn := [funnel for funnel in card.funnels if funnel.points]:
-        names = {point.id: point.name for each in drawn for point in each.points if point.flagged}
-        numbers = {who: number for number, who in enumerate(names, 1)}
-        key = (
-            "Each point is a physician, compared with what this site's physicians would be "
-            "expected to find in patients of the same age, sex and indication: 1 is as expected. "
-            "Dashed lines are the 95% limits, and solid ones the 99.8% limits."
-        )
-        if any(point.in_doubt for each in drawn for point in each.points):
-            key += " A hollow point is in doubt, as many outcomes are unknown."
-        if names:
-            key += f" Flagged: {'; '.join(f'({numbers[who]}) {names[who]}' for who in names)}."
-        plots = [card_drawing.funnel_chart(funnel, numbers, _HALF_WIDTH, 160) for funnel in drawn]
-        shown += [_side_by_side(plots), text(key, card_drawing.NOTE)]
-    return KeepTogether(shown)
-
-
-def meanings(selection: Selection) -> Flowable:
-    every = [selection.indicators[key] for key in DISPLAY_ORDER]
-    lines = [card_drawing.definition(f"{each.label}.", each.meaning) for each in every]
-    half = (len(lines) + 1) // 2
-    profile = selection.profile
-    verdicts = (
-        "A result is below the standard only if its whole 95% interval is below the minimum, or "
-        "the target where there is no minimum, whatever the unknown outcomes are. Under "
-        f"{profile.fewest_for_verdict} procedures that takes the 99.8% interval, and there is no "
-        f"other verdict. A verdict is provisional under {profile.fewest_for_firm_verdict}."
-    )
-    return KeepTogether(
-        [
-            text("What the indicators mean", card_drawing.HEADING),
-            text(verdicts),
-            _side_by_side([lines[:half], lines[half:]]),
-        ]
-    )
-
-
-def _side_by_side(cells: list[Any]) -> Table:
-    rules: list[Any] = [("VALIGN", (0, 0), (-1, -1), "TOP"), ("LEFTPADDING", (0, 0), (-1, -1), 0)]
-    return Table([cells], card_drawing.WIDTH / 2, style=rules, hAlign="LEFT")
-
-
-def indicator_table(card: Card) -> Table:
+def _indicator_table(card: Card) -> Table:
     widths: dict[str, float] = {
-        **_WIDTHS,
+        **_COLUMN_WIDTHS,
         **({"Peers' median": _PEERS_WIDTH} if card.peers else {}),
     }
-    chart_width = card_drawing.WIDTH - sum(widths.values())
+    chart_width = WIDTH - sum(widths.values())
     figures = [card.row.figures[key] for key in DISPLAY_ORDER]
     rows: list[list[Any]] = [[text(head, card_drawing.COLUMN_HEAD) for head in (*widths, "")]]
     for figure in figures:
@@ -286,7 +212,7 @@ def indicator_table(card: Card) -> Table:
             [
                 *_own_cells(figure),
                 *([_peers_cell(figure, peers)] if card.peers else []),
-                interval_chart(figure, peers, chart_width - 2 * _PADDING),
+                card_drawing.interval_chart(figure, peers, chart_width - 2 * _CELL_PADDING),
             ]
         )
     rules: list[Any] = [
@@ -294,7 +220,7 @@ def indicator_table(card: Card) -> Table:
         ("LINEBELOW", (0, 0), (-1, -1), 0.4, card_drawing.LINE),
         ("LINEBELOW", (0, 0), (-1, 0), 0.7, card_drawing.MUTED),
     ]
-    rules += [(f"{side}PADDING", (0, 0), (-1, -1), _PADDING) for side in ("LEFT", "RIGHT")]
+    rules += [(f"{side}PADDING", (0, 0), (-1, -1), _CELL_PADDING) for side in ("LEFT", "RIGHT")]
     rules += [(f"{side}PADDING", (0, 0), (-1, -1), 2.5) for side in ("TOP", "BOTTOM")]
     rules += [
         ("BACKGROUND", (0, row), (-1, row), card_drawing.ALERT_TINT)
@@ -342,12 +268,78 @@ def _peers_cell(figure: Figure, peers: Peers | None) -> list[Flowable]:
     ]
 
 
-def write_pdf(name: str, contents: Callable[[], list[Flowable]]) -> bytes:
-    file = io.BytesIO()
-    height = A4[1] - 2 * card_drawing.MARGIN
-    frame = Frame(
-        card_drawing.MARGIN, card_drawing.MARGIN + 6, card_drawing.WIDTH, height, 0, 0, 0, 0
+def _by_month(trend: Trend) -> Flowable:
+    shown: list[Flowable] = [
+        text(f"{trend.whole.label} by month", card_drawing.HEADING),
+        text(sentences.trend_sentence(trend)),
+    ]
+    if trend.months:
+        target = " The dashed line is the target." if trend.whole.target is not None else ""
+        target += " The dotted one is the minimum." * (trend.whole.minimum is not None)
+        centre = " The grey line is the whole period's result." * (trend.whole.point is not None)
+        ranged = any(month.figure.shown_range for month in trend.months)
+        ranges = " A bar spans what a month with many unknown outcomes could be." * ranged
+        key = (
+            "The band lies between the control limits (three standard deviations); a diamond is a "
+            f"month outside them.{centre}{target}{ranges}"
+        )
+        shown += [
+            card_drawing.trend_chart(trend, WIDTH, 150),
+            text(key, card_drawing.NOTE),
+        ]
+    return KeepTogether(shown)
+
+
+def _funnels(card: Card) -> Flowable:
+    shown: list[Flowable] = [text("Physicians, adjusted for case mix", card_drawing.HEADING)]
+    shown += [text(sentences.funnel_sentence(funnel)) for funnel in card.funnels]
+    if drawn := [funnel for funnel in card.funnels if funnel.points]:
+        names = {point.id: point.name for each in drawn for point in each.points if point.flagged}
+        numbers = {who: number for number, who in enumerate(names, 1)}
+        key = (
+            "Each point is a physician, compared with what this site's physicians would be "
+            "expected to find in patients of the same age, sex and indication: 1 is as expected. "
+            "Dashed lines are the 95% limits, and solid ones the 99.8% limits."
+        )
+        if any(point.in_doubt for each in drawn for point in each.points):
+            key += " A hollow point is in doubt, as many outcomes are unknown."
+        if names:
+            key += f" Flagged: {'; '.join(f'({numbers[who]}) {names[who]}' for who in names)}."
+        plots = [card_drawing.funnel_chart(funnel, numbers, _HALF_WIDTH, 160) for funnel in drawn]
+        shown += [_side_by_side(plots), text(key, card_drawing.NOTE)]
+    return KeepTogether(shown)
+
+
+def _meanings(selection: Selection) -> Flowable:
+    every = [selection.indicators[key] for key in DISPLAY_ORDER]
+    lines = [card_drawing.definition(f"{each.label}.", each.meaning) for each in every]
+    half = (len(lines) + 1) // 2
+    profile = selection.profile
+    verdicts = (
+        "A result is below the standard only if its whole 95% interval is below the minimum, or "
+        "the target where there is no minimum, whatever the unknown outcomes are. Under "
+        f"{profile.fewest_for_verdict} procedures that takes the 99.8% interval, and there is no "
+        f"other verdict. A verdict is provisional under {profile.fewest_for_firm_verdict}."
     )
+    return KeepTogether(
+        [
+            text("What the indicators mean", card_drawing.HEADING),
+            text(verdicts),
+            _side_by_side([lines[:half], lines[half:]]),
+        ]
+    )
+
+
+def _side_by_side(cells: list[Any]) -> Table:
+    rules: list[Any] = [("VALIGN", (0, 0), (-1, -1), "TOP"), ("LEFTPADDING", (0, 0), (-1, -1), 0)]
+    return Table([cells], WIDTH / 2, style=rules, hAlign="LEFT")
+
+
+def _write_pdf(name: str, contents: Callable[[], list[Flowable]]) -> bytes:
+    """`contents` is called under the lock, since making a paragraph already reads the fonts."""
+    file = io.BytesIO()
+    height = A4[1] - 2 * MARGIN
+    frame = Frame(MARGIN, MARGIN + 6, WIDTH, height, 0, 0, 0, 0)
 
     def decorate(canvas: Canvas, _: object) -> None:
         _footer(canvas, name)
@@ -365,8 +357,8 @@ def write_pdf(name: str, contents: Callable[[], list[Flowable]]) -> bytes:
         initialFontName=REGULAR,
     )
     with _ONE_AT_A_TIME:
-        load_font(REGULAR)
-        load_font(BOLD)
+        card_drawing.load_font(REGULAR)
+        card_drawing.load_font(BOLD)
         document.build(contents())
     return file.getvalue()
 
@@ -378,18 +370,18 @@ def _footer(canvas: Canvas, name: str) -> None:
         "ColonoQ is an audit aid, not a diagnostic device. "
         f"Made on {timezone.localdate()} with the model {model_in_use()['name']}.",
     )
-    y: float = card_drawing.MARGIN
+    y: float = MARGIN
     for line in lines:
-        paragraph = card_drawing.text(line, card_drawing.DETAIL)
-        y -= paragraph.wrap(card_drawing.WIDTH, card_drawing.MARGIN)[1]
-        paragraph.drawOn(canvas, card_drawing.MARGIN, y)
+        paragraph = text(line, card_drawing.DETAIL)
+        y -= paragraph.wrap(WIDTH, MARGIN)[1]
+        paragraph.drawOn(canvas, MARGIN, y)
 
 
 def _simulated_banner(canvas: Canvas) -> None:
     bottom = A4[1] - 31  # clear of the edge that printers cannot reach
     canvas.saveState()
     canvas.setFillColor(card_drawing.NOTICE_TINT)
-    canvas.rect(card_drawing.MARGIN, bottom, card_drawing.WIDTH, 14, stroke=0, fill=1)
+    canvas.rect(MARGIN, bottom, WIDTH, 14, stroke=0, fill=1)
     canvas.setFillColor(card_drawing.INK)
     canvas.setFont(BOLD, 8)
     canvas.drawCentredString(A4[0] / 2, bottom + 4.2, NOTICE)

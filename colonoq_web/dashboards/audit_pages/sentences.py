@@ -12,24 +12,14 @@ from colonoq_web.audit.statistics.intervals import Estimate
 from colonoq_web.audit.verdicts import Verdict
 
 
-def _r(found: Estimate) -> str:
-    return f"{found.value:.2f} (95% interval {found.low:.2f} to {found.high:.2f})"
-
-
-def _direction(found: Estimate) -> str:
-    if found.low is None or found.high is None or found.low <= 0 <= found.high:
-        return ""
-    return "higher" if found.low > 0 else "lower"
-
-
 def correlation_sentence(comparison: Comparison) -> str:
     found, within = comparison.correlation, comparison.within_sites
     x, y = comparison.x.label.replace("Polyp-free", "polyp-free"), comparison.y.label
     measured = ""
     if found.value is not None:
-        measured = f"correlation is {_r(found)} over {found.n} physicians."
+        measured = f"correlation is {_with_interval(found)} over {found.n} physicians."
         if within and within.value is not None:
-            measured += f" Within sites it is {_r(within)}."
+            measured += f" Within sites it is {_with_interval(within)}."
     if comparison.includes_removal:
         return (
             f"This chart is no evidence that better inspection finds more: {x} includes the time "
@@ -49,6 +39,16 @@ def correlation_sentence(comparison: Comparison) -> str:
             f"equipment and patients. Across them, the {measured}"
         )
     return f"Physicians with a higher {x} tend to have a {direction} {y}: the {measured}"
+
+
+def _with_interval(found: Estimate) -> str:
+    return f"{found.value:.2f} (95% interval {found.low:.2f} to {found.high:.2f})"
+
+
+def _direction(found: Estimate) -> str:
+    if found.low is None or found.high is None or found.low <= 0 <= found.high:
+        return ""
+    return "higher" if found.low > 0 else "lower"
 
 
 def fifths_sentence(fifths: list[Fifth]) -> str:
@@ -133,6 +133,11 @@ def peers_sentence(card: Card) -> str:
     )
 
 
+def site_sentence(card: Card) -> str:
+    sentence = f"{card.row.name} has {counted(card.row.procedures, 'procedure')} here."
+    return f"{sentence} {summary_of(card.assessments)}" if card.physicians else sentence
+
+
 def whole_sentence(row: Row) -> str:
     """How a site, or several, stand as a whole."""
     figures = [each for each in row.figures.values() if each.target is not None]
@@ -148,8 +153,3 @@ def whole_sentence(row: Row) -> str:
         if labels:
             said.append(f"{verdict.label}: {'; '.join(labels)}.")
     return " ".join(said)
-
-
-def site_sentence(card: Card) -> str:
-    sentence = f"{card.row.name} has {counted(card.row.procedures, 'procedure')} here."
-    return f"{sentence} {summary_of(card.assessments)}" if card.physicians else sentence

@@ -1,3 +1,7 @@
+"""Signing off a period, the page of a signed-off audit, and following up its flags."""
+
+from typing import Any
+
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
@@ -10,14 +14,13 @@ from colonoq_web.audit.models import FrozenAudit
 from colonoq_web.audit.selection import SelectionForm
 from colonoq_web.audit.signoff import content_of, freeze, last_ended_day, record_follow_up
 from colonoq_web.dashboards.audit_pages import figure_tables
-from colonoq_web.dashboards.audit_pages.figure_tables import assessments_section, states_table
 from colonoq_web.dashboards.audit_pages.overview import funnel_section
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
-from colonoq_web.dashboards.common.tables import Cell, Column, Table, render_with_tables
-
-
-def _audit_or_404(request: SignedInRequest, audit_id: int) -> FrozenAudit:
-    return get_object_or_404(FrozenAudit.objects.visible_to(request.user), pk=audit_id)
+from colonoq_web.dashboards.common.tables import (
+    Table,
+    render_with_tables,
+    simple_table,
+)
 
 
 @page(Right.COMPARE, "GET", "POST")
@@ -31,12 +34,12 @@ def audits(request: SignedInRequest) -> HttpResponse:
     form.fields["to"].help_text = f"The period must have ended: {last_ended_day()} at the latest."
     if form.is_valid():
         try:
-            frozen = freeze(form.selection(), title=form.cleaned_data["title"])
+            signed_off = freeze(form.selection(), title=form.cleaned_data["title"])
         except ValidationError as error:
             form.add_error(None, error)
         else:
             messages.success(request, "Signed off. Later edits will not change these figures.")
-            return redirect(frozen)
+            return redirect(signed_off)
     listed = FrozenAudit.objects.visible_to(request.user).defer("content").order_by("-signed_at")
     counted = listed.annotate(followed_up=Count("follow_ups__flag", distinct=True))
     return render(request, "audit/audits.html", {"form": form, "audits": counted})
@@ -44,38 +47,27 @@ def audits(request: SignedInRequest) -> HttpResponse:
 
 @page(Right.COMPARE)
 def audit(request: SignedInRequest, audit_id: int) -> HttpResponse:
-    frozen = _audit_or_404(request, audit_id)
-    content = content_of(frozen)
-    figures, notes = content.figures, list(frozen.follow_ups.all())
+    signed_off = _audit_or_404(request, audit_id)
+    content = content_of(signed_off)
+    figures, notes = content.figures, list(signed_off.follow_ups.all())
     flags = [
         {"number": number, "flag": flag, "notes": [each for each in notes if each.flag == number]}
         for number, flag in enumerate(content.flags)
     ]
     sections = [funnel_section(funnel, lambda _: "") for funnel in content.funnels]
     context = {
-        "audit": frozen,
+        "audit": signed_off,
         "content": content,
         "model": content.model,
         "answer": content.summary,
-        "unjudged": assessments_section(content.assessments, None)["unjudged"],
+        "unjudged": figure_tables.assessments_section(content.assessments, None)["unjudged"],
         "flags": flags,
         "open_flags": sum(not each["notes"] for each in flags),
         "sections": sections,
     }
-    follow_ups = [
-        [Cell(flag.physician), Cell(flag.sentence), *written]
-        for number, flag in enumerate(content.flags)
-        for written in [
-            [Cell(each.note), Cell(each.written_by), Cell(each.written_at.date())]
-            for each in notes
-            if each.flag == number
-        ]
-        or [[Cell(None)] * 3]
-    ]
-    labels = ("Physician", "Flag", "Follow-up", "By", "On")
     tables = [
-        Table("flags", "Flags and follow-ups", [*map(Column, labels)], follow_ups),
-        states_table(content.assessments),
+        _follow_ups_table(flags),
+        figure_tables.states_table(content.assessments),
         figure_tables.indicator_table("physician", figures.physicians, None),
         figure_tables.indicator_table("site", [*figures.sites, figures.total], None),
         *(section["table"] for section in sections),
@@ -83,12 +75,27 @@ def audit(request: SignedInRequest, audit_id: int) -> HttpResponse:
     return render_with_tables(request, "audit/audit.html", context, tables)
 
 
+def _follow_ups_table(flags: list[dict[str, Any]]) -> Table:
+    """A row for each note, and one for each flag that has none."""
+    rows = []
+    for each in flags:
+        notes = [[note.note, note.written_by, note.written_at.date()] for note in each["notes"]]
+        flag = each["flag"]
+        rows += [[flag.physician, flag.sentence, *note] for note in notes or [[None] * 3]]
+    labels = ("Physician", "Flag", "Follow-up", "By", "On")
+    return simple_table("flags", "Flags and follow-ups", labels, rows)
+
+
 @page(Right.MANAGE, "POST")
 def follow_up(request: SignedInRequest, audit_id: int, flag: int) -> HttpResponseBase:
-    frozen = _audit_or_404(request, audit_id)
+    signed_off = _audit_or_404(request, audit_id)
 
     def record() -> None:
         note = forms.CharField(max_length=5000).clean(request.POST.get("note"))
-        record_follow_up(user=request.user, audit=frozen, flag=flag, note=note)
+        record_follow_up(user=request.user, audit=signed_off, flag=flag, note=note)
 
-    return attempt(request, record, done="The follow-up has been recorded.", then=frozen)
+    return attempt(request, record, done="The follow-up has been recorded.", then=signed_off)
+
+
+def _audit_or_404(request: SignedInRequest, audit_id: int) -> FrozenAudit:
+    return get_object_or_404(FrozenAudit.objects.visible_to(request.user), pk=audit_id)

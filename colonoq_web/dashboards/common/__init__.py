@@ -1,1 +1,1 @@
-"""What every page uses: access, filters, tables and forms."""
+"""What the pages share: access, filters, tables, charts and forms."""

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
@@ -17,6 +16,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.urls import Resolver404, resolve
 
 from colonoq_web.accounts import access_log
+from colonoq_web.accounts.middleware import _View
 from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.sign_in import token_label
@@ -27,9 +27,10 @@ from colonoq_web.uploads.models import Upload
 logger = logging.getLogger(__name__)
 
 # They show and change no data, and are asked for by machines.
-UNLOGGED = {"health", "metrics", "session"}
+_UNLOGGED = {"health", "metrics", "session"}
 
 _READS = ("GET", "HEAD", "OPTIONS")
+# Each of these gets an entry of its own, however soon it is repeated.
 _ALWAYS_ANEW = {Action.EXPORTED, Action.SIGNED_IN, Action.SIGNED_OUT, Action.SIGN_IN_FAILED}
 _OF_A_PROCEDURE: dict[str, Any] = {"video_id": Video, "upload_id": Upload}
 # Names of staff and places, so that an entry can be read after they have been deleted.
@@ -43,7 +44,7 @@ class _Subject:
 
 
 class AccessLogMiddleware:
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+    def __init__(self, get_response: _View) -> None:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
@@ -51,7 +52,7 @@ class AccessLogMiddleware:
             vars(request)["_logged_notes"] = notes
             response = self._get_response(request)
         match = request.resolver_match
-        if match and match.view_name not in UNLOGGED:
+        if match and match.view_name not in _UNLOGGED:
             try:
                 _record(request, response, notes, match.view_name)
             except DatabaseError:
@@ -62,6 +63,18 @@ class AccessLogMiddleware:
         """Before the view, which may delete what the request is about."""
         with suppress(DatabaseError):
             vars(request)["_logged_subject"] = _subject_of(given)
+
+
+def has_written(request: HttpRequest, response: HttpResponseBase) -> bool:
+    """Whether the request's entry will say that it changed something."""
+    action = _action(request, response, vars(request)["_logged_notes"], route="")
+    return action in (Action.CHANGED, Action.DELETED)
+
+
+def messages_left(request: HttpRequest) -> list[Message]:
+    """The messages that this request leaves for the next page."""
+    storage: Any = messages.get_messages(request)
+    return list(storage._queued_messages)
 
 
 def _record(
@@ -143,7 +156,12 @@ def _action(
         return Action.FAILED
     if notes.action:
         return notes.action
-    if response.status_code >= 400 or (request.method not in _READS and _said_error(request)):
+    if response.status_code >= 400:
+        return Action.REFUSED
+    # A button's refusal is a redirect like its success, apart from the message that it leaves.
+    if request.method not in _READS and any(
+        message.level == messages.ERROR for message in messages_left(request)
+    ):
         return Action.REFUSED
     if response.get("Content-Disposition", "").startswith("attachment"):
         return Action.EXPORTED
@@ -159,25 +177,8 @@ def _kind_of_write(request: HttpRequest, route: str) -> Action:
     return Action.DELETED if deletes else Action.CHANGED
 
 
-def _said_error(request: HttpRequest) -> bool:
-    """A button's refusal is a redirect like its success, apart from the message that it leaves."""
-    return any(message.level == messages.ERROR for message in messages_left(request))
-
-
-def messages_left(request: HttpRequest) -> list[Message]:
-    """Those that this request leaves for the next page."""
-    storage: Any = messages.get_messages(request)
-    return list(storage._queued_messages)
-
-
-def has_written(request: HttpRequest, response: HttpResponseBase) -> bool:
-    """Whether its entry will say that it changed something."""
-    action = _action(request, response, vars(request)["_logged_notes"], route="")
-    return action in (Action.CHANGED, Action.DELETED)
-
-
 def _filters(request: HttpRequest, action: Action) -> list[str]:
-    """Those that say how much was seen, and cannot hold a reference."""
+    """The filters that say how much was seen, and cannot hold a reference."""
     site, table = request.GET.get("site", ""), request.GET.get("table", "")
     found = [f"site {each}" for each in Site.objects.filter(key=name_key(site))] if site else []
     for name in ("from", "to"):

@@ -1,27 +1,22 @@
-"""Pages that have the period, site and guideline filters at their top.
+"""The period, site and guideline filters at the top of a page, and links that keep them."""
 
-Addresses that carry the reader's filters with them.
-"""
-
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, wraps
 from typing import Any
 from urllib.parse import quote_plus
 
-from django.http import HttpResponseBase
-from django.shortcuts import render
+from django.http import Http404, HttpResponseBase
+from django.shortcuts import get_object_or_404, render
 from django.urls import get_script_prefix, reverse
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
 from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.audit.selection import Selection, SelectionForm
-from colonoq_web.dashboards.common.access import SignedInRequest
+from colonoq_web.dashboards.common.access import PageView, SignedInRequest
 from colonoq_web.procedures.models import Physician
 
-_View = Callable[..., HttpResponseBase]
-
+# A large unit's page has thousands of links, so their parts are cached.
 _quoted = lru_cache(maxsize=1024)(quote_plus)
 
 
@@ -31,7 +26,7 @@ class FilteredRequest(SignedInRequest):
     filter_query: str
 
 
-def filtered(view: _View) -> _View:
+def filtered(view: PageView) -> PageView:
     """A filter that cannot be read shows its error, and no figures that might be taken for it."""
 
     @wraps(view)
@@ -56,6 +51,25 @@ def _note_figures_of(selection: Selection, in_address: dict[str, Any]) -> None:
     access_log.note_figures_of(replace(selection, site=site, physician=physician).columns["pk"])
 
 
+def of_physician(request: FilteredRequest, physician_id: int) -> Selection:
+    physician = get_object_or_404(Physician.objects.visible_to(request.user), pk=physician_id)
+    return replace(request.selection, physician=physician)
+
+
+def of_site(request: FilteredRequest, site_id: int) -> Selection:
+    site = get_object_or_404(Site.objects.visible_to(request.user), pk=site_id)
+    return replace(request.selection, site=site)
+
+
+def with_physician_filter(request: FilteredRequest) -> Selection:
+    """Lists of procedures also take ?physician=ID."""
+    if not (given := request.GET.get("physician")):
+        return request.selection
+    if not (given.isdecimal() and len(given) < 19):
+        raise Http404("There is no such physician.")
+    return of_physician(request, int(given))
+
+
 def choice(request: SignedInRequest, name: str, options: tuple[str, ...]) -> str:
     """One of the options, by default the first. The page's selector shows which it is."""
     chosen = request.GET.get(name, "")
@@ -63,11 +77,12 @@ def choice(request: SignedInRequest, name: str, options: tuple[str, ...]) -> str
 
 
 def model_in_use() -> dict[str, str]:
+    """What parts/model_note.html shows."""
     return {"name": active_model().name, "kind": active_model().kind}
 
 
 def link(selection: Selection, view: str, *args: Any, **changes: Any) -> str:
-    """A change of None drops that filter."""
+    """The address of a view, with the selection's filters. A change of None drops that filter."""
     query = {
         "from": selection.first_day,
         "to": selection.last_day,
@@ -82,17 +97,17 @@ def link(selection: Selection, view: str, *args: Any, **changes: Any) -> str:
     return address
 
 
-@lru_cache(maxsize=4096)
-def _path(_prefix: str, view: str, args: tuple[Any, ...]) -> str:
-    """A large unit's page has thousands of links."""
-    return reverse(view, args=args)
-
-
-def narrowed(address: str, name: str, value: object) -> str:
-    """With one more filter."""
-    return f"{address}{'&' if '?' in address else '?'}{name}={_quoted(str(value))}"
-
-
 def procedures_link(selection: Selection, **changes: Any) -> str:
     physician = selection.physician and selection.physician.pk
     return link(selection, "procedures", **{"physician": physician, **changes})
+
+
+def narrowed(address: str, name: str, value: object) -> str:
+    """The address, with one more filter."""
+    return f"{address}{'&' if '?' in address else '?'}{name}={_quoted(str(value))}"
+
+
+@lru_cache(maxsize=4096)
+def _path(_prefix: str, view: str, args: tuple[Any, ...]) -> str:
+    """The prefix is only part of the cache's key."""
+    return reverse(view, args=args)

@@ -1,8 +1,9 @@
-"""A form that is sent again, by a double click or a reload, is carried out once.
+"""What every form gets: Bootstrap's look, and being carried out only once.
 
-Django masks the CSRF token anew whenever it renders a page. So two requests of one session with
-the same address, token and content are one form, and a page needs nothing for this. The first
-claims a row in the database. The others wait for it, and are given its answer.
+A form may be sent again by a double click or a reload. Django masks the CSRF token anew whenever
+it renders a page, so two requests of one session with the same address, token and content are one
+form, and a page needs nothing for this. The first claims a row in the database. The others wait
+for it, and are given its answer.
 """
 
 import base64
@@ -10,7 +11,6 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
@@ -30,6 +30,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.safestring import SafeString
 
 from colonoq_web.accounts import access_log
+from colonoq_web.accounts.middleware import _View
 from colonoq_web.accounts.models import Action, SentForm
 from colonoq_web.dashboards.common.access_logging import has_written, messages_left
 
@@ -66,53 +67,8 @@ class BootstrapRenderer(TemplatesSetting):
     bound_field_class = _BootstrapField
 
 
-@dataclass(frozen=True)
-class _Answer:
-    status: int
-    location: str
-    content_type: str
-    body: str
-    messages: dict[str, int]  # each with its level
-    given_at: float
-
-
-class _Form:
-    """An answer can hold a secret. Its key comes from the CSRF token, which no server stores."""
-
-    def __init__(self, request: HttpRequest) -> None:
-        self.session_key = request.session.session_key
-        address, fields = request.get_full_path(), [*request.POST.lists()]
-        sent = json.dumps([_FORMAT_VERSION, self.session_key, address, fields, _files(request)])
-        digest = salted_hmac("sent form", sent, algorithm="sha512").digest()
-        self.fingerprint = digest[:32].hex()
-        self._seal = Fernet(base64.urlsafe_b64encode(digest[32:]))
-
-    @property
-    def row(self) -> QuerySet[SentForm]:
-        return SentForm.objects.filter(pk=self.fingerprint)
-
-    def keep(self, answer: _Answer) -> None:
-        sealed = self._seal.encrypt(json.dumps(asdict(answer)).encode())
-        self.row.update(sealed_answer=sealed.decode())
-
-    def answer_in(self, row: SentForm) -> _Answer:
-        return _Answer(**json.loads(self._seal.decrypt(row.sealed_answer)))
-
-
-def _files(request: HttpRequest) -> list[tuple[str, str]]:
-    digests = []
-    for field, files in request.FILES.lists():
-        for file in files:
-            digest = hashlib.sha256()
-            for chunk in file.chunks():
-                digest.update(chunk)
-            file.seek(0)
-            digests.append((field, digest.hexdigest()))
-    return digests
-
-
 class RepeatedFormMiddleware:
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+    def __init__(self, get_response: _View) -> None:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
@@ -130,7 +86,7 @@ class RepeatedFormMiddleware:
             return None
         if not (request.session.session_key and "csrfmiddlewaretoken" in request.POST):
             return None
-        form = _Form(request)
+        form = _Submission(request)
         while True:
             row, claimed = SentForm.objects.get_or_create(pk=form.fingerprint)
             if claimed:
@@ -149,7 +105,54 @@ class RepeatedFormMiddleware:
 carried_out_once = decorator_from_middleware(RepeatedFormMiddleware)
 
 
-def _settle(form: _Form, request: HttpRequest, response: HttpResponseBase) -> None:
+@dataclass(frozen=True)
+class _Answer:
+    status: int
+    location: str
+    content_type: str
+    body: str
+    messages: dict[str, int]  # each with its level
+    given_at: float
+
+
+class _Submission:
+    """An answer can hold a secret. Its key comes from the CSRF token, which no server stores."""
+
+    def __init__(self, request: HttpRequest) -> None:
+        self.session_key = request.session.session_key
+        address, fields = request.get_full_path(), [*request.POST.lists()]
+        sent = json.dumps(
+            [_FORMAT_VERSION, self.session_key, address, fields, _file_digests(request)]
+        )
+        digest = salted_hmac("sent form", sent, algorithm="sha512").digest()
+        self.fingerprint = digest[:32].hex()
+        self._seal = Fernet(base64.urlsafe_b64encode(digest[32:]))
+
+    @property
+    def row(self) -> QuerySet[SentForm]:
+        return SentForm.objects.filter(pk=self.fingerprint)
+
+    def keep(self, answer: _Answer) -> None:
+        sealed = self._seal.encrypt(json.dumps(asdict(answer)).encode())
+        self.row.update(sealed_answer=sealed.decode())
+
+    def answer_in(self, row: SentForm) -> _Answer:
+        return _Answer(**json.loads(self._seal.decrypt(row.sealed_answer)))
+
+
+def _file_digests(request: HttpRequest) -> list[tuple[str, str]]:
+    digests = []
+    for field, files in request.FILES.lists():
+        for file in files:
+            digest = hashlib.sha256()
+            for chunk in file.chunks():
+                digest.update(chunk)
+            file.seek(0)
+            digests.append((field, digest.hexdigest()))
+    return digests
+
+
+def _settle(form: _Submission, request: HttpRequest, response: HttpResponseBase) -> None:
     """A refused form may be sent again. So may a sign-in, whose answer is a new session."""
     same_session = request.session.session_key == form.session_key
     if not (same_session and has_written(request, response)):

@@ -1,13 +1,11 @@
 """Saying, wherever a demo's figures go, that they are simulated."""
 
-from collections.abc import Callable
-
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
 
-NOTICE = "Simulated data. No real patient, physician or site is shown."
+from colonoq_web.accounts.middleware import _View
 
-_View = Callable[[HttpRequest], HttpResponseBase]
+NOTICE = "Simulated data. No real patient, physician or site is shown."
 
 
 def label_responses(get_response: _View) -> _View:

@@ -1,6 +1,6 @@
-"""Tables, described once and then shown on a page or saved as a spreadsheet.
+"""Tables, described once and then shown on a page or downloaded as CSV or XLSX.
 
-CSV and XLSX downloads in which users' text stays text.
+In a download, users' text stays text: a spreadsheet program never reads it as a formula.
 """
 
 import csv
@@ -19,16 +19,15 @@ from colonoq_web.accounts import access_log
 from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.common.simulated import download_name
 
-_TO_A_PROCEDURE = re.compile(r"/procedures/(\d+)/")
-
-_PARTS = ("", " low", " high", " n", " verdict", " pending")
-_PARTS_FOR_UNKNOWN = (" unknown", " at worst", " at best")
-
-FORMATS = {
+_CONTENT_TYPES = {
     "csv": "text/csv; charset=utf-8",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 _FORMULA_STARTS = ("=", "+", "-", "@")
+# In a spreadsheet, a figure takes a column for each of these.
+_PARTS = ("", " low", " high", " n", " verdict", " pending")
+_PARTS_FOR_UNKNOWN = (" unknown", " at worst", " at best")
+_TO_A_PROCEDURE = re.compile(r"/procedures/(\d+)/")
 
 _Rows = Iterable[Sequence[Any]]
 
@@ -74,36 +73,10 @@ class Table:
     rows: Sequence[Sequence[Cell]]
 
 
-def _figure_parts(table: Table) -> tuple[str, ...]:
-    """A frozen audit that did not count the unknown gets no columns for them."""
-    figures = (cell.figure for row in table.rows[:1] for cell in row if cell.figure)
-    uncounted = any(figure.unknown is None for figure in figures)
-    return _PARTS if uncounted else _PARTS + _PARTS_FOR_UNKNOWN
-
-
-def _spread_out(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
-    """The header and the rows, with a column for each part of a figure."""
-    parts = _figure_parts(table)
-    suffixes = [parts if column.of_figures else ("",) for column in table.columns]
-
-    def values(row: Sequence[Cell]) -> Iterator[Any]:
-        for cell, own in zip(row, suffixes, strict=True):
-            if each := cell.figure:
-                known = each.value, each.low, each.high, each.n, each.verdict_text, each.pending
-                yield from (*known, each.unknown, *(each.unknown_range or (None, None)))[: len(own)]
-            else:
-                yield from [cell.value] * len(own)
-
-    header = [
-        c.label + part for c, own in zip(table.columns, suffixes, strict=True) for part in own
-    ]
-    return header, ([*values(row)] for row in table.rows)
-
-
-def wanted_format(request: HttpRequest) -> str | None:
-    if (wanted := request.GET.get("format")) not in (None, *FORMATS):
-        raise Http404("Tables come as csv or xlsx.")
-    return wanted
+def simple_table(name: str, title: str, labels: Iterable[str], rows: _Rows) -> Table:
+    """For columns that need only a label. A row may hold bare values among its cells."""
+    cells = [[each if isinstance(each, Cell) else Cell(each) for each in row] for row in rows]
+    return Table(name, title, [Column(label) for label in labels], cells)
 
 
 def render_with_tables(
@@ -127,6 +100,38 @@ def _note_listed(tables: Iterable[Table]) -> None:
         access_log.note_procedures(listed)
 
 
+def _spread_out(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
+    """The header and the rows, with a column for each part of a figure."""
+    parts = _figure_parts(table)
+    suffixes = [parts if column.of_figures else ("",) for column in table.columns]
+
+    def values(row: Sequence[Cell]) -> Iterator[Any]:
+        for cell, own in zip(row, suffixes, strict=True):
+            if each := cell.figure:
+                known = each.value, each.low, each.high, each.n, each.verdict_text, each.pending
+                yield from (*known, each.unknown, *(each.unknown_range or (None, None)))[: len(own)]
+            else:
+                yield from [cell.value] * len(own)
+
+    header = [
+        c.label + part for c, own in zip(table.columns, suffixes, strict=True) for part in own
+    ]
+    return header, ([*values(row)] for row in table.rows)
+
+
+def _figure_parts(table: Table) -> tuple[str, ...]:
+    """A signed-off audit that did not count the unknown gets no columns for them."""
+    figures = (cell.figure for row in table.rows[:1] for cell in row if cell.figure)
+    uncounted = any(figure.unknown is None for figure in figures)
+    return _PARTS if uncounted else _PARTS + _PARTS_FOR_UNKNOWN
+
+
+def wanted_format(request: HttpRequest) -> str | None:
+    if (wanted := request.GET.get("format")) not in (None, *_CONTENT_TYPES):
+        raise Http404("Tables come as csv or xlsx.")
+    return wanted
+
+
 def spreadsheet(name: str, file_format: str, header: Sequence[str], rows: _Rows) -> HttpResponse:
     write = _csv if file_format == "csv" else _xlsx
     if settings.SIMULATED:
@@ -135,15 +140,9 @@ def spreadsheet(name: str, file_format: str, header: Sequence[str], rows: _Rows)
     file_name = f"{download_name(name)}.{file_format}"
     return HttpResponse(
         write(chain([header], rows)),
-        content_type=FORMATS[file_format],
+        content_type=_CONTENT_TYPES[file_format],
         headers={"Content-Disposition": f'attachment; filename="{file_name}"'},
     )
-
-
-def _defused(value: Any) -> Any:
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return value
 
 
 def _csv(rows: _Rows) -> bytes:
@@ -152,6 +151,12 @@ def _csv(rows: _Rows) -> bytes:
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([_defused(value) for value in row] for row in rows)
     return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8.
+
+
+def _defused(value: Any) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{value}"
+    return value
 
 
 def _xlsx(rows: _Rows) -> bytes:

@@ -1,37 +1,29 @@
-"""The model page.
-
-Two models side by side.
-"""
+"""The page of one model, and the page that sets two side by side."""
 
 from collections import defaultdict
 from typing import Any
 
-import numpy as np
 from django.http import Http404, HttpResponse, HttpResponseBase
 from django.urls import reverse
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.fitting import catalog
-from colonoq_web.analysis.fitting.catalog import ScoredTwice, score_twice
+from colonoq_web.analysis.fitting.catalog import score_twice
 from colonoq_web.analysis.fitting.own_encoders import coverage_of
 from colonoq_web.analysis.models import StoredModel
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.common.filters import choice
-from colonoq_web.dashboards.common.tables import Cell, Table, render_with_tables
+from colonoq_web.dashboards.common.tables import render_with_tables
 from colonoq_web.dashboards.model_pages import sentences
 from colonoq_web.dashboards.model_pages.listing import activation_question, entry_or_404
 from colonoq_web.dashboards.model_pages.sections import (
     AXES,
     FEWEST_PROCEDURES,
-    MEASURES,
     HeldOut,
-    Section,
-    chart,
-    rank_sentence,
+    evidence_table,
     report_sections,
-    series,
-    table,
+    scored_by_both,
 )
 from colonoq_web.procedures.models import Video
 
@@ -126,58 +118,12 @@ def compare(request: SignedInRequest, name: str) -> HttpResponse:
     if first.model is None or second.model is None:
         raise Http404("The files of one of these models cannot be read.")
     rows = score_twice(request.user, first.model, second.model)
-    section = _scores(first.name, second.name, rows) if rows else None
+    section = scored_by_both(first.name, second.name, rows) if rows else None
     context = {
         "entry": first,
         "other": second,
         "entries": entries,
         "section": section,
     }
-    tables = [_evidence(first, second), *([section.table] if section else [])]
+    tables = [evidence_table(first, second), *([section.table] if section else [])]
     return render_with_tables(request, "models/compare.html", context, tables)
-
-
-def _evidence(*entries: catalog.Entry) -> Table:
-    def measured(entry: catalog.Entry, key: str) -> str | None:
-        return sentences.interval(entry.report["skill"][key]) if entry.report else None
-
-    rows: list[list[Any]] = [
-        ["Origin", *map(sentences.origin, entries)],
-        *([label, *(measured(e, key) for e in entries)] for key, label in MEASURES.items()),
-        [
-            "Beyond withdrawal time",
-            *(e.report and sentences.beyond_time(e.report) for e in entries),
-        ],
-    ]
-    return table("evidence", "Evidence", ["Held out", *(entry.name for entry in entries)], rows)
-
-
-def _scores(first: str, second: str, rows: list[ScoredTwice]) -> Section:
-    q_offline = np.array([row.q_offline for row in rows])
-    mean_q = q_offline / np.array([[row.withdrawal_min] for row in rows])
-    urls = [row.procedure.get_absolute_url() for row in rows]
-    means = q_offline.mean(0)
-    sentence = (
-        f"Over the newest procedures ({len(rows)}), Q_offline averages {means[0]:.2f} "
-        f"Q-minutes by {first} and {means[1]:.2f} by {second}. "
-    )
-    listed = [
-        [Cell(row.procedure.reference, url), row.withdrawal_min, *row.q_offline]
-        for row, url in zip(rows, urls, strict=True)
-    ]
-    return Section(
-        sentence + rank_sentence(mean_q[:, 0], mean_q[:, 1], "Mean Q by one and by the other"),
-        chart(
-            f"Mean Q by {second}",
-            f"Mean Q by {first}",
-            series("cloud", "Procedure", mean_q[:, 1].tolist(), mean_q[:, 0].tolist(), urls=urls),
-        ),
-        table(
-            "scores",
-            "The same procedures, scored by both",
-            ["Procedure", "Withdrawal (minutes)", *(f"Q_offline by {n}" for n in (first, second))],
-            listed,
-        ),
-        "Each model has a scale of its own, so only the order can agree. The chart shows mean Q, "
-        "since Q_offline would agree through the length of the withdrawal alone.",
-    )

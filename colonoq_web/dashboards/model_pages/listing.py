@@ -1,7 +1,4 @@
-"""The list of models, and the buttons that change it.
-
-An own encoder: how far it has come, whom it leaves out, and its buttons.
-"""
+"""The list of models and own encoders, the page of one encoder, and the buttons of both."""
 
 from typing import Any
 
@@ -20,16 +17,16 @@ from colonoq_web.analysis.models import Activation, Job, JobKind, StoredEncoder
 from colonoq_web.analysis.scoring import active_model
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.common.simulated import download_name
-from colonoq_web.dashboards.common.tables import Cell, spreadsheet, wanted_format
+from colonoq_web.dashboards.common.tables import Cell, simple_table, spreadsheet, wanted_format
 from colonoq_web.dashboards.model_pages import sentences
-from colonoq_web.dashboards.model_pages.sections import table
 from colonoq_web.procedures.models import Procedure
 
 # Far more than a fit needs. Counting all of a large unit's would make the page slow.
 _MOST_COUNTED = 2000
 
 _PAGE_SIZE = 50
-_COLUMNS = {
+# Of the procedures that an own encoder cannot score, because their video is gone.
+_GONE_COLUMNS = {
     "reference": "Procedure",
     "site__name": "Site",
     "physician__name": "Physician",
@@ -38,28 +35,14 @@ _COLUMNS = {
 }
 
 
-def entry_or_404(name: str) -> catalog.Entry:
-    if (entry := catalog.entry_named(name)) is None:
-        raise Http404("There is no such model.")
-    return entry
-
-
-def activation_question(entry: catalog.Entry, coverage: Coverage | None) -> str:
-    """`coverage` is that of the model's own encoder, if it reads one."""
-    doubt = sentences.caveat(entry) if entry.stored else ""
-    left_out = sentences.before_activation(coverage) if coverage else ""
-    question = f"Rescore every procedure with {entry.name}? All figures for Q will change."
-    return " ".join(filter(None, (question, doubt, left_out)))
-
-
 @page(Right.MANAGE)
 def models(request: SignedInRequest) -> HttpResponse:
     marks, entries = polyp_marks(_MOST_COUNTED), catalog.entries()
     if len(marks) == _MOST_COUNTED and still_needed(marks):
         marks = polyp_marks()
     fit, activation = queue.task_of(JobKind.FIT), queue.task_of(JobKind.ACTIVATE)
-    own_encoders = [state_of(encoder) for encoder in StoredEncoder.objects.all()]
-    coverage = {each["encoder"]: each["coverage"] for each in own_encoders}
+    encoders = [_encoder_state(encoder) for encoder in StoredEncoder.objects.all()]
+    coverage = {each["encoder"]: each["coverage"] for each in encoders}
     questions = {e.name: activation_question(e, coverage.get(e.own_encoder)) for e in entries}
     previous = catalog.previous_name()
     context = {
@@ -75,7 +58,7 @@ def models(request: SignedInRequest) -> HttpResponse:
         ],
         "previous": previous,
         "previous_question": previous and questions[previous],
-        "own_encoders": own_encoders,
+        "own_encoders": encoders,
         "history": Activation.objects.select_related("model", "made_by")[:10],
         "starter": entries[-1].name,
         "procedures": len(marks),
@@ -87,7 +70,7 @@ def models(request: SignedInRequest) -> HttpResponse:
         "switched": activation and activation.result and sentences.switched(activation.result),
         "awaits_embedding": activation and queue.awaits_embedding(activation),
         "busy": any(task and task.under_way for task in (fit, activation))
-        or any(each["busy"] for each in own_encoders),
+        or any(each["busy"] for each in encoders),
     }
     return render(request, "models/list.html", context)
 
@@ -135,7 +118,50 @@ def import_model(request: SignedInRequest) -> HttpResponseBase:
     return attempt(request, add, done="The model is imported, but not yet active.", then="models")
 
 
-def state_of(encoder: StoredEncoder) -> dict[str, Any]:
+def entry_or_404(name: str) -> catalog.Entry:
+    if (entry := catalog.entry_named(name)) is None:
+        raise Http404("There is no such model.")
+    return entry
+
+
+def activation_question(entry: catalog.Entry, coverage: Coverage | None) -> str:
+    """`coverage` is that of the model's own encoder, if it reads one."""
+    doubt = sentences.caveat(entry) if entry.stored else ""
+    left_out = sentences.before_activation(coverage) if coverage else ""
+    question = f"Rescore every procedure with {entry.name}? All figures for Q will change."
+    return " ".join(filter(None, (question, doubt, left_out)))
+
+
+@page(Right.MANAGE)
+def encoder(request: SignedInRequest, encoder_id: int) -> HttpResponse:
+    state = _encoder_state(get_object_or_404(StoredEncoder, pk=encoder_id))
+    visible = Procedure.objects.visible_to(request.user).order_by("-performed_on", "-pk")
+    gone = [
+        row for row in visible.values_list("pk", *_GONE_COLUMNS) if row[0] in state["coverage"].gone
+    ]
+    if file_format := wanted_format(request):
+        access_log.note_procedures(row[0] for row in gone)
+        return spreadsheet(
+            "video-gone", file_format, [*_GONE_COLUMNS.values()], (r[1:] for r in gone)
+        )
+    shown = Paginator(gone, _PAGE_SIZE).get_page(request.GET.get("page"))
+    access_log.note_procedures(row[0] for row in shown)
+    rows = [
+        [Cell(reference, Procedure(pk=pk).get_absolute_url()), *rest]
+        for pk, reference, *rest in shown
+    ]
+    context = {
+        "own": state,
+        "page": shown,
+        "table": simple_table(
+            "video-gone", "Procedures whose video is gone", [*_GONE_COLUMNS.values()], rows
+        ),
+        "elsewhere": len(state["coverage"].gone) - len(gone),
+    }
+    return render(request, "models/encoder.html", context)
+
+
+def _encoder_state(encoder: StoredEncoder) -> dict[str, Any]:
     """What templates/models/parts/encoder.html shows."""
     coverage = coverage_of(encoder.identity)
     task = Job.objects.filter(kind=JobKind.ADOPT, options__encoder=encoder.pk).first()
@@ -151,29 +177,6 @@ def state_of(encoder: StoredEncoder) -> dict[str, Any]:
         "embedding": embedding,
         "busy": embedding or bool(task and task.under_way),
     }
-
-
-@page(Right.MANAGE)
-def encoder(request: SignedInRequest, encoder_id: int) -> HttpResponse:
-    state = state_of(get_object_or_404(StoredEncoder, pk=encoder_id))
-    visible = Procedure.objects.visible_to(request.user).order_by("-performed_on", "-pk")
-    gone = [row for row in visible.values_list("pk", *_COLUMNS) if row[0] in state["coverage"].gone]
-    if file_format := wanted_format(request):
-        access_log.note_procedures(row[0] for row in gone)
-        return spreadsheet("video-gone", file_format, [*_COLUMNS.values()], (r[1:] for r in gone))
-    shown = Paginator(gone, _PAGE_SIZE).get_page(request.GET.get("page"))
-    access_log.note_procedures(row[0] for row in shown)
-    rows = [
-        [Cell(reference, Procedure(pk=pk).get_absolute_url()), *rest]
-        for pk, reference, *rest in shown
-    ]
-    context = {
-        "own": state,
-        "page": shown,
-        "table": table("video-gone", "Procedures whose video is gone", [*_COLUMNS.values()], rows),
-        "elsewhere": len(state["coverage"].gone) - len(gone),
-    }
-    return render(request, "models/encoder.html", context)
 
 
 @page(Right.ADMINISTER, "POST")

@@ -1,13 +1,13 @@
-"""A sentence, a chart and the table behind it. static/js/model-charts.js draws the chart.
+"""The sections of the model pages: each is a sentence, a chart and the table behind it.
 
-The charts of a fit's report, which holds totals for the whole installation.
-
-Kligvasser et al., Figs. 5 to 8, from the held-out scores of the reader's own sites.
+A fit's report holds totals for the whole installation. Sections that show single procedures hold
+only those of the reader's own sites.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from django.urls import reverse
@@ -15,25 +15,22 @@ from numpy.typing import NDArray
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import User
-from colonoq_web.analysis.fitting.catalog import Entry
+from colonoq_web.analysis.fitting.catalog import Entry, ScoredTwice
 from colonoq_web.analysis.models import StoredModel
 from colonoq_web.audit.statistics.intervals import Sums, count_interval, pearson
-from colonoq_web.dashboards.common.tables import Cell, Column, Table
+from colonoq_web.dashboards.common import charts
+from colonoq_web.dashboards.common.charts import GREY, INK, Json, axis
+from colonoq_web.dashboards.common.tables import Cell, Table, simple_table
 from colonoq_web.dashboards.model_pages import sentences
 from colonoq_web.dashboards.model_pages.sentences import Report, interval
 from colonoq_web.procedures.models import Procedure
 
-Series = dict[str, Any]
-
-MEASURES = {
+_SKILL_MEASURES = {
     "accuracy": "Accuracy",
     "auc": "AUC",
     "auc_in_withdrawal": "AUC within withdrawals",
     "auc_in_same_procedures": "AUC within the same procedures",
 }
-
-Values = NDArray[np.float64]
-
 # The first is the default, since removing polyps moves the others by itself.
 AXES = {
     "inspection_q_offline": ("Inspection Q_offline", "Q-minutes"),
@@ -45,47 +42,23 @@ AXES = {
 FEWEST_PROCEDURES = 10
 
 _MOST_POINTS = 1500
-_BARS = 10
+_HISTOGRAM_BARS = 10
+# So that the second series of bars differs from the first in more than colour.
+_BAR_PATTERNS = ("", "/")
 
-
-def chart(x: str, y: str, *drawn: Series, **more: Any) -> dict[str, Any]:
-    """`more` may hold `percent` and `range` for y, `whole` for x, and `bare` for no scales."""
-    return {"x": x, "y": y, "series": drawn, **more}
-
-
-def table(name: str, title: str, columns: list[str], rows: list[list[Any]]) -> Table:
-    cells = [[each if isinstance(each, Cell) else Cell(each) for each in row] for row in rows]
-    return Table(name, title, [Column(label) for label in columns], cells)
+_Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Section:
     sentence: str
-    chart: dict[str, Any]
+    chart: Json
     table: Table  # whose name and title are the section's too
     note: str = ""
 
     @property
     def chart_id(self) -> str:
         return f"chart-{self.table.name}"
-
-
-def series(
-    kind: Literal["bars", "points", "cloud", "line", "guide"],
-    name: str,
-    x: list[Any],
-    y: list[float],
-    **more: Any,
-) -> Series:
-    """`more` may hold `low` and `high` for intervals, and `urls` for points that lead somewhere."""
-    return {"kind": kind, "name": name, "x": x, "y": y, **more}
-
-
-def with_intervals(
-    kind: Literal["bars", "points"], name: str, x: list[Any], figures: list[dict[str, float]]
-) -> Series:
-    low, value, high = ([each[key] for each in figures] for key in ("low", "value", "high"))
-    return series(kind, name, x, value, low=low, high=high)
 
 
 def report_sections(entry: Entry, report: Report) -> list[Section]:
@@ -105,22 +78,29 @@ def _skill(report: Report) -> Section:
     if report["rival_skill"]:
         measured[f"{report['rival']} (active at the time)"] = report["rival_skill"]
     drawn = [
-        with_intervals(
-            "points",
+        _points(
             name,
-            [label for key, label in MEASURES.items() if skill[key]],
-            [skill[key] for key in MEASURES if skill[key]],
+            [label for key, label in _SKILL_MEASURES.items() if skill[key]],
+            [skill[key] for key in _SKILL_MEASURES if skill[key]],
+            number,
         )
-        for name, skill in measured.items()
+        for number, (name, skill) in enumerate(measured.items(), 1)
     ]
+    dotted = {"color": GREY, "dash": "dot", "width": 1.3}
+    chance = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 0.5, "y1": 0.5}
     rows = [
         [label, *(interval(skill[key]) for skill in measured.values())]
-        for key, label in MEASURES.items()
+        for key, label in _SKILL_MEASURES.items()
     ]
     return Section(
         sentences.skill(report),
-        chart("", "Held out (0.5 is chance)", *drawn, range=[0, 1.03], level=0.5),
-        table("skill", "Can Q foresee a polyp?", ["Measure", *measured], rows),
+        _chart(
+            axis(""),
+            axis("Held out (0.5 is chance)", range=[0, 1.03]),
+            *drawn,
+            shapes=[{**chance, "line": dotted}],
+        ),
+        simple_table("skill", "Can Q foresee a polyp?", ["Measure", *measured], rows),
         f"The 10 s before each of {report['polyps_with_window']:,} polyps are set against random "
         "10 s windows, each scored by a model fitted without its procedure. AUC is how often the "
         "first has the higher Q. Lines are 95% intervals. The other model is scored on the same "
@@ -131,16 +111,18 @@ def _skill(report: Report) -> Section:
 def _detection(entry: Entry, report: Report) -> Section:
     assert entry.model is not None
     bins, curve = report["detection"], entry.model.detection
-    drawn = [
-        with_intervals("points", "Held out", [b["q"] for b in bins], [b["chance"] for b in bins])
-    ]
+    drawn = [_points("Held out", [b["q"] for b in bins], [b["chance"] for b in bins])]
     if curve:
-        drawn.append(series("guide", "As timelines show it", [*curve.q], [*curve.chance]))
+        dashed = {"mode": "lines", "line": {"color": GREY, "dash": "dash", "width": 1.5}}
+        drawn.append(
+            {"name": "As timelines show it", "x": [*curve.q], "y": [*curve.chance], **dashed}
+        )
+    up = axis("Chance of detection", percent=True, range=[0, 1.03])
     rows = [[b["q"], b["before_polyps"], b["random"], interval(b["chance"], ".0%")] for b in bins]
     return Section(
         sentences.detection(report),
-        chart("Q (0 poor, 1 good)", "Chance of detection", *drawn, percent=True, range=[0, 1.03]),
-        table(
+        _chart(axis("Q (0 poor, 1 good)"), up, *drawn),
+        simple_table(
             "detection",
             "The chance of detecting a polyp",
             ["Q", "Windows before a polyp", "Random windows", "Chance (95% interval)"],
@@ -156,15 +138,15 @@ def _map(report: Report, names: tuple[str, ...]) -> Section:
     places = report["study"]["map"]
     members = [[place for place in places if place[2] == number] for number in range(len(names))]
     drawn = [
-        series("cloud", name, [place[0] for place in own], [place[1] for place in own])
-        for name, own in zip(names, members, strict=True)
+        _cloud(name, [place[0] for place in own], [place[1] for place in own], number)
+        for number, (name, own) in enumerate(zip(names, members, strict=True), 1)
     ]
     rows = [[name, len(own)] for name, own in zip(names, members, strict=True)]
     return Section(
         f"Each of the {len(places):,} points is a frame, placed near those that look like it. "
         "A cluster that forms a patch of its own is a distinct kind of view.",
-        chart("", "", *drawn, bare=True),
-        table("map", "A map of the frames (t-SNE)", ["Cluster", "Frames on the map"], rows),
+        _chart({"visible": False}, {"visible": False}, *drawn, hovermode=False),
+        simple_table("map", "A map of the frames (t-SNE)", ["Cluster", "Frames on the map"], rows),
     )
 
 
@@ -172,10 +154,15 @@ def _bic(report: Report) -> Section:
     values = report["study"]["bic"]
     counts = list(range(1, len(values) + 1))
     rows = [[count, round(value)] for count, value in zip(counts, values, strict=True)]
+    line = {"name": "BIC", "mode": "lines+markers", "marker": charts.marker_of(1)}
     return Section(
         sentences.bic(report),
-        chart("Number of clusters", "BIC", series("line", "BIC", counts, values), whole=True),
-        table("bic", "How many clusters?", ["Clusters", "BIC"], rows),
+        _chart(
+            _axis_of_counts("Number of clusters", counts),
+            axis("BIC"),
+            {"x": counts, "y": values, **line},
+        ),
+        simple_table("bic", "How many clusters?", ["Clusters", "BIC"], rows),
         "The Bayesian information criterion weighs how closely k-means fits the frames against "
         "the number of clusters. Neighbouring frames are alike, which makes it favour many.",
     )
@@ -190,8 +177,8 @@ def _entropy(report: Report) -> Section:
     ]
     return Section(
         sentences.entropy(report),
-        chart("", "Entropy (nats)", series("bars", "Entropy", methods, values)),
-        table(
+        _chart(axis(""), axis("Entropy (nats)"), _bars("Entropy", methods, values)),
+        simple_table(
             "entropy",
             "Other ways to cluster",
             ["Method", "Groups", "Entropy", "Standard deviation"],
@@ -202,11 +189,15 @@ def _entropy(report: Report) -> Section:
 
 
 class HeldOut:
-    def __init__(self, user: User, stored: StoredModel, axis: str) -> None:
+    """Kligvasser et al., Figs. 5 to 8, each procedure scored by a model fitted without it."""
+
+    def __init__(self, user: User, stored: StoredModel, measure: str) -> None:
         visible = stored.held_out_scores.filter(procedure__in=Procedure.objects.visible_to(user))
-        rows = visible.order_by(axis, "pk").values_list("procedure", axis, "polyps", "polyp_min")
+        rows = visible.order_by(measure, "pk").values_list(
+            "procedure", measure, "polyps", "polyp_min"
+        )
         self._ids, self._x, self._polyps, self._polyp_min = np.array(rows, float).reshape(-1, 4).T
-        self._label, unit = AXES[axis]
+        self._label, unit = AXES[measure]
         self._axis = f"{self._label} ({unit})"
         self.count = len(self._ids)
 
@@ -232,13 +223,16 @@ class HeldOut:
         # Numbered, since fifths with the same range would share one bar.
         labels = [f"{number}: {text}" for number, text in enumerate(ranges, 1)]
         rows = [[label, each["n"], interval(each)] for label, each in zip(labels, ppc, strict=True)]
-        ticks = [label.replace(": ", "<br>").replace(" to ", " to<br>") for label in labels]
+        ticks = [label.replace(": ", "\n").replace(" to ", " to\n") for label in labels]
+        bars = _bars(
+            "PPC", ticks, [each["value"] for each in ppc], error_y=charts.error_bars(ppc, INK)
+        )
         apart = ppc[-1]["low"] > ppc[0]["high"] or ppc[0]["low"] > ppc[-1]["high"]
         return Section(
             f"PPC is {ppc[0]['value']:.2f} in the lowest fifth and {ppc[-1]['value']:.2f} in the "
             "highest." + ("" if apart else " Their intervals overlap."),
-            chart(self._axis, "Polyps per colonoscopy", with_intervals("bars", "PPC", ticks, ppc)),
-            table(
+            _chart(axis(self._axis), axis("Polyps per colonoscopy"), bars),
+            simple_table(
                 "fifths",
                 f"PPC by fifths of {self._label}",
                 ["Fifth", "Procedures", "PPC (95% interval)"],
@@ -247,18 +241,18 @@ class HeldOut:
         )
 
     def _with_and_without(self) -> Section:
-        edges = np.histogram_bin_edges(self._x, _BARS, (self._x[0], self._x[-1] + 0.01))
+        edges = np.histogram_bin_edges(self._x, _HISTOGRAM_BARS, (self._x[0], self._x[-1] + 0.01))
         groups = {"No polyp": self._x[self._polyps == 0], "With polyps": self._x[self._polyps > 0]}
         counts = {name: np.histogram(x, edges)[0] for name, x in groups.items()}
         middles = ((edges[1:] + edges[:-1]) / 2).tolist()
+        shares = {name: each / each.sum() for name, each in counts.items() if each.any()}
         drawn = [
-            series("bars", name, middles, (each / each.sum()).tolist())
-            for name, each in counts.items()
-            if each.any()
+            _bars(name, middles, each.tolist(), number)
+            for number, (name, each) in enumerate(shares.items(), 1)
         ]
         rows = [
             [f"{edges[i]:.2f} to {edges[i + 1]:.2f}", *(int(each[i]) for each in counts.values())]
-            for i in range(_BARS)
+            for i in range(_HISTOGRAM_BARS)
         ]
         without, found = groups.values()
         sentence = f"{'All' if found.size else 'None'} of these procedures had polyps."
@@ -269,35 +263,86 @@ class HeldOut:
             )
         return Section(
             sentence,
-            chart(self._axis, "Share of the group", *drawn, percent=True),
-            table("groups", f"{self._label} with and without polyps", [self._axis, *groups], rows),
+            _chart(axis(self._axis), axis("Share of the group", percent=True), *drawn),
+            simple_table(
+                "groups", f"{self._label} with and without polyps", [self._axis, *groups], rows
+            ),
         )
 
     def _against(
-        self, name: str, what: str, axis: str, other: Values, *, whole: bool = False
+        self, name: str, what: str, title: str, other: _Values, *, whole: bool = False
     ) -> Section:
         shown = slice(None, None, math.ceil(self.count / _MOST_POINTS))
         urls = [reverse("procedure", args=[int(pk)]) for pk in self._ids[shown]]
         x, y = other[shown].round(3).tolist(), self._x[shown].round(3).tolist()
+        across = _axis_of_counts(title, x) if whole else axis(title)
         steps = np.ceil(other)
         rows = [
             [int(step), int((steps == step).sum()), float(np.median(self._x[steps == step]))]
             for step in np.unique(steps)
         ]
         return Section(
-            rank_sentence(self._x, other, f"{self._label} and {what}"),
-            chart(axis, self._axis, series("cloud", "Procedure", x, y, urls=urls), whole=whole),
-            table(
+            _rank_sentence(self._x, other, f"{self._label} and {what}"),
+            _chart(across, axis(self._axis), _cloud("Procedure", x, y, customdata=urls)),
+            simple_table(
                 name,
                 f"{self._label} against {what}",
-                [axis if whole else f"{axis}, up to", "Procedures", f"Median {self._axis}"],
+                [title if whole else f"{title}, up to", "Procedures", f"Median {self._axis}"],
                 rows,
             ),
             "" if len(urls) == self.count else f"{len(urls):,} evenly spaced ones are drawn.",
         )
 
 
-def rank_sentence(first: Values, second: Values, both: str) -> str:
+def scored_by_both(first: str, second: str, rows: list[ScoredTwice]) -> Section:
+    q_offline = np.array([row.q_offline for row in rows])
+    mean_q = q_offline / np.array([[row.withdrawal_min] for row in rows])
+    urls = [row.procedure.get_absolute_url() for row in rows]
+    means = q_offline.mean(0)
+    sentence = (
+        f"Over the newest procedures ({len(rows)}), Q_offline averages {means[0]:.2f} "
+        f"Q-minutes by {first} and {means[1]:.2f} by {second}. "
+    )
+    listed = [
+        [Cell(row.procedure.reference, url), row.withdrawal_min, *row.q_offline]
+        for row, url in zip(rows, urls, strict=True)
+    ]
+    return Section(
+        sentence + _rank_sentence(mean_q[:, 0], mean_q[:, 1], "Mean Q by one and by the other"),
+        _chart(
+            axis(f"Mean Q by {second}"),
+            axis(f"Mean Q by {first}"),
+            _cloud("Procedure", mean_q[:, 1].tolist(), mean_q[:, 0].tolist(), customdata=urls),
+        ),
+        simple_table(
+            "scores",
+            "The same procedures, scored by both",
+            ["Procedure", "Withdrawal (minutes)", *(f"Q_offline by {n}" for n in (first, second))],
+            listed,
+        ),
+        "Each model has a scale of its own, so only the order can agree. The chart shows mean Q, "
+        "since Q_offline would agree through the length of the withdrawal alone.",
+    )
+
+
+def evidence_table(*entries: Entry) -> Table:
+    def measured(entry: Entry, key: str) -> str | None:
+        return interval(entry.report["skill"][key]) if entry.report else None
+
+    rows: list[list[Any]] = [
+        ["Origin", *map(sentences.origin, entries)],
+        *([label, *(measured(e, key) for e in entries)] for key, label in _SKILL_MEASURES.items()),
+        [
+            "Beyond withdrawal time",
+            *(e.report and sentences.beyond_time(e.report) for e in entries),
+        ],
+    ]
+    return simple_table(
+        "evidence", "Evidence", ["Held out", *(entry.name for entry in entries)], rows
+    )
+
+
+def _rank_sentence(first: _Values, second: _Values, both: str) -> str:
     found = pearson(_ranks(first), _ranks(second))
     if found.low is None or found.high is None:
         return f"There is too little variety to relate {both}."
@@ -306,6 +351,48 @@ def rank_sentence(first: Values, second: Values, both: str) -> str:
     return f"{both} {link}: rank correlation {interval(asdict(found))}."
 
 
-def _ranks(values: Values) -> Values:
+def _ranks(values: _Values) -> _Values:
     _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(ties) - ties / 2)[place])
+
+
+def _chart(across: Json, up: Json, *traces: Json, **layout: Any) -> Json:
+    named = any(isinstance(x, str) for x in traces[0]["x"])
+    return charts.figure(
+        list(traces),
+        xaxis={**across, "type": "category" if named else "linear"},
+        yaxis=up,
+        showlegend=len(traces) > 1,
+        scattermode="group" if named else "overlay",
+        scattergap=0.75,
+        **layout,
+    )
+
+
+def _axis_of_counts(title: str, counts: Sequence[float]) -> Json:
+    """With ticks at whole numbers only."""
+    return axis(title, dtick=math.ceil(max(*counts, 1) / 15))
+
+
+def _points(name: str, x: list[Any], estimates: list[Json], number: int = 1) -> Json:
+    marker = charts.marker_of(number)
+    return {
+        "name": name,
+        "mode": "markers",
+        "x": x,
+        "y": [each["value"] for each in estimates],
+        "error_y": charts.error_bars(estimates, marker["color"]),
+        "marker": {**marker, "size": 10},
+        "offsetgroup": str(number),
+    }
+
+
+def _cloud(name: str, x: list[float], y: list[float], number: int = 1, **more: Any) -> Json:
+    marker = {**charts.marker_of(number), "size": 7, "opacity": 0.65}
+    return {"name": name, "mode": "markers", "x": x, "y": y, "marker": marker, **more}
+
+
+def _bars(name: str, x: list[Any], y: list[float], number: int = 1, **more: Any) -> Json:
+    pattern = {"shape": _BAR_PATTERNS[number - 1]}
+    marker = {"color": charts.marker_of(number)["color"], "pattern": pattern}
+    return {"type": "bar", "name": name, "x": x, "y": y, "marker": marker, **more}

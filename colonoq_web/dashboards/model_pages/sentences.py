@@ -1,6 +1,6 @@
-"""What a fit's report comes to, in words. `colonoq fit` prints the same ones.
+"""What a model, its fit's report and an own encoder come to, in words.
 
-What adopting an own encoder comes to, in words. `colonoq fit` prints the same ones.
+The pages show these sentences, and `colonoq fit` prints the same ones.
 """
 
 from typing import Any

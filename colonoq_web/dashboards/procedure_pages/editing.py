@@ -1,3 +1,5 @@
+"""Entering, editing and deleting a procedure, and correcting the crop of a video."""
+
 from typing import Any
 
 from django import forms
@@ -25,8 +27,8 @@ from colonoq_web.procedures.directory import with_names_looked_up
 from colonoq_web.procedures.models import Physician, Procedure
 from colonoq_web.procedures.models.procedure import SEGMENTS
 
-_FIRST = ["site", "physician", "performed_on", "reference", "polyps", "withdrawal_start_s"]
-_MORE = [
+_FIRST_FIELDS = ["site", "physician", "performed_on", "reference", "polyps", "withdrawal_start_s"]
+_MORE_FIELDS = [
     "adenomas",
     "serrated_lesions",
     "age",
@@ -62,7 +64,7 @@ class _ClockField(forms.Field):
             raise ValidationError(str(error)) from error
 
 
-class ProcedureForm(forms.Form):
+class _ProcedureForm(forms.Form):
     """The writes in analysis.edits check the rest, for this form and the API alike."""
 
     def __init__(self, user: User, data: Any, procedure: Procedure | None = None) -> None:
@@ -70,7 +72,9 @@ class ProcedureForm(forms.Form):
         self._user, self._procedure = user, procedure
         self.site_names = [site.name for site in Site.objects.visible_to(user)]
         self.physician_names = [each.name for each in Physician.objects.visible_to(user)]
-        self.fields = forms.fields_for_model(Procedure, _FIRST + _MORE, help_texts=_HELP)
+        self.fields = forms.fields_for_model(
+            Procedure, _FIRST_FIELDS + _MORE_FIELDS, help_texts=_HELP
+        )
         self.fields["site"] = self._name_field("site", self.site_names, Right.ADMINISTER)
         self.fields["physician"] = self._name_field("physician", self.physician_names, Right.MANAGE)
         self.fields["performed_on"] = iso_date_field("Date", required=True)
@@ -99,10 +103,10 @@ class ProcedureForm(forms.Form):
         )
 
     def first_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in _FIRST]
+        return [self[name] for name in _FIRST_FIELDS]
 
     def more_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in _MORE]
+        return [self[name] for name in _MORE_FIELDS]
 
     def values_of(self, names: list[str]) -> dict[str, Any]:
         """This creates a new site or physician, so call it in the transaction that saves."""
@@ -114,7 +118,7 @@ class ProcedureForm(forms.Form):
 
 @page(Right.RECORD, "GET", "POST")
 def new_procedure(request: SignedInRequest) -> HttpResponse:
-    form = ProcedureForm(request.user, request.POST or None)
+    form = _ProcedureForm(request.user, request.POST or None)
     if form.is_valid():
         try:
             with transaction.atomic():
@@ -135,7 +139,7 @@ def new_procedure(request: SignedInRequest) -> HttpResponse:
 def edit_procedure(request: SignedInRequest, procedure_id: int) -> HttpResponse:
     procedure = procedure_or_404(request, procedure_id)
     context = {"procedure": procedure, "title": f"Edit {procedure.reference}"}
-    form = ProcedureForm(request.user, request.POST or None, procedure)
+    form = _ProcedureForm(request.user, request.POST or None, procedure)
     if form.is_valid():
         try:
             with transaction.atomic():

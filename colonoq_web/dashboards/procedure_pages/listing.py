@@ -1,13 +1,12 @@
 """The list of procedures, which every point and row of the audit pages leads to."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from django.db.models import Q
 from django.http import Http404, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
@@ -18,12 +17,18 @@ from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.audit.tallies import distinct
 from colonoq_web.dashboards.common.access import Ids, page, page_of_procedures
-from colonoq_web.dashboards.common.filters import FilteredRequest, filtered, model_in_use
+from colonoq_web.dashboards.common.filters import (
+    FilteredRequest,
+    filtered,
+    model_in_use,
+    with_physician_filter,
+)
 from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
 from colonoq_web.procedures.models import Physician, Procedure, Status
 from colonoq_web.procedures.models.procedure import SEGMENTS
 
-_EXPORTED_AT_ONCE = 2000
+_BEHIND_A_FIGURE = ("counted_in", "unknown_in", "fifth", "gap")
+_KEPT_IN_THE_FILTER_FORM = ("physician", *_BEHIND_A_FIGURE, "sort")
 _SORTS = {
     "reference": ("Reference", "reference"),
     "date": ("Date", "performed_on"),
@@ -34,8 +39,8 @@ _SORTS = {
     "withdrawal": ("Withdrawal", "score__withdrawal_s"),
     "status": ("Status", "status"),
 }
-# They include those of an import, so that an export can be edited and imported again.
-_EXPORTED = [
+# They include the columns of an import, so that an export can be edited and imported again.
+_EXPORTED_FIELDS = [
     "reference",
     "site__name",
     "physician__name",
@@ -60,14 +65,38 @@ _EXPORTED = [
     "score__model_kind",
     *SEGMENTS,
 ]
-_BEHIND_A_FIGURE = ("counted_in", "unknown_in", "fifth", "gap")
-_KEPT = ("physician", *_BEHIND_A_FIGURE, "sort")
+_EXPORTED_AT_ONCE = 2000
 
 
-def _one_of(options: Any, key: str) -> Any:
-    if key not in options:
-        raise Http404("There is no such filter.")
-    return options[key]
+@page(Right.VIEW)
+@filtered
+def procedures(request: FilteredRequest) -> HttpResponse:
+    selection = with_physician_filter(request)
+    chosen, words = _chosen(request, selection)
+    sort = request.GET.get("sort") or "-date"
+    ids = _ids_in_order(selection, chosen, sort, request.GET.get("reference", "").strip())
+    if file_format := wanted_format(request):
+        header = [name.removeprefix("score__").removesuffix("__name") for name in _EXPORTED_FIELDS]
+        return spreadsheet("procedures", file_format, header, _exported_rows(selection, ids))
+    context = {
+        "page": page_of_procedures(request, ids),
+        "words": [*([selection.physician.name] if selection.physician else []), *words],
+        "kept": {
+            name: request.GET[name] for name in _KEPT_IN_THE_FILTER_FORM if request.GET.get(name)
+        },
+        "fix": _fix(request),
+        "statuses": Status.choices,
+        "model": model_in_use(),
+        "headings": [
+            {
+                "label": label,
+                "next": f"-{key}" if sort == key else key,
+                "sorted": {key: "ascending", f"-{key}": "descending"}.get(sort),
+            }
+            for key, (label, _) in _SORTS.items()
+        ],
+    }
+    return render(request, "procedures/list.html", context)
 
 
 def _chosen(request: FilteredRequest, selection: Selection) -> tuple[Columns, list[str]]:
@@ -92,6 +121,14 @@ def _chosen(request: FilteredRequest, selection: Selection) -> tuple[Columns, li
     if status := query.get("status"):
         procedures = procedures.where(Q(status=status))
     return procedures, words
+
+
+def _fix(request: FilteredRequest) -> tuple[str, bool] | None:
+    """What to do with each procedure in a list of gaps, and whether that is done in its form."""
+    if key := request.GET.get("gap"):
+        gap = gaps(request.selection)[key]
+        return gap.fix, gap.in_the_form
+    return ("Complete", True) if request.GET.get("unknown_in") else None
 
 
 def _ids_in_order(selection: Selection, chosen: Columns, sort: str, search: str) -> Ids:
@@ -123,54 +160,18 @@ def _sortable(procedures: Columns, name: str) -> Numbers:
     return procedures[name]
 
 
-def _exported(selection: Selection, in_order: Ids) -> Iterator[list[Any]]:
+def _one_of(options: Any, key: str) -> Any:
+    if key not in options:
+        raise Http404("There is no such filter.")
+    return options[key]
+
+
+def _exported_rows(selection: Selection, in_order: Ids) -> Iterator[list[Any]]:
     ids, exported = np.fromiter(in_order, int), list[int]()
     for start in range(0, len(ids), _EXPORTED_AT_ONCE):
         some = ids[start : start + _EXPORTED_AT_ONCE].tolist()
         visible = Procedure.objects.visible_to(selection.user).filter(pk__in=some)
-        rows = {pk: row for pk, *row in visible.values_list("pk", *_EXPORTED)}
+        rows = {pk: row for pk, *row in visible.values_list("pk", *_EXPORTED_FIELDS)}
         yield from (rows[pk] for pk in some if pk in rows)
         exported += rows
     access_log.note_procedures(exported)
-
-
-def _fix(request: FilteredRequest) -> tuple[str, bool] | None:
-    """What to do with each procedure in a list of gaps, and whether that is done in its form."""
-    if key := request.GET.get("gap"):
-        gap = gaps(request.selection)[key]
-        return gap.fix, gap.in_the_form
-    return ("Complete", True) if request.GET.get("unknown_in") else None
-
-
-@page(Right.VIEW)
-@filtered
-def procedures(request: FilteredRequest) -> HttpResponse:
-    selection = request.selection
-    if physician_id := request.GET.get("physician"):
-        if not (physician_id.isdecimal() and len(physician_id) < 10):
-            raise Http404("There is no such physician.")
-        physician = get_object_or_404(Physician.objects.visible_to(request.user), pk=physician_id)
-        selection = replace(selection, physician=physician)
-    chosen, words = _chosen(request, selection)
-    sort = request.GET.get("sort") or "-date"
-    ids = _ids_in_order(selection, chosen, sort, request.GET.get("reference", "").strip())
-    if file_format := wanted_format(request):
-        header = [name.removeprefix("score__").removesuffix("__name") for name in _EXPORTED]
-        return spreadsheet("procedures", file_format, header, _exported(selection, ids))
-    context = {
-        "page": page_of_procedures(request, ids),
-        "words": [*([selection.physician.name] if selection.physician else []), *words],
-        "kept": {name: request.GET[name] for name in _KEPT if request.GET.get(name)},
-        "fix": _fix(request),
-        "statuses": Status.choices,
-        "model": model_in_use(),
-        "headings": [
-            {
-                "label": label,
-                "next": f"-{key}" if sort == key else key,
-                "sorted": {key: "ascending", f"-{key}": "descending"}.get(sort),
-            }
-            for key, (label, _) in _SORTS.items()
-        ],
-    }
-    return render(request, "procedures/list.html", context)

@@ -1,7 +1,4 @@
-"""The procedure page.
-
-The parts of the procedure page that are about the mucosa and about possible polyps.
-"""
+"""The page of one procedure: its score, player, timeline, mucosa and possible polyps."""
 
 from dataclasses import asdict
 from typing import Any
@@ -20,24 +17,34 @@ from colonoq_web.analysis.models import FrameState, Job, JobKind, JobState, Mark
 from colonoq_web.analysis.mucosa.frame_selection import request_segmentation
 from colonoq_web.analysis.mucosa.polyp_suggestions import SuggestionState
 from colonoq_web.analysis.mucosa.procedure_mucosa import POLYP_COLOUR, mucosa_of
-from colonoq_web.analysis.scoring.clock import ProcedureClock
+from colonoq_web.analysis.scoring.clock import ProcedureClock, TimedMark
 from colonoq_web.analysis.scoring.review import Review, review_of
 from colonoq_web.analysis.videos import reanalysis
 from colonoq_web.analysis.videos.parts import has_footage
 from colonoq_web.analysis.videos.picture_checks import check_first
 from colonoq_web.audit.figures import denominators_of
 from colonoq_web.audit.selection import Selection
+from colonoq_web.dashboards.common import charts
 from colonoq_web.dashboards.common.access import (
     SignedInRequest,
     attempt,
     page,
     procedure_or_404,
-    unfinished_uploads,
 )
 from colonoq_web.dashboards.concept_pages import LegendRow, largest_shares
+from colonoq_web.dashboards.procedure_pages.videos import unfinished_uploads
 from colonoq_web.environment import frames_per_withdrawal
 from colonoq_web.operations.retention import pictures_are_gone
 from colonoq_web.procedures.models import Procedure, Status
+
+_TIMELINE_COLOURS = {
+    "q": charts.BLUE,
+    "view": charts.GREY,
+    "withdrawal": charts.GREEN,
+    "polyp": charts.VERMILION,
+    "treatment": charts.PURPLE,
+}
+_LONGEST_ROW_LABEL = 22
 
 
 @page(Right.VIEW)
@@ -79,27 +86,86 @@ def procedure(request: SignedInRequest, procedure_id: int) -> HttpResponse:
     if shown.status == Status.SCORED:
         context["model"] = {"name": shown.score.model, "kind": shown.score.model_kind}
     if review:
-        context |= {"stretches": review.stretches(), "player": _player(shown, review, parts)}
-        context["player"]["marks"] = [asdict(mark) for mark in marks]
-        context["unconfirmed"] = shown.score.withdrawal_source in UNCONFIRMED
-        context["suggestions"] = review.suggestions() if context["unconfirmed"] else []
-        context["player"]["suggested_s"] = [each.t_s for each in context["suggestions"]]
-        context["mucosa"] = mucosa_section(clock)
+        context |= _review_section(shown, review, parts, marks)
         context["busy"] |= context["mucosa"]["seen"].under_way
-        context["polyp_suggestions"] = suggestions_section(review)
-        context["player"]["polyp_suggestions"] = [
-            *map(asdict, context["polyp_suggestions"]["open"])
-        ]
     return render(request, "procedures/procedure.html", context)
 
 
-def _failure(jobs: list[Job], kind: JobKind) -> str:
-    return next((job.error for job in jobs if (job.kind, job.state) == (kind, JobState.FAILED)), "")
+def _review_section(
+    shown: Procedure, review: Review, parts: list[dict[str, Any]], marks: list[TimedMark]
+) -> dict[str, Any]:
+    """What only a procedure with a timeline has. "player" is for static/js/review.js."""
+
+    def source(part: dict[str, Any]) -> str:
+        route = "full-rate-copy" if _plays_at_full_rate(part) else "review-copy"
+        return reverse(route, args=[part["video"].pk])
+
+    unconfirmed = shown.score.withdrawal_source in UNCONFIRMED
+    starts = review.suggestions() if unconfirmed else []
+    polyps = review.polyp_suggestions()
+    open_polyps = [each for each in polyps if each.state == SuggestionState.OPEN]
+    player = {
+        "timeline": review.timeline.as_json(),
+        "clusters": review.clusters,
+        "cluster_labels": [_row_label(cluster["name"]) for cluster in review.clusters],
+        "duration_s": review.timeline.duration_s,
+        "exit_s": review.timeline.exit_s,
+        "withdrawal": {
+            "start_s": shown.score.withdrawal_start_s,
+            "end_s": shown.score.withdrawal_end_s,
+            "source": shown.score.withdrawal_source,
+        },
+        "parts": [{"url": source(part), "start_s": part["start_s"]} for part in parts],
+        "marks": [asdict(mark) for mark in marks],
+        "suggested_s": [each.t_s for each in starts],
+        "polyp_suggestions": [asdict(each) for each in open_polyps],
+        "marks_url": reverse("api:marks", args=[shown.pk]),
+        "frames_url": reverse("api:frames", args=[shown.pk]),
+        "dismissals_url": reverse("api:dismissals", args=[shown.pk]),
+        "template": charts.template(),
+        "colours": _TIMELINE_COLOURS,
+    }
+    return {
+        "player": player,
+        "stretches": review.stretches(),
+        "unconfirmed": unconfirmed,
+        "suggestions": starts,
+        "mucosa": _mucosa_section(review.clock),
+        "polyp_suggestions": {
+            "open": open_polyps,
+            "dismissed": sum(each.state == SuggestionState.DISMISSED for each in polyps),
+        },
+    }
 
 
-def _plays_at_full_rate(part: dict[str, Any]) -> bool:
-    made = part["full_rate"] and part["full_rate"].state == JobState.DONE
-    return bool(made and part["video"].extraction.full_rate_is_checked)
+def _row_label(name: str) -> str:
+    """A manager's name for a kind of view may be wider than the timeline's margin."""
+    if len(name) > _LONGEST_ROW_LABEL:
+        name = f"{name[: _LONGEST_ROW_LABEL - 1]}…"
+    return charts.as_label(name)
+
+
+def _mucosa_section(clock: ProcedureClock) -> dict[str, Any]:
+    seen = mucosa_of(clock)
+    rows = [LegendRow(concept, share) for concept, share in seen.shares if share]
+    present = {row.concept for row in rows}
+    frames = [each.frame for each in seen.frames]
+    done = [frame for frame in frames if frame.state == FrameState.DONE]
+    failed = sum(frame.state == FrameState.FAILED for frame in frames)
+    may_ask = bool(frames_per_withdrawal()) and any(map(has_footage, clock.parts))
+    return {
+        "seen": seen,
+        "rows": rows,
+        # A frame that a reviewer asked for may show these.
+        "absent": [concept for concept in seen.concept_set.shown if concept not in present],
+        "largest": largest_shares(rows) if rows else "",
+        "done": len(done),
+        "failed": failed,
+        "pictured": {frame.pk for frame in done if frame.picture.exists()},
+        "polyp_colour": POLYP_COLOUR if any(frame.shows_polyp for frame in done) else "",
+        "may_ask": may_ask,
+        "may_retry": may_ask and not seen.under_way and bool(seen.error or failed),
+    }
 
 
 def _full_rate_state(parts: list[dict[str, Any]], jobs: list[Job]) -> dict[str, Any]:
@@ -116,26 +182,19 @@ def _full_rate_state(parts: list[dict[str, Any]], jobs: list[Job]) -> dict[str, 
     }
 
 
-def _player(shown: Procedure, review: Review, parts: list[dict[str, Any]]) -> dict[str, Any]:
-    def source(part: dict[str, Any]) -> str:
-        route = "full-rate-copy" if _plays_at_full_rate(part) else "review-copy"
-        return reverse(route, args=[part["video"].pk])
+def _plays_at_full_rate(part: dict[str, Any]) -> bool:
+    made = part["full_rate"] and part["full_rate"].state == JobState.DONE
+    return bool(made and part["video"].extraction.full_rate_is_checked)
 
-    return {
-        "timeline": review.timeline.as_json(),
-        "clusters": review.clusters,
-        "duration_s": review.timeline.duration_s,
-        "exit_s": review.timeline.exit_s,
-        "withdrawal": {
-            "start_s": shown.score.withdrawal_start_s,
-            "end_s": shown.score.withdrawal_end_s,
-            "source": shown.score.withdrawal_source,
-        },
-        "parts": [{"url": source(part), "start_s": part["start_s"]} for part in parts],
-        "marks_url": reverse("api:marks", args=[shown.pk]),
-        "frames_url": reverse("api:frames", args=[shown.pk]),
-        "dismissals_url": reverse("api:dismissals", args=[shown.pk]),
-    }
+
+def _failure(jobs: list[Job], kind: JobKind) -> str:
+    return next((job.error for job in jobs if (job.kind, job.state) == (kind, JobState.FAILED)), "")
+
+
+def _footage(shown: Procedure) -> str:
+    """Changes when a part comes, goes or is analysed again."""
+    extractions = shown.videos.order_by("pk").values_list("extraction", flat=True)
+    return " ".join(map(str, extractions))
 
 
 @page(Right.RECORD, "POST")
@@ -163,12 +222,6 @@ def confirm_marks(request: SignedInRequest, procedure_id: int) -> HttpResponseBa
     return attempt(request, for_what_was_shown, done="Saved.", then=marked)
 
 
-def _footage(shown: Procedure) -> str:
-    """Changes when a part comes, goes or is analysed again."""
-    extractions = shown.videos.order_by("pk").values_list("extraction", flat=True)
-    return " ".join(map(str, extractions))
-
-
 @page(Right.WATCH, "POST")
 def ask_full_rate(request: SignedInRequest, procedure_id: int) -> HttpResponseBase:
     watched = procedure_or_404(request, procedure_id)
@@ -178,37 +231,6 @@ def ask_full_rate(request: SignedInRequest, procedure_id: int) -> HttpResponseBa
         done="A full-rate copy will be made once no video is waiting for its score.",
         then=watched,
     )
-
-
-def mucosa_section(clock: ProcedureClock) -> dict[str, Any]:
-    seen = mucosa_of(clock)
-    rows = [LegendRow(concept, share) for concept, share in seen.shares if share]
-    present = {row.concept for row in rows}
-    frames = [each.frame for each in seen.frames]
-    done = [frame for frame in frames if frame.state == FrameState.DONE]
-    failed = sum(frame.state == FrameState.FAILED for frame in frames)
-    may_ask = bool(frames_per_withdrawal()) and any(map(has_footage, clock.parts))
-    return {
-        "seen": seen,
-        "rows": rows,
-        # A frame that a reviewer asked for may show these.
-        "absent": [concept for concept in seen.concept_set.shown if concept not in present],
-        "largest": largest_shares(rows) if rows else "",
-        "done": len(done),
-        "failed": failed,
-        "pictured": {frame.pk for frame in done if frame.picture.exists()},
-        "polyp_colour": POLYP_COLOUR if any(frame.shows_polyp for frame in done) else "",
-        "may_ask": may_ask,
-        "may_retry": may_ask and not seen.under_way and bool(seen.error or failed),
-    }
-
-
-def suggestions_section(review: Review) -> dict[str, Any]:
-    found = review.polyp_suggestions()
-    return {
-        "open": [each for each in found if each.state == SuggestionState.OPEN],
-        "dismissed": sum(each.state == SuggestionState.DISMISSED for each in found),
-    }
 
 
 @page(Right.RECORD, "POST")

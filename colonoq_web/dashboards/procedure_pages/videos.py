@@ -1,6 +1,7 @@
-"""A day's videos at once, those that wait for a procedure, and the parts of one."""
+"""The Videos page, for a day's videos and those that wait for a procedure, and videos' buttons."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import ValidationError
@@ -20,22 +21,16 @@ from colonoq_web.dashboards.common.access import (
     SignedInRequest,
     attempt,
     page,
-    unfinished_uploads,
     video_or_404,
 )
 from colonoq_web.procedures.directory import find_site
 from colonoq_web.procedures.matching import candidates_for
 from colonoq_web.procedures.models import Procedure, Status, Video
-from colonoq_web.uploads.models import WatchedFile
+from colonoq_web.uploads.models import Upload, WatchedFile
 
 _PAGE_SIZE = 50
 _SUGGESTED = 200
 _LATELY = timedelta(days=1)
-
-
-def _refusals(request: SignedInRequest) -> QuerySet[WatchedFile]:
-    sites = Site.objects.visible_to(request.user)
-    return WatchedFile.objects.filter(site__in=sites).exclude(refusal="")
 
 
 @page(Right.RECORD)
@@ -57,6 +52,30 @@ def waiting_videos(request: SignedInRequest) -> HttpResponse:
         "unfinished": unfinished_uploads(request, Q()),
     }
     return render(request, "procedures/videos.html", context)
+
+
+def unfinished_uploads(request: SignedInRequest, which: Q) -> dict[str, Any]:
+    """Any can be discarded. One's own goes on from where it stopped if its file is dropped in."""
+    visible = Upload.objects.visible_to(request.user).filter(which, video=None)
+    uploads = list(visible.select_related("site", "user", "procedure").order_by("started_at"))
+    resumable = [
+        {
+            "url": upload.get_absolute_url(),
+            "name": upload.name,
+            "resume_key": upload.resume_key,
+            "target": {"procedure": str(upload.procedure_id)}
+            if upload.procedure_id
+            else {"site": upload.site.name},
+        }
+        for upload in uploads
+        if upload.user == request.user
+    ]
+    return {"uploads": uploads, "resumable": resumable}
+
+
+def _refusals(request: SignedInRequest) -> QuerySet[WatchedFile]:
+    sites = Site.objects.visible_to(request.user)
+    return WatchedFile.objects.filter(site__in=sites).exclude(refusal="")
 
 
 @page(Right.RECORD, "POST")

@@ -1,7 +1,4 @@
-"""Filters that say why a video is not shown. A procedure stands for any of its parts.
-
-A table's cells as HTML. The template language takes over a second for a large unit's.
-"""
+"""The templates' tags and filters."""
 
 from html import escape
 
@@ -25,12 +22,6 @@ register = template.Library()
 register.filter("clock", format_clock)
 
 
-@register.simple_tag
-def simulated_notice() -> str:
-    """A tag, since Django renders some error pages without context processors."""
-    return NOTICE if settings.SIMULATED else ""
-
-
 @register.filter
 def thousands(number: int) -> str:
     return f"{number:,}"
@@ -39,6 +30,12 @@ def thousands(number: int) -> str:
 @register.filter
 def percent(share: float) -> str:
     return f"{share:.0%}"
+
+
+@register.simple_tag
+def simulated_notice() -> str:
+    """A tag, since Django renders some error pages without context processors."""
+    return NOTICE if settings.SIMULATED else ""
 
 
 @register.simple_tag
@@ -52,8 +49,7 @@ def active_model_name() -> str:
     return active_model().name
 
 
-def _videos(subject: Procedure | Video) -> list[Video]:
-    return [subject] if isinstance(subject, Video) else list(subject.videos.all())
+# Why a video is not shown. A procedure stands for any of its parts.
 
 
 @register.filter
@@ -69,6 +65,13 @@ def pictures_gone(subject: Procedure | Video) -> bool:
 @register.filter
 def has_unchecked_pictures(user: User) -> bool:
     return unchecked_pictures().filter(video__in=Video.objects.visible_to(user)).exists()
+
+
+def _videos(subject: Procedure | Video) -> list[Video]:
+    return [subject] if isinstance(subject, Video) else list(subject.videos.all())
+
+
+# Tables as HTML. The template language would take over a second for a large unit's.
 
 
 @register.simple_tag

@@ -2,7 +2,6 @@ import base64
 import fcntl
 import os
 import time
-from types import SimpleNamespace
 
 import pytest
 from django.test import Client
@@ -10,7 +9,6 @@ from django.utils.http import parse_http_date
 
 from colonoq_web.accounts.models import AccessEntry, Action, Site
 from colonoq_web.analysis.models import Score
-from colonoq_web.analysis.videos import probing
 from colonoq_web.analysis.videos.intake import TooLargeError
 from colonoq_web.procedures.models import Video
 from colonoq_web.uploads import resumable
@@ -225,6 +223,6 @@ def test_a_whole_upload_outlives_an_interruption_of_its_check(api, monkeypatch, 
     killed.chmod(0o700)
     url = start(api, drawn_video())
     with monkeypatch.context() as interrupted:
-        interrupted.setattr(probing, "sys", SimpleNamespace(executable=str(killed)))
+        interrupted.setattr("sys.executable", str(killed))
         assert patch(api, url, 0, drawn_video()).status_code == 503
     assert offset_of(api, url) == Video.objects.get().size

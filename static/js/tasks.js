@@ -1,13 +1,14 @@
-// The list of models: follows a fit or an activation until it ends.
+// The pages of models and of concepts: refreshed until a fit, a discovery or an activation ends.
 
 import { refreshLive } from "./server.js";
 
 const POLL_MS = 2000;
+const busy = () => document.querySelector("[data-live][data-busy]");
 
 async function poll() {
   await refreshLive().catch(() => {});
-  if ("busy" in document.getElementById("models").dataset) setTimeout(poll, POLL_MS);
+  if (busy()) setTimeout(poll, POLL_MS);
   // What was said when the work was queued is no longer true.
   else document.querySelector(".alert-success")?.remove();
 }
-if ("busy" in document.getElementById("models").dataset) setTimeout(poll, POLL_MS);
+if (busy()) setTimeout(poll, POLL_MS);
