@@ -101,16 +101,20 @@ def _range_of(points: list[Json], side: str) -> list[float]:
 
 
 def fifths_chart(selection: Selection, fifths: list[Fifth]) -> Json:
-    bars = [
-        {"lines": [_line(fifth.ppc)], "url": procedures_link(selection, fifth=fifth.number)}
+    bars: list[Json] = [
+        {
+            "y": _estimate(fifth.ppc),
+            "lines": [_line(fifth.ppc)],
+            "url": procedures_link(selection, fifth=fifth.number),
+        }
         for fifth in fifths
     ]
     places = list(range(len(fifths)))
     trace = {
         "type": "bar",
         "x": places,
-        "y": [fifth.ppc.value for fifth in fifths],
-        "error_y": charts.error_bars([_estimate(fifth.ppc) for fifth in fifths], INK),
+        "y": [bar["y"]["value"] for bar in bars],
+        "error_y": charts.error_bars([bar["y"] for bar in bars], INK),
         "marker": {"color": BLUE},
         **_hover_and_click(bars),
     }

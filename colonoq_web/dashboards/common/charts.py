@@ -5,6 +5,7 @@ dictionaries, because `go.Figure` would add over 20 ms to a large unit's overvie
 validate every page's figures with it instead (tests/web/dashboards/test_charts.py).
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from html import escape
@@ -28,6 +29,8 @@ _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "pentagon", "star", "h
 # The attributes whose text Plotly shows. An `x` may hold the names of categories.
 _SHOWN = {"name", "text", "hovertext", "ticktext", "x"}
 
+_BUNDLE = Path(plotly.__file__).with_name("package_data") / "plotly.min.js"
+
 
 def figure(traces: list[Json], **layout: Any) -> Json:
     """Give all text plain, with a newline where a line should break."""
@@ -42,6 +45,7 @@ def template() -> Json:
     """The look of every chart, and of the timeline that static/js/timeline.js builds."""
     axes = {
         "title": {"standoff": 10},
+        "showgrid": True,
         "gridcolor": "#e9edf0",
         "zeroline": False,
         "automargin": True,
@@ -108,14 +112,21 @@ def error_bars(estimates: Sequence[Json], colour: str, *, cap: int = 5) -> Json:
 class BundleFinder(BaseFinder):
     """Makes the package's own plotly.js a static file, without the data sets that lie beside it."""
 
-    _NAME = "plotly.min.js"
-    _FOLDER = Path(plotly.__file__).with_name("package_data")
-
     def find(self, path: str, find_all: bool = False, **_: Any) -> Any:
-        if path != self._NAME:
+        if path != _BUNDLE.name:
             return []
-        found = str(self._FOLDER / path)
-        return [found] if find_all else found
+        return [str(_BUNDLE)] if find_all else str(_BUNDLE)
 
     def list(self, ignore_patterns: Any) -> Iterator[tuple[str, FileSystemStorage]]:
-        yield self._NAME, FileSystemStorage(self._FOLDER)
+        yield _BUNDLE.name, FileSystemStorage(_BUNDLE.parent)
+
+
+@cache
+def map_style_id() -> str:
+    """The id of the style sheet that the bundle adds for maps, unless the page has that id.
+
+    We draw no maps, and the content security policy would refuse the style sheet with an error.
+    The id is a hash that changes between Plotly's releases.
+    """
+    found = re.search(rb'getElementById\("([0-9a-f]{64})"\)', _BUNDLE.read_bytes())
+    return found[1].decode() if found else ""

@@ -12,6 +12,7 @@ from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.analysis.scoring.review import format_clock
 from colonoq_web.analysis.videos.picture_checks import unchecked_pictures
 from colonoq_web.audit.verdicts import Figure, Verdict
+from colonoq_web.dashboards.common.charts import map_style_id
 from colonoq_web.dashboards.common.simulated import NOTICE
 from colonoq_web.dashboards.common.tables import Cell, Table
 from colonoq_web.dashboards.model_pages.sentences import caveat
@@ -20,6 +21,7 @@ from colonoq_web.procedures.models import Procedure, Video
 
 register = template.Library()
 register.filter("clock", format_clock)
+register.simple_tag(map_style_id)
 
 
 @register.filter

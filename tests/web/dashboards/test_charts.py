@@ -79,3 +79,8 @@ def test_the_packages_bundle_is_served_and_may_be_cached_but_nothing_beside_it(c
     again = client.get("/static/plotly.min.js", headers={"If-None-Match": bundle["ETag"]})
     assert again.status_code == 304
     assert client.get("/static/widgetbundle.js").status_code == 404
+
+
+def test_the_bundle_is_kept_from_adding_a_style_sheet_that_the_policy_would_refuse(pages):
+    assert charts.map_style_id()
+    assert f'id="{charts.map_style_id()}"' in pages.get("/trends/").text
