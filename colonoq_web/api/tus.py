@@ -1,6 +1,6 @@
 """Resumable uploads by tus 1.0, with its creation, expiration and termination extensions.
 
-At the end is the reading of bodies that Django reads badly: chunked ones, and those that go silent.
+It also reads the request bodies that Django does not: chunked ones, and those that go silent.
 """
 
 import base64

@@ -1,4 +1,4 @@
-"""Signing off a period, the page of a signed-off audit, and following up its flags."""
+"""Signing off a period, the page of a signed-off audit, and the follow-ups of its flags."""
 
 from typing import Any
 

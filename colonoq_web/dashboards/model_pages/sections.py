@@ -184,7 +184,7 @@ def _entropy(report: Report) -> Section:
             ["Method", "Groups", "Entropy", "Standard deviation"],
             rows,
         ),
-        "The model always uses k-means. These are means over repeated samples of frames.",
+        "The model always uses k-means. These are means over repeated random draws of frames.",
     )
 
 

@@ -59,7 +59,7 @@ def test_a_physician_sees_peers_unnamed_and_only_if_there_are_five(colleagues, s
     assert (">about 2<" in page.text, "All sites" in page.text) == (shown, False)
 
 
-def test_a_frozen_audit_outlives_edits_and_takes_follow_ups(pages):
+def test_a_signed_off_audit_outlives_edits_and_takes_follow_ups(pages):
     factories.procedures(120, polyps=0)
     factories.procedures(120, by="Dr B", polyps=1, adenomas=1)
     form = {"title": "Spring", "from": "2026-01-01", "to": "2026-06-30"}
@@ -84,7 +84,7 @@ def test_a_frozen_audit_outlives_edits_and_takes_follow_ups(pages):
 
 
 @pytest.mark.parametrize(("zone", "ended"), [("UTC", False), ("Asia/Tokyo", True)])
-def test_a_period_is_frozen_only_once_its_last_day_is_over(
+def test_a_period_is_signed_off_only_once_its_last_day_is_over(
     pages, settings, monkeypatch, zone, ended
 ):
     factories.procedure()
