@@ -130,6 +130,11 @@ FORM_RENDERER = "colonoq_web.dashboards.common.forms.BootstrapRenderer"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
+STATICFILES_FINDERS = [
+    "django.contrib.staticfiles.finders.FileSystemFinder",
+    "django.contrib.staticfiles.finders.AppDirectoriesFinder",
+    "colonoq_web.dashboards.common.charts.BundleFinder",
+]
 WHITENOISE_USE_FINDERS = True
 
 _SQLITE = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "colonoq.sqlite3"}

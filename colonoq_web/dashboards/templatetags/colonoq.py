@@ -1,7 +1,4 @@
-"""Filters that say why a video is not shown. A procedure stands for any of its parts.
-
-A table's cells as HTML. The template language takes over a second for a large unit's.
-"""
+"""The templates' tags and filters."""
 
 from html import escape
 
@@ -15,6 +12,7 @@ from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.analysis.scoring.review import format_clock
 from colonoq_web.analysis.videos.picture_checks import unchecked_pictures
 from colonoq_web.audit.verdicts import Figure, Verdict
+from colonoq_web.dashboards.common.charts import map_style_id
 from colonoq_web.dashboards.common.simulated import NOTICE
 from colonoq_web.dashboards.common.tables import Cell, Table
 from colonoq_web.dashboards.model_pages.sentences import caveat
@@ -23,12 +21,7 @@ from colonoq_web.procedures.models import Procedure, Video
 
 register = template.Library()
 register.filter("clock", format_clock)
-
-
-@register.simple_tag
-def simulated_notice() -> str:
-    """A tag, since Django renders some error pages without context processors."""
-    return NOTICE if settings.SIMULATED else ""
+register.simple_tag(map_style_id)
 
 
 @register.filter
@@ -42,6 +35,12 @@ def percent(share: float) -> str:
 
 
 @register.simple_tag
+def simulated_notice() -> str:
+    """A tag, since Django renders some error pages without context processors."""
+    return NOTICE if settings.SIMULATED else ""
+
+
+@register.simple_tag
 def model_caveat(name: str) -> str:
     entry = entry_named(name)
     return caveat(entry) if entry else ""
@@ -52,8 +51,7 @@ def active_model_name() -> str:
     return active_model().name
 
 
-def _videos(subject: Procedure | Video) -> list[Video]:
-    return [subject] if isinstance(subject, Video) else list(subject.videos.all())
+# Why a video is not shown. A procedure stands for any of its parts.
 
 
 @register.filter
@@ -69,6 +67,13 @@ def pictures_gone(subject: Procedure | Video) -> bool:
 @register.filter
 def has_unchecked_pictures(user: User) -> bool:
     return unchecked_pictures().filter(video__in=Video.objects.visible_to(user)).exists()
+
+
+def _videos(subject: Procedure | Video) -> list[Video]:
+    return [subject] if isinstance(subject, Video) else list(subject.videos.all())
+
+
+# Tables as HTML. The template language would take over a second for a large unit's.
 
 
 @register.simple_tag
