@@ -17,7 +17,7 @@ from django.core.exceptions import ValidationError
 
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.names import name_key
-from colonoq_web.analysis import worker
+from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState, Mark, MarkKind
 from colonoq_web.analysis.scoring.clock import ProcedureClock
@@ -92,7 +92,7 @@ def import_video(video: ListedVideo, site_name: str, on_step: OnStep) -> Importe
 def analyse_here(procedures: list[Procedure], on_step: OnStep) -> None:
     """Work beside any running worker until none of these is waiting. Failed ones get a new try."""
     analyses = Job.objects.filter(kind=JobKind.ANALYSE, video__procedure__in=procedures)
-    queue.recover_lapsed()
+    attempts.recover_lapsed()
     for failed in analyses.filter(state=JobState.FAILED, video__extraction=None):
         assert failed.video is not None
         assert failed.video.procedure is not None
@@ -102,10 +102,10 @@ def analyse_here(procedures: list[Procedure], on_step: OnStep) -> None:
     try:
         while waiting := analyses.filter(state=JobState.QUEUED).count():
             on_step("Analysing", len(procedures) - waiting, len(procedures))
-            if job := queue.claim_next(JobKind.ANALYSE, name):
+            if job := attempts.claim_next(JobKind.ANALYSE, name):
                 worker.run(job)
     finally:
-        queue.release(name)
+        attempts.release(name)
 
 
 def cause_of(error: Exception) -> str:

@@ -12,6 +12,7 @@ import sys
 from dataclasses import replace
 from datetime import date
 
+from colonoq_web.analysis import attempts
 from colonoq_web.cli.startup import start_django
 
 _PASSWORD = "correct horse battery"
@@ -39,7 +40,7 @@ def fill():
     unfinished = factories.procedure("GG", at="Nørd", reference="3").videos.get()
     unfinished.extraction.delete()
     queue.enqueue(unfinished, "analyse")
-    queue.claim_next("analyse", "lost:1")
+    attempts.claim_next("analyse", "lost:1")
     edits.delete_procedure(user=admin, procedure=factories.procedure("PP", at="Nørd"))
     for part in marked.videos.all():
         part.extraction.review_copy.touch()

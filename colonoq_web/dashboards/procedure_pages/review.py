@@ -15,7 +15,7 @@ from colonoq_web.analysis import edits
 from colonoq_web.analysis.fitting.timing import UNCONFIRMED
 from colonoq_web.analysis.models import FrameState, Job, JobKind, JobState, MarkKind
 from colonoq_web.analysis.mucosa.frame_selection import request_segmentation
-from colonoq_web.analysis.mucosa.polyp_suggestions import SuggestionState
+from colonoq_web.analysis.mucosa.polyp_suggestions import SuggestionState, suggestions_in
 from colonoq_web.analysis.mucosa.procedure_mucosa import POLYP_COLOUR, mucosa_of
 from colonoq_web.analysis.scoring.clock import ProcedureClock, TimedMark
 from colonoq_web.analysis.scoring.review import Review, review_of
@@ -102,7 +102,7 @@ def _review_section(
 
     unconfirmed = shown.score.withdrawal_source in UNCONFIRMED
     starts = review.suggestions() if unconfirmed else []
-    polyps = review.polyp_suggestions()
+    polyps = suggestions_in(review.clock, review.features)
     open_polyps = [each for each in polyps if each.state == SuggestionState.OPEN]
     player = {
         "timeline": review.timeline.as_json(),

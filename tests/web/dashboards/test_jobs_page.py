@@ -8,6 +8,7 @@ from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from colonoq_web import environment
+from colonoq_web.analysis import attempts
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState
 from colonoq_web.operations import heartbeats
@@ -29,8 +30,8 @@ def three(api):
         video = factories.analysed_video(procedure.site, "GG", name="Patient Name.mp4")
         queue.enqueue(video, JobKind.ANALYSE)
         factories.parts.attach(video, procedure)
-    queue.fail(queue.claim_next(JobKind.ANALYSE, "ward:1"), "The file is <torn>.")
-    queue.renew(queue.claim_next(JobKind.ANALYSE, "ward:1"), 0.42)
+    attempts.fail(attempts.claim_next(JobKind.ANALYSE, "ward:1"), "The file is <torn>.")
+    queue.renew(attempts.claim_next(JobKind.ANALYSE, "ward:1"), 0.42)
     heartbeats.beat(Service.WORKER, "ward:1", ["gpu"])
     return list(Job.objects.order_by("pk"))
 
@@ -65,7 +66,7 @@ def test_a_cancelled_job_is_lost_to_its_worker_and_can_be_tried_again(pages, api
     assert not queue.renew(three[1], 0.5)
     pages.post(f"/admin/jobs/{three[1].pk}/retry/")
     assert status_of(api, three[1]) == ("queued", "")
-    with queue.finishing(three[1]) as held:
+    with attempts.finishing(three[1]) as held:
         assert not held
 
 
@@ -84,7 +85,7 @@ def test_trying_every_video_again_leaves_out_tasks_and_what_has_no_original(page
     assert "2 jobs have been queued" in pages.post("/admin/jobs/retry/", follow=True).text
     assert set(Job.objects.filter(state=JobState.FAILED)) == {three[0], task}
     pages.post(f"/admin/jobs/{task.pk}/retry/")
-    assert queue.claim_next(JobKind.ACTIVATE, "test").options == {"model": "starter-1"}
+    assert attempts.claim_next(JobKind.ACTIVATE, "test").options == {"model": "starter-1"}
 
 
 def test_the_metrics_count_what_there_is(admin, api, three):
