@@ -32,7 +32,7 @@ _MODULES = {
     "build_timeline": "quality.timeline",
     "choose_withdrawal": "quality.withdrawal",
     "extract_features": "extract",
-    "load_encoder": "encoders",
+    "load_encoder": "encoders.loading",
     "load_features": "features",
     "load_model": "quality.model",
     "save_features": "features",

@@ -1,6 +1,6 @@
-"""Times as people read and type them.
+"""Times as people read and type them, and the pauses that a recorder's clock reveals.
 
-Time that a recording's clock says went by, and that its timeline leaves out.
+A pause is time that went by, and that the recording's timeline leaves out.
 """
 
 import re
@@ -8,18 +8,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _CLOCK = re.compile(r"(?:(?:([0-9]{1,2}):)?([0-9]{1,3}):)?([0-9]{1,6}(?:[.,][0-9]+)?)")
-
-# Within a file, a shorter gap stays on the timeline, as missing time.
-LONGEST_KEPT_GAP_S = 60.0
-# No examination is paused for an hour, so that is a clock being set, as for summer time.
-LONGEST_PAUSE_S = 59 * 60.0
-
-# A recorder takes a few seconds to close one file and open the next, and tags are rounded.
-_CHANGE_OF_FILES_S = 10.0
-_DAY_S = 24 * 3600
-_JUMP_WARNING = re.compile(
-    r"The timestamps jump forward by ([0-9:]+) (in [0-9]+ places, first )?at ([0-9:]+)\."
-)
 
 
 def format_clock(seconds: float) -> str:
@@ -40,6 +28,19 @@ def parse_clock(text: str) -> float:
         if (match[2] is None or seconds < 60) and (match[1] is None or minutes < 60):
             return hours * 3600 + minutes * 60 + seconds
     raise ValueError("Write a time as minutes:seconds, such as 6:30, or as seconds.")
+
+
+# Within a file, a shorter gap stays on the timeline, as missing time.
+LONGEST_KEPT_GAP_S = 60.0
+# No examination is paused for an hour, so that is a clock being set, as for summer time.
+LONGEST_PAUSE_S = 59 * 60.0
+
+# A recorder takes a few seconds to close one file and open the next, and tags are rounded.
+_CHANGE_OF_FILES_S = 10.0
+_DAY_S = 24 * 3600
+_JUMP_WARNING = re.compile(
+    r"The timestamps jump forward by ([0-9:]+) (in [0-9]+ places, first )?at ([0-9:]+)\."
+)
 
 
 @dataclass(frozen=True)

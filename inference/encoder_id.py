@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import astuple, dataclass
 
+# Rises whenever the way from a video frame to an embedding or a cue changes its values.
 PREPROCESSING = 1
 
 
@@ -11,7 +12,6 @@ PREPROCESSING = 1
 class EncoderId:
     name: str
     weights_sha256: str
-    # Rises whenever the way from a video frame to an embedding or a cue changes its values.
     preprocessing: int
 
     @property

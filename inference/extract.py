@@ -1,6 +1,6 @@
-"""From a recording to its features and review copy, in flat memory.
+"""From a recording to its features and review copy, in memory that does not grow with its length.
 
-A second pass over a recording, for an encoder that serves Q alone.
+`embed_again` is a second pass over the same samples, for an encoder that serves Q alone.
 """
 
 from collections import deque
@@ -35,8 +35,8 @@ from inference.video.recording import (
     examine,
     examine_again,
 )
-from inference.video.samples import Sample, read_samples
-from inference.video.scaling import FreezeDetector, Picture
+from inference.video.samples import FreezeDetector, Sample, read_samples
+from inference.video.scaling import Picture
 from inference.video.sightings import Sighting
 from inference.video.source import DEFAULT_LIMITS, Limits, OnProgress, Progress
 
@@ -101,6 +101,35 @@ def extract_features(
     except _LayoutChangesError as changes:
         recording = changes.recording
     return analyse(recording)
+
+
+def embed_again(
+    path: Path,
+    features: Features,
+    encoder: Encoder,
+    *,
+    limits: Limits = DEFAULT_LIMITS,
+    frame_rate: float | None = None,
+    on_progress: OnProgress | None = None,
+) -> Features:
+    """The same samples, cues and verdicts as `features`, with `encoder`'s embeddings."""
+    progress = Progress(on_progress)
+    recording = examine_again(path, features, limits, frame_rate, progress)
+    embedding = np.zeros((len(features.t_s), len(embed_blank(encoder))), np.float16)
+    embedded = np.zeros(len(embedding), bool)
+    samples = read_samples(recording, encoder.size, progress.tick, ahead=2 * encoder.batch_size)
+    with closing(samples):
+        numbered = enumerate(sample.picture for sample in samples)
+        while batch := list(islice(numbered, encoder.batch_size)):
+            pictures = {row: picture for row, picture in batch if picture is not None}
+            if rows := list(pictures):
+                embedding[rows] = encoder.embed(np.stack(list(pictures.values())))
+                embedded[rows] = True
+            progress.report(batch[-1][0] + 1)
+    if not embedded[features.validity == Validity.VALID].all():
+        raise RefusedInputError(NOT_AS_ANALYSED)
+    embedding[features.validity == Validity.MISSING] = 0
+    return replace(features, encoder=encoder.id, embedding=embedding, extras={})
 
 
 @dataclass
@@ -223,32 +252,3 @@ def _features(
         recorder_times=index.recorder_times,
         stretches=recording.stretches,
     )
-
-
-def embed_again(
-    path: Path,
-    features: Features,
-    encoder: Encoder,
-    *,
-    limits: Limits = DEFAULT_LIMITS,
-    frame_rate: float | None = None,
-    on_progress: OnProgress | None = None,
-) -> Features:
-    """The same samples, cues and verdicts as `features`, with `encoder`'s embeddings."""
-    progress = Progress(on_progress)
-    recording = examine_again(path, features, limits, frame_rate, progress)
-    embedding = np.zeros((len(features.t_s), len(embed_blank(encoder))), np.float16)
-    embedded = np.zeros(len(embedding), bool)
-    samples = read_samples(recording, encoder.size, progress.tick, ahead=2 * encoder.batch_size)
-    with closing(samples):
-        numbered = enumerate(sample.picture for sample in samples)
-        while batch := list(islice(numbered, encoder.batch_size)):
-            pictures = {row: picture for row, picture in batch if picture is not None}
-            if rows := list(pictures):
-                embedding[rows] = encoder.embed(np.stack(list(pictures.values())))
-                embedded[rows] = True
-            progress.report(batch[-1][0] + 1)
-    if not embedded[features.validity == Validity.VALID].all():
-        raise RefusedInputError(NOT_AS_ANALYSED)
-    embedding[features.validity == Validity.MISSING] = 0
-    return replace(features, encoder=encoder.id, embedding=embedding, extras={})

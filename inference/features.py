@@ -1,25 +1,24 @@
-"""Where the endoscope's picture lies in a recording.
+"""The features of one video file: all that needs its pixels, and the file that stores them.
 
-Everything about one video file that needs its pixels, and the file that stores it.
+A procedure may be recorded in several files, its parts, which share one clock.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from inference.clock import Pause, RecorderTimes, pauses_in_warnings
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError
-from inference.storage import written_by_rename
-
-_FORMAT_VERSION = 3
-_CUE, _EXTRA = "cue.", "extra."
+from inference.storage import save_arrays
 
 
 @dataclass(frozen=True)
@@ -86,9 +85,44 @@ class Features:
     # Empty if one layout serves throughout. None from releases that never looked for a change.
     stretches: tuple[Stretch, ...] | None = ()
 
+    @property
+    def counted(self) -> NDArray[np.bool_]:
+        """(n,) the samples that earn Q: moving pictures from inside the body."""
+        return np.asarray(self.in_body & (self.validity == Validity.VALID))
+
+
+def part_starts_s(parts: Sequence[Features]) -> list[float]:
+    """When each part starts on the procedure's clock, and then when the last one ends."""
+    return list(accumulate((part.duration_s for part in parts), initial=0.0))
+
+
+def sample_edges_s(parts: Sequence[Features]) -> NDArray[np.float64]:
+    """(n + 1,) on the procedure's clock: sample i lasts from edge i to edge i + 1."""
+    *starts_s, end_s = part_starts_s(parts)
+    shifted = [part.t_s + start_s for part, start_s in zip(parts, starts_s, strict=True)]
+    return np.concatenate([*shifted, [end_s]])
+
+
+def check_embedded_by(encoder: EncoderId, parts: Sequence[Features]) -> None:
+    for part in parts:
+        if part.encoder != encoder:
+            raise ModelError(
+                f"The model reads {encoder}, but the video was embedded by {part.encoder}."
+            )
+
+
+def runs(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """The start and end of each stretch of true values."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+_FORMAT_VERSION = 3
+_CUE, _EXTRA = "cue.", "extra."
+
 
 def save_features(features: Features, path: Path) -> None:
-    arrays = {
+    arrays: dict[str, NDArray[Any]] = {
         "t_s": features.t_s,
         "embedding": features.embedding,
         "validity": features.validity,
@@ -107,18 +141,7 @@ def save_features(features: Features, path: Path) -> None:
         "recorder_times": asdict(features.recorder_times),
         "stretches": features.stretches and [asdict(each) for each in features.stretches],
     }
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    with written_by_rename(path) as scratch:
-        save_file(contiguous, scratch, metadata={"colonoq": json.dumps(header)})
-
-
-def is_whole(path: Path) -> bool:
-    """By its header and length alone, so that it is quick enough for every video."""
-    try:
-        with safe_open(path, framework="numpy"):
-            return True
-    except (OSError, SafetensorError):
-        return False
+    save_arrays(path, arrays, header)
 
 
 def load_features(path: Path) -> Features:
@@ -159,3 +182,12 @@ def load_features(path: Path) -> Features:
 
 def _stretch(start: int, end: int, field_of_view: dict[str, int] | None) -> Stretch:
     return Stretch(start, end, FieldOfView(**field_of_view) if field_of_view else None)
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a feature file is undamaged, by its header and length alone, which is quick."""
+    try:
+        with safe_open(path, framework="numpy"):
+            return True
+    except (OSError, SafetensorError):
+        return False

@@ -1,4 +1,7 @@
-"""What this machine offers, found without loading PyTorch."""
+"""What this machine offers, and the two settings that limit its use. Imports no torch.
+
+COLONOQ_PRECISION and COLONOQ_HARDWARE_DECODING are read here and nowhere else.
+"""
 
 import ctypes
 import os
@@ -14,13 +17,6 @@ _NVIDIA_DRIVER = "libcuda.so.1"
 _AMD_GPU_DRIVER = Path("/dev/kfd")
 
 
-def cores() -> int:
-    """As many as a container or OMP_NUM_THREADS leaves to this process."""
-    allowed = os.environ.get("OMP_NUM_THREADS", "")
-    present: int = cpu_count()
-    return min(int(allowed) or present, present) if allowed.isdecimal() else present
-
-
 def wants_float32() -> bool:
     precision = os.environ.get("COLONOQ_PRECISION", "").strip().lower()
     if precision not in ("", "auto", "float32"):
@@ -28,8 +24,19 @@ def wants_float32() -> bool:
     return precision == "float32"
 
 
-def processor_has(*flags: str) -> bool:
-    """Any of these, in Linux's words. Elsewhere none is known."""
+def allows_hardware_decoding() -> bool:
+    return os.environ.get("COLONOQ_HARDWARE_DECODING", "").lower() not in ("0", "off", "false")
+
+
+def cores() -> int:
+    """As many as a container or OMP_NUM_THREADS leaves to this process."""
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    present: int = cpu_count()
+    return min(int(allowed) or present, present) if allowed.isdecimal() else present
+
+
+def cpu_has(*flags: str) -> bool:
+    """Whether /proc/cpuinfo lists any of these flags. Always false outside Linux."""
     try:
         words = _CPU_INFO.read_text(encoding="utf-8", errors="replace").split()
     except OSError:

@@ -12,7 +12,8 @@ from rich.progress import track
 from inference.datasets.hyperkvasir import CREDIT, find_hyperkvasir
 from inference.encoders.loading import load_patch_encoder
 from inference.errors import InferenceError
-from inference.heads.polyps import POLYP_PROBE, POLYP_SPOTTER, save_polyp_head
+from inference.heads.polyps import POLYP_PROBE, POLYP_SPOTTER
+from inference.storage import SHIPPED, save_head
 from inference.training.polyp_examples import CachedPatches, gather_examples
 from inference.training.polyp_heads import PROBE_RECIPE, SPOTTER_RECIPE, fit_polyp_head
 
@@ -35,14 +36,14 @@ def _fit(arguments: argparse.Namespace, cache: Path) -> None:
             "seed": seed,
         }
         head = fit_polyp_head(shown, recipe, backbone.id, name=name, fitted_on=fitted_on, seed=seed)
-        save_polyp_head(head, arguments.out / name)
+        save_head(head, arguments.out / name)
         print(f"Wrote {name} to {arguments.out}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="laid out as for `colonoq evaluate`")
-    parser.add_argument("--out", type=Path, default=POLYP_PROBE.parent)
+    parser.add_argument("--out", type=Path, default=SHIPPED)
     parser.add_argument("--cache", type=Path, help="keeps features from one run to the next")
     parser.add_argument("--weights-dir", type=Path, help="holds the encoder's weights")
     parser.add_argument("--seed", type=int, default=0)

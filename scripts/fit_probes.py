@@ -12,7 +12,7 @@ from rich.progress import track
 from inference.datasets.hyperkvasir import CREDIT
 from inference.encoders.loading import load_encoder
 from inference.errors import InferenceError
-from inference.heads.probes import CECUM_PROBE, save_probe
+from inference.storage import SHIPPED, save_head
 from inference.training.probes import (
     choose_probe_stills,
     fit_probes,
@@ -37,14 +37,14 @@ def _fit(arguments: argparse.Namespace, cache: Path) -> None:
         "seed": arguments.seed,
     }
     for probe in fit_probes(examples, stills, groups, fitted_on, seed=arguments.seed):
-        save_probe(probe, arguments.out / probe.name)
+        save_head(probe, arguments.out / probe.name)
         print(f"Wrote {probe.name} to {arguments.out}. Held out: {probe.held_out}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("images", type=Path, help="a folder with a folder of stills for each class")
-    parser.add_argument("--out", type=Path, default=CECUM_PROBE.parent)
+    parser.add_argument("--out", type=Path, default=SHIPPED)
     parser.add_argument("--cache", type=Path, help="keeps embeddings from one run to the next")
     parser.add_argument("--weights-dir", type=Path, help="holds the encoder's weights")
     parser.add_argument("--seed", type=int, default=0)

@@ -13,8 +13,8 @@ from rich.progress import track
 from inference.datasets.hyperkvasir import CREDIT, choose_stills
 from inference.encoders.loading import load_encoder
 from inference.errors import InferenceError
-from inference.heads.in_body import save_in_body_head
-from inference.quality.model import STARTER_MODEL, save_model
+from inference.quality.model import save_model
+from inference.storage import SHIPPED, save_head
 from inference.training.starter import (
     fit_in_body_head,
     fit_starter,
@@ -39,14 +39,14 @@ def _fit(arguments: argparse.Namespace, cache: Path) -> None:
     starter = fit_starter(examples, fitted_on, seed=arguments.seed)
     save_model(starter, arguments.out / starter.name)
     head = fit_in_body_head(examples, fitted_on)
-    save_in_body_head(head, arguments.out / head.name)
+    save_head(head, arguments.out / head.name)
     print(f"Wrote {starter.name} and {head.name} to {arguments.out}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("images", type=Path, help="a folder with a folder of stills for each class")
-    parser.add_argument("--out", type=Path, default=STARTER_MODEL.parent)
+    parser.add_argument("--out", type=Path, default=SHIPPED)
     parser.add_argument("--cache", type=Path, help="keeps embeddings from one run to the next")
     parser.add_argument("--weights-dir", type=Path, help="holds the encoder's weights")
     parser.add_argument("--stills", type=int, default=1200, help="how many to draw")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from rich.progress import track
 
-from inference.pictures.printed_text import SHIPPED, save_text_finder
+from inference.pictures.printed_text import TEXT_FINDER
+from inference.storage import save_head
 from inference.training.text_finder import fit_text_finder
 
 # From Debian's fonts-dejavu, -liberation, -freefont-ttf, -open-sans, -unifont and -wqy-microhei.
@@ -27,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("images", type=Path, help="a folder for each class")
     parser.add_argument("--fonts", type=Path, default=Path("/usr/share/fonts"))
-    parser.add_argument("--out", type=Path, default=SHIPPED)
+    parser.add_argument("--out", type=Path, default=TEXT_FINDER)
     parser.add_argument("--steps", type=int, default=10000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -38,12 +39,12 @@ def main() -> None:
     finder = fit_text_finder(
         stills,
         [font for family in families for font in family],
-        name=SHIPPED.name,
+        name=TEXT_FINDER.name,
         steps=arguments.steps,
         seed=arguments.seed,
         track=track,
     )
-    save_text_finder(finder, arguments.out)
+    save_head(finder, arguments.out)
     print(f"Wrote {finder.name} to {arguments.out}.")
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from rich.progress import track
 
 from inference.datasets.hyperkvasir import CREDIT, choose_stills
-from inference.encoders.dinov2_graph import INT8_RANGES, measure_ranges, save_ranges
+from inference.encoders.dinov2_graph import INT8_RANGES, measure_ranges
 from inference.encoders.loading import fetch_weights, load_encoder
 from inference.errors import InferenceError
+from inference.storage import save_head
 from inference.training.starter import make_pictures
 
 
@@ -26,7 +27,7 @@ def _measure(arguments: argparse.Namespace) -> None:
         load_encoder(weights_dir=arguments.weights_dir, device="cpu").id,
         {"data": CREDIT, "stills": len(set(stills)), "seed": arguments.seed},
     )
-    save_ranges(ranges, arguments.out)
+    save_head(ranges, arguments.out)
     print(f"Wrote {arguments.out}")
 
 

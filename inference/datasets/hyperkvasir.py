@@ -1,11 +1,12 @@
 """HyperKvasir's stills with their classes, folds and polyp masks, however they are laid out.
 
-HyperKvasir's stills as plain views of the colon, with nothing of the recorder left in them.
+For fitting, they are read as plain views of the colon, without the recorder's text and inset.
 """
 
 import csv
 import os
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,29 +18,15 @@ from inference.errors import RefusedInputError
 from inference.segmentation.scene import is_image, read_image
 
 CREDIT = "HyperKvasir (Borgli et al., Scientific Data 7:283, 2020), CC BY 4.0"
-FOLDS_FILE = "2_fold_split.csv"
+_FOLDS_FILE = "2_fold_split.csv"
 POLYP, CECUM = "polyp", "normal-cecum"
 MAYO_GRADES = tuple(f"ulcerative-colitis-grade-{grade}" for grade in (1, 2, 3))
 # The colon, with nothing in it that its labellers called a finding.
-POLYP_FREE = (CECUM, "bbps-2-3", "bbps-0-1", "impacted-stool")
+_POLYP_FREE = (CECUM, "bbps-2-3", "bbps-0-1", "impacted-stool")
 
 # The download's folders, where the folds' file has another name for a class that is used here.
 _FOLDER_CLASSES = {"polyps": POLYP, "cecum": CECUM}
 _MASKS, _SEGMENTED = "masks", "segmented-images"
-
-# Stool counts as a clear view: bowel preparation is a measure of its own. Its two classes get small
-# shares because many of their stills are near twins.
-_CLASS_SHARES = {
-    "polyp": 0.36,
-    "normal-cecum": 0.18,
-    "bbps-2-3": 0.28,
-    "bbps-0-1": 0.13,
-    "impacted-stool": 0.05,
-}
-_INSET_WIDTH, _INSET_HEIGHT = 0.38, 0.36
-_FEATHER = 0.08
-# Left, top, right, bottom: within the black corners, and clear of the text down the left side.
-INTERIOR = (0.14, 0.07, 0.91, 0.93)
 
 
 @dataclass(frozen=True)
@@ -62,6 +49,10 @@ class Still:
         return mask
 
 
+# Passes stills through, and may show how far the named step has come.
+Track = Callable[[Sequence[Still], str], Iterable[Still]]
+
+
 @dataclass(frozen=True)
 class HyperKvasir:
     labelled: list[Still]
@@ -70,7 +61,7 @@ class HyperKvasir:
 
     @property
     def polyp_free(self) -> list[Still]:
-        return [still for still in self.labelled if still.label in POLYP_FREE]
+        return [still for still in self.labelled if still.label in _POLYP_FREE]
 
     def first(self, count: int) -> "HyperKvasir":
         """At most `count` stills of each class in each fold."""
@@ -97,7 +88,7 @@ def find_hyperkvasir(folder: Path, folds: Path | None = None) -> HyperKvasir:
     # The download has every polyp twice. Its masks were drawn on the copies beside them.
     copies = {path.stem: path for path in images if path.parent.parent.name == _SEGMENTED}
     images = [path for path in images if path.parent.parent.name != _SEGMENTED]
-    folds = folds or next((path for path in files if path.name == FOLDS_FILE), None)
+    folds = folds or next((path for path in files if path.name == _FOLDS_FILE), None)
     if folds:
         listed = _read_folds(folds)
         labelled = [Still(path, *listed[path.stem]) for path in images if path.stem in listed]
@@ -129,7 +120,7 @@ def _read_folds(path: Path) -> dict[str, tuple[str, int]]:
             }
     except (OSError, csv.Error, KeyError, TypeError, ValueError) as error:
         raise RefusedInputError(
-            f"{path} cannot be read as {FOLDS_FILE}: rows of file-name;class-name;split-index, "
+            f"{path} cannot be read as {_FOLDS_FILE}: rows of file-name;class-name;split-index, "
             "with folds 0 and 1."
         ) from error
 
@@ -142,6 +133,21 @@ def _in_turns(images: list[Path]) -> list[Still]:
         stills.append(Still(path, label, seen[label] % 2))
         seen[label] += 1
     return stills
+
+
+# Stool counts as a clear view: bowel preparation is a measure of its own. Its two classes get small
+# shares because many of their stills are near twins.
+_CLASS_SHARES = {
+    POLYP: 0.36,
+    CECUM: 0.18,
+    "bbps-2-3": 0.28,
+    "bbps-0-1": 0.13,
+    "impacted-stool": 0.05,
+}
+_INSET_WIDTH, _INSET_HEIGHT = 0.38, 0.36
+_FEATHER = 0.08
+# Left, top, right, bottom: within the black corners, and clear of the text down the left side.
+INTERIOR = (0.14, 0.07, 0.91, 0.93)
 
 
 def choose_stills(images: Path, count: int, rng: np.random.Generator) -> list[Path]:

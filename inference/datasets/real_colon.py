@@ -1,8 +1,6 @@
-"""REAL-Colon's tables of videos and lesions.
+"""A REAL-Colon download: its videos and lesions, their frames, and when lesions and withdrawal are.
 
-One frame a second of a REAL-Colon video, packed unchanged into a video file.
-
-When REAL-Colon's lesions are in view, and when the withdrawal is.
+A video is taken in as one frame a second, packed unchanged into a video file.
 """
 
 import csv
@@ -20,6 +18,7 @@ import numpy as np
 from PIL import Image
 
 from inference.errors import RefusedInputError
+from inference.quality.marked import Span
 from inference.video.container import is_frame_rate
 
 _VIDEO_NAME = re.compile(r"[0-9]{3}-[0-9]{3}")
@@ -28,16 +27,15 @@ _LESION_COLUMNS = ("unique_object_id", "unique_video_name", "histology_class")
 _UNKNOWN = ("", "na", "n.a.", "n/a", "nan")
 _NO_POLYP = "NO POLYP"
 _ADENOMAS, _SERRATED = ("AD",), ("SSL", "TSA")
-_CLASSES = (*_ADENOMAS, *_SERRATED, "HP", "OTHER", _NO_POLYP)
+_HISTOLOGY_CLASSES = (*_ADENOMAS, *_SERRATED, "HP", "OTHER", _NO_POLYP)
 _MOST_FRAMES = 10**7
 
 # A download with less than this share of a video's files is taken to be unfinished.
-WHOLE_SHARE = 0.99
+_WHOLE_SHARE = 0.99
 
 _FRAME_NAME = re.compile(r"[0-9]{3}-[0-9]{3}_([0-9]{1,9})(?:\.0)?(?:\.jpg|\.xml)?")
 
-Span = tuple[float, float]  # start and end, in seconds
-
+# The labels of frames, as the table of phases spells them.
 _CECUM = ("ceacum", "caecum", "cecum")
 _WITHDRAWAL = (*_CECUM, "ileum", "ascending", "transverse", "descending", "sigmoid", "rectum")
 
@@ -81,7 +79,7 @@ class ListedVideo:
 
     def _count(self, classes: tuple[str, ...]) -> int | None:
         kinds = self.histology.values()
-        if self.polyps is None or any(kind not in _CLASSES for kind in kinds):
+        if self.polyps is None or any(kind not in _HISTOLOGY_CLASSES for kind in kinds):
             return None
         return sum(kind in classes for kind in kinds)
 
@@ -89,8 +87,8 @@ class ListedVideo:
 def list_videos(root: Path) -> list[ListedVideo]:
     """Every video in the tables, whether or not its frames have been downloaded."""
     histology: dict[str, dict[str, str]] = {}
-    video_rows = read_rows(root / "video_info.csv", _VIDEO_COLUMNS)
-    for row in read_rows(root / "lesion_info.csv", _LESION_COLUMNS):
+    video_rows = _read_rows(root / "video_info.csv", _VIDEO_COLUMNS)
+    for row in _read_rows(root / "lesion_info.csv", _LESION_COLUMNS):
         lesions = histology.setdefault(row["unique_video_name"], {})
         lesions[row["unique_object_id"]] = row["histology_class"].upper()
     videos: dict[str, ListedVideo] = {}
@@ -136,27 +134,6 @@ def _listed(root: Path, row: dict[str, str], histology: dict[str, str]) -> Liste
     )
 
 
-def read_rows(path: Path, columns: tuple[str, ...]) -> list[dict[str, str]]:
-    with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.DictReader(file, restval="")
-        if lacking := [name for name in columns if name not in (reader.fieldnames or ())]:
-            raise RefusedInputError(f"{path.name} has no column {lacking[0]}. Download it again.")
-        return [{name: row[name].strip() for name in columns} for row in reader]
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """These names may be shown: the data set is public, and they identify nobody."""
-    try:
-        yield
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise RefusedInputError(
-            f"There is no {path.name}. Name the folder into which REAL-Colon was unpacked."
-        ) from error
-    except (OSError, SyntaxError, UnicodeDecodeError, csv.Error) as error:
-        raise RefusedInputError(f"{path.name} cannot be read. Download it again.") from error
-
-
 def frame_number(name: str) -> int | None:
     """One video writes frame 12 as 12.0."""
     match = _FRAME_NAME.fullmatch(name)
@@ -167,7 +144,7 @@ def numbered_files(video: ListedVideo, folder_kind: str) -> dict[int, Path]:
     """The files in its `frames` or `annotations` folder, by frame. Empty if there is no folder."""
     folder = video.root / f"{video.name}_{folder_kind}"
     pattern = f"{video.name}_*.{'jpg' if folder_kind == 'frames' else 'xml'}"
-    with reading(folder):
+    with _reading(folder):
         numbered = {frame_number(path.name): path for path in folder.glob(pattern)}
     return {number: path for number, path in numbered.items() if number is not None}
 
@@ -178,7 +155,7 @@ def choose_frames(video: ListedVideo, files: dict[int, Path]) -> list[Path | Non
     wanted = np.arange(math.ceil(video.frames / video.fps)) * video.fps
     nearest = numbers[np.searchsorted((numbers[:-1] + numbers[1:]) / 2, wanted)]
     near = np.abs(nearest - wanted) <= max(video.fps / 2, 1)
-    if near.mean() < WHOLE_SHARE:
+    if near.mean() < _WHOLE_SHARE:
         raise RefusedInputError(
             f"Its frames cover only {near.sum()} of {len(near)} seconds. "
             "Finish downloading and unpacking it, then import again."
@@ -197,17 +174,17 @@ def pack_frames(
         stream.width, stream.height = _first_size(frames)
         for second, frame in enumerate(frames):
             # A picture that cannot be decoded keeps the second's place on the clock.
-            packet = av.Packet(_read(frame) or b"\0")
+            packet = av.Packet(_frame_bytes(frame) or b"\0")
             packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1), True
             packet.pts, packet.dts, packet.duration = second, second, 1
             container.mux(packet)
             on_progress(second + 1, len(frames))
 
 
-def _read(frame: Path | None) -> bytes:
+def _frame_bytes(frame: Path | None) -> bytes:
     if frame is None:
         return b""
-    with reading(frame):
+    with _reading(frame):
         return frame.read_bytes()
 
 
@@ -229,7 +206,7 @@ def lesion_spans(
     seen: dict[str, list[int]] = {}
     without_boxes = 0
     for done, (number, path) in enumerate(files.items(), 1):
-        with reading(path):
+        with _reading(path):
             lesions = ElementTree.parse(path).findall("object/unique_id")
         without_boxes += not lesions
         if number < video.frames:
@@ -238,7 +215,7 @@ def lesion_spans(
         on_progress(done, len(files))
     # With files lacking, a lesion's first box may be among them. A copy that keeps only the frames
     # with boxes lacks none that matter.
-    if not files or (without_boxes and len(files) < WHOLE_SHARE * video.frames):
+    if not files or (without_boxes and len(files) < _WHOLE_SHARE * video.frames):
         raise RefusedInputError(
             f"It has annotations for {len(files)} of {video.frames} frames. "
             "Finish downloading and unpacking them, then import again."
@@ -254,10 +231,10 @@ def withdrawal_span(video: ListedVideo) -> Span:
         raise RefusedInputError(f"There is no {name}, which is a separate download.")
     phases = {
         number: row["GT"].lower()
-        for row in read_rows(found[0], ("frame_filename", "GT"))
+        for row in _read_rows(found[0], ("frame_filename", "GT"))
         if (number := frame_number(row["frame_filename"])) is not None and number < video.frames
     }
-    if max(phases, default=-1) + 1 < WHOLE_SHARE * video.frames:
+    if max(phases, default=-1) + 1 < _WHOLE_SHARE * video.frames:
         raise RefusedInputError(f"{name} stops before the video does. Download it again.")
     cecum = [number for number, phase in phases.items() if phase in _CECUM]
     if not cecum:
@@ -268,3 +245,24 @@ def withdrawal_span(video: ListedVideo) -> Span:
 
 def _span(video: ListedVideo, numbers: list[int]) -> Span:
     return min(numbers) / video.fps, (max(numbers) + 1) / video.fps
+
+
+def _read_rows(path: Path, columns: tuple[str, ...]) -> list[dict[str, str]]:
+    with _reading(path), path.open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.DictReader(file, restval="")
+        if lacking := [name for name in columns if name not in (reader.fieldnames or ())]:
+            raise RefusedInputError(f"{path.name} has no column {lacking[0]}. Download it again.")
+        return [{name: row[name].strip() for name in columns} for row in reader]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """These names may be shown: the data set is public, and they identify nobody."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise RefusedInputError(
+            f"There is no {path.name}. Name the folder into which REAL-Colon was unpacked."
+        ) from error
+    except (OSError, SyntaxError, UnicodeDecodeError, csv.Error) as error:
+        raise RefusedInputError(f"{path.name} cannot be read. Download it again.") from error

@@ -1,4 +1,4 @@
-"""The default encoder on a processor."""
+"""The default encoder on a CPU, in OpenVINO: for embeddings, and for patch features."""
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
@@ -36,11 +36,12 @@ logger = logging.getLogger(__name__)
 # Enough work in one call that lanes seldom wait for each other at its end.
 _TURNS_PER_LANE = 16
 _MOST_LANES = 16
+# Between the int8 and the float32 embedding of the check picture.
 _LEAST_INT8_COSINE = 0.97
 
 
 class CpuEncoder:
-    """With `exact` it works in float32, and otherwise in the fastest way that the processor has."""
+    """With `exact` it works in float32, and otherwise in the fastest way that the CPU has."""
 
     def __init__(
         self, identity: EncoderId, weights: Path, *, exact: bool, linear: Linear = plain_linear

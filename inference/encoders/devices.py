@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import torch
 
 from inference.errors import ModelError
-from inference.machine import driver_cuda_version, has_gpu_driver, processor_has, wants_float32
+from inference.machine import cpu_has, driver_cuda_version, has_gpu_driver, wants_float32
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +65,15 @@ def choose_device(name: str | None) -> torch.device:
     for cause in causes:
         logger.warning("The CPU is used. %s", cause)
     return torch.device("cpu")
+
+
+def choose_precision(device: torch.device) -> torch.dtype:
+    if wants_float32():
+        return torch.float32
+    if device.type == "cuda":
+        return torch.float16
+    native = torch.backends.mkldnn.is_available() and cpu_has(*_BFLOAT16_FLAGS)
+    return torch.bfloat16 if native else torch.float32
 
 
 def device_of_process(local_rank: int) -> torch.device:
@@ -157,12 +166,3 @@ def _old_driver(needed: _Version) -> Obstacle | None:
 def _built_with() -> _Version:
     major, minor, *_ = (torch.version.cuda or "0.0").split(".")
     return int(major), int(minor)
-
-
-def choose_precision(device: torch.device) -> torch.dtype:
-    if wants_float32():
-        return torch.float32
-    if device.type == "cuda":
-        return torch.float16
-    native = torch.backends.mkldnn.is_available() and processor_has(*_BFLOAT16_FLAGS)
-    return torch.bfloat16 if native else torch.float32

@@ -1,9 +1,8 @@
-"""DINOv2 ViT-S/14 as an OpenVINO graph, built straight from its weights: no PyTorch is loaded.
+"""DINOv2 ViT-S/14 as an OpenVINO graph, built straight from its weights, in floats or in int8.
 
-The default encoder's linear layers in 8-bit integers, by ranges measured on colonoscopy stills.
-
-A few channels of a layer's input are far larger than the rest. So each is centred, and the spread
-between them is shared with the weights, as in SmoothQuant (Xiao et al. 2023).
+For int8, the ranges of the linear layers' inputs were measured on colonoscopy stills. A few
+channels are far larger than the rest. So each is centred, and the spread between them is shared
+with the weights, as in SmoothQuant (Xiao et al. 2023).
 """
 
 from collections.abc import Callable, Iterable
@@ -27,27 +26,16 @@ from inference.encoders.openvino_runtime import (
 )
 from inference.encoders.protocols import PICTURE_SIZE
 from inference.machine import cores
-from inference.storage import load_head, save_head
+from inference.storage import SHIPPED, load_head
 
 Array = NDArray[np.float32]
-# Its name, (1, tokens, inputs), an (outputs, inputs) weight and a bias give (1, tokens, outputs).
+# Builds a linear layer from its name, (1, tokens, inputs), an (outputs, inputs) weight and a bias.
 Linear = Callable[[str, Node, Array, Array], Node]
 
 WIDTH = 384
 
 _PATCH, _BLOCKS, _HEADS = 14, 12, 6
 _MEAN, _STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-
-INT8_RANGES = Path(__file__).parent.parent / "shipped" / "int8-ranges-1"
-
-_FORMAT_VERSION = 1
-# Without VNNI, two products are added in 16 bits: 2 * 255 * 63 fits. Every processor gets these
-# weights, so that they all round alike.
-_LEVELS, _LARGEST_WEIGHT = 256, 63
-# GELU's output lies almost wholly above zero, so it is left uncentred, and a channel that never
-# fired on the stills still gets this much room.
-_AFTER_GELU, _LEAST_REACH = "fc2", 0.3
-_Ends = tuple[float, float]
 
 
 def plain_linear(_: str, tokens: Node, weight: Array, bias: Array) -> Node:
@@ -148,6 +136,17 @@ def _slice(tokens: Node, start: int, stop: int) -> Node:
     return ops.slice(tokens, integers(start), integers(stop), integers(1), integers(1))
 
 
+INT8_RANGES = SHIPPED / "int8-ranges-1"
+
+# Without VNNI, two products are added in 16 bits: 2 * 255 * 63 fits. Every CPU gets these
+# weights, so that they all round alike.
+_LEVELS, _LARGEST_WEIGHT = 256, 63
+# GELU's output lies almost wholly above zero, so it is left uncentred, and a channel that never
+# fired on the stills still gets this much room.
+_AFTER_GELU, _LEAST_REACH = "fc2", 0.3
+_Ends = tuple[float, float]
+
+
 @dataclass(frozen=True, eq=False)
 class Int8Ranges:
     encoder: EncoderId
@@ -175,38 +174,12 @@ class Int8Ranges:
         return layer(scaled, ends, whole, steps, bias)
 
 
-def _by_matrix(tokens: Node, ends: _Ends, whole: Array, steps: Array, bias: Array) -> Node:
-    product = ops.matmul(_rounded(tokens, *ends), _weight(whole, steps), False, True)
-    return ops.add(product, floats(bias[None, None]))
-
-
-def _by_convolution(tokens: Node, ends: _Ends, whole: Array, steps: Array, bias: Array) -> Node:
-    """The same sums. Without VNNI, only a convolution has a kernel that beats float32."""
-    outputs, inputs = whole.shape
-    row = ops.reshape(tokens, integers(1, 1, -1, inputs), False)
-    row = _rounded(ops.transpose(row, integers(0, 3, 1, 2)), *ends)
-    kernel = _weight(whole[..., None, None], steps[..., None, None])
-    product = ops.convolution(row, kernel, [1, 1], [0, 0], [0, 0], [1, 1])
-    product = ops.add(product, floats(bias[None, :, None, None]))
-    return ops.reshape(
-        ops.transpose(product, integers(0, 2, 3, 1)), integers(1, -1, outputs), False
-    )
-
-
-def _weight(whole: Array, steps: Array) -> Node:
-    stored = ops.convert(ops.constant(np.array(whole, np.int8, order="C")), np.float32)
-    return ops.multiply(stored, floats(steps))
-
-
-def _rounded(tokens: Node, low: float, high: float) -> Node:
-    step = (high - low) / (_LEVELS - 1)
-    low = step * round(low / step)  # Zero must be one of the levels.
-    ends = floats(low), floats(low + step * (_LEVELS - 1))
-    return ops.fake_quantize(tokens, *ends, *ends, _LEVELS)
+def load_ranges() -> Int8Ranges:
+    return load_head(Int8Ranges, INT8_RANGES)
 
 
 def check_picture() -> NDArray[np.uint8]:
-    """(1, 224, 224, 3) folds around a lumen, by which a processor shows that its int8 is sound."""
+    """(1, 224, 224, 3) folds around a lumen, by which a CPU shows that its int8 is sound."""
     y, x = np.indices((PICTURE_SIZE, PICTURE_SIZE)) / PICTURE_SIZE
     radius = np.hypot(x - 0.55, y - 0.45)
     light = np.minimum(3 * radius, 1) * (0.8 + 0.2 * np.sin(30 * radius + 9 * x * y))
@@ -246,9 +219,31 @@ def measure_ranges(
     )
 
 
-def save_ranges(ranges: Int8Ranges, folder: Path) -> None:
-    save_head(ranges, folder, _FORMAT_VERSION)
+def _by_matrix(tokens: Node, ends: _Ends, whole: Array, steps: Array, bias: Array) -> Node:
+    product = ops.matmul(_rounded(tokens, *ends), _weight(whole, steps), False, True)
+    return ops.add(product, floats(bias[None, None]))
 
 
-def load_ranges(folder: Path = INT8_RANGES) -> Int8Ranges:
-    return load_head(Int8Ranges, folder, _FORMAT_VERSION)
+def _by_convolution(tokens: Node, ends: _Ends, whole: Array, steps: Array, bias: Array) -> Node:
+    """The same sums. Without VNNI, only a convolution has a kernel that beats float32."""
+    outputs, inputs = whole.shape
+    row = ops.reshape(tokens, integers(1, 1, -1, inputs), False)
+    row = _rounded(ops.transpose(row, integers(0, 3, 1, 2)), *ends)
+    kernel = _weight(whole[..., None, None], steps[..., None, None])
+    product = ops.convolution(row, kernel, [1, 1], [0, 0], [0, 0], [1, 1])
+    product = ops.add(product, floats(bias[None, :, None, None]))
+    return ops.reshape(
+        ops.transpose(product, integers(0, 2, 3, 1)), integers(1, -1, outputs), False
+    )
+
+
+def _weight(whole: Array, steps: Array) -> Node:
+    stored = ops.convert(ops.constant(np.array(whole, np.int8, order="C")), np.float32)
+    return ops.multiply(stored, floats(steps))
+
+
+def _rounded(tokens: Node, low: float, high: float) -> Node:
+    step = (high - low) / (_LEVELS - 1)
+    low = step * round(low / step)  # Zero must be one of the levels.
+    ends = floats(low), floats(low + step * (_LEVELS - 1))
+    return ops.fake_quantize(tokens, *ends, *ends, _LEVELS)

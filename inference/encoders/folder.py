@@ -18,9 +18,9 @@ from inference.encoder_id import PREPROCESSING, EncoderId
 from inference.errors import ModelError
 from inference.storage import written_by_rename
 
-DESCRIPTION_FILE = "encoder.json"
+_DESCRIPTION_FILE = "encoder.json"
 WEIGHTS_FILE = "model.safetensors"
-ENCODER_FILES = (DESCRIPTION_FILE, WEIGHTS_FILE)
+ENCODER_FILES = (_DESCRIPTION_FILE, WEIGHTS_FILE)
 
 _FORMAT_VERSION = 1
 _HEADER_KEY = "colonoq_encoder"
@@ -43,7 +43,7 @@ class EncoderFolder:
 def names_a_folder(name: str | Path) -> bool:
     """Whether an encoder's `name` is a path, and not one of timm's names."""
     path = Path(name)
-    return isinstance(name, Path) or path.name != name or (path / DESCRIPTION_FILE).exists()
+    return isinstance(name, Path) or path.name != name or (path / _DESCRIPTION_FILE).exists()
 
 
 def save_encoder_folder(
@@ -55,7 +55,7 @@ def save_encoder_folder(
     method: str,
     training: dict[str, Any],
 ) -> EncoderFolder:
-    """`backbone` is what `backbones.build_backbone(architecture, picture_size)` gives, trained."""
+    """`backbone` is what `build_backbone(architecture, picture_size)` gives, trained."""
     header = {
         "architecture": architecture,
         "method": method,
@@ -71,10 +71,10 @@ def save_encoder_folder(
     described = {
         "format_version": _FORMAT_VERSION,
         **header,
-        "weights_sha256": _sha256(folder / WEIGHTS_FILE),
+        "weights_sha256": file_sha256(folder / WEIGHTS_FILE),
         "training": training,
     }
-    with written_by_rename(folder / DESCRIPTION_FILE) as scratch:
+    with written_by_rename(folder / _DESCRIPTION_FILE) as scratch:
         text = json.dumps(described, indent=2, allow_nan=False)
         scratch.write_text(text + "\n", encoding="utf-8")
         # safetensors ignores the umask, which would lock out the service's own user.
@@ -86,16 +86,16 @@ def read_encoder_folder(folder: Path) -> EncoderFolder:
     """Checks the weights against their hash."""
     called = f"The encoder in {folder}"
     try:
-        described = json.loads((folder / DESCRIPTION_FILE).read_bytes())
+        described = json.loads((folder / _DESCRIPTION_FILE).read_bytes())
         if described["format_version"] > _FORMAT_VERSION:
             raise ModelError(f"{called} comes from a newer ColonoQ. Upgrade to use it.")
-        digest = _sha256(folder / WEIGHTS_FILE)
+        digest = file_sha256(folder / WEIGHTS_FILE)
         if digest != described["weights_sha256"]:
             raise ModelError(f"{called} has damaged or replaced weights. Copy the folder again.")
         with safe_open(folder / WEIGHTS_FILE, framework="numpy") as stored:
             header = json.loads(stored.metadata()[_HEADER_KEY])
         if any(described[key] != header[key] for key in header):
-            raise ModelError(f"{called} has an edited {DESCRIPTION_FILE}. Copy the folder again.")
+            raise ModelError(f"{called} has an edited {_DESCRIPTION_FILE}. Copy the folder again.")
         name = f"{header['method']}-{header['architecture']}"
         return EncoderFolder(
             path=folder,
@@ -110,7 +110,7 @@ def read_encoder_folder(folder: Path) -> EncoderFolder:
         )
     except _UNREADABLE as error:
         raise ModelError(
-            f"{called} cannot be read: it needs the whole {DESCRIPTION_FILE} and {WEIGHTS_FILE} "
+            f"{called} cannot be read: it needs the whole {_DESCRIPTION_FILE} and {WEIGHTS_FILE} "
             "that `colonoq train` writes when it finishes."
         ) from error
 
@@ -120,6 +120,6 @@ def embedding_width(backbone: Any) -> int:
     return int(getattr(backbone, "head_hidden_size", backbone.num_features))
 
 
-def _sha256(path: Path) -> str:
+def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

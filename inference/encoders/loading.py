@@ -1,63 +1,26 @@
-"""Finding the default encoder's weights, and making sure that they are the right ones.
+"""Loading an encoder by name, for embeddings or for patch features, and checking its weights.
 
-Getting an encoder by name.
-
-Getting an encoder that gives a feature for every patch of a picture.
-
-The default encoder: in PyTorch on a GPU, and in OpenVINO on a processor.
+The default encoder runs in OpenVINO on a CPU. On a GPU it runs in PyTorch, as every other encoder
+does anywhere. Each runtime takes seconds to import, so it is imported only once it is chosen, and
+after the weights have been checked.
 """
 
-import hashlib
 from pathlib import Path
 
 from inference.encoder_id import PREPROCESSING, EncoderId
-from inference.encoders.folder import names_a_folder, read_encoder_folder
-from inference.encoders.protocols import Encoder, PatchEncoder
+from inference.encoders.folder import WEIGHTS_FILE, file_sha256, names_a_folder, read_encoder_folder
+from inference.encoders.protocols import PICTURE_SIZE, Encoder, PatchEncoder
 from inference.errors import ModelError
 from inference.machine import has_gpu_driver, wants_float32
 
-__all__ = ["PatchEncoder", "load_patch_encoder"]
-
-
-WEIGHTS_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
-
+DEFAULT_ENCODER = "vit_small_patch14_dinov2"
+_WEIGHTS_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+_DEFAULT_ID = EncoderId(DEFAULT_ENCODER, _WEIGHTS_SHA256, PREPROCESSING)
 _REPOSITORY = "facebook/dinov2-small"
-_FILE = "model.safetensors"
 _REMEDY = (
-    f"Put {_FILE} from https://huggingface.co/{_REPOSITORY} in a folder "
+    f"Put {WEIGHTS_FILE} from https://huggingface.co/{_REPOSITORY} in a folder "
     "and set COLONOQ_WEIGHTS_DIR to that folder."
 )
-
-DEFAULT_ENCODER = "vit_small_patch14_dinov2"
-
-
-def fetch_weights(folder: Path | None = None) -> Path:
-    """The verified weights file: from `folder`, else from Hugging Face's cache or its hub."""
-    path = folder / _FILE if folder is not None else _cached() or _download()
-    try:
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise ModelError(f"The encoder's weights cannot be read at {path}. {_REMEDY}") from error
-    if digest != WEIGHTS_SHA256:
-        raise ModelError(f"{path} is damaged or is not the encoder's weights file. {_REMEDY}")
-    return path
-
-
-def _cached() -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    found = try_to_load_from_cache(_REPOSITORY, _FILE)
-    return Path(found) if isinstance(found, str) else None
-
-
-def _download() -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(_REPOSITORY, _FILE))
-    except Exception as error:  # The hub's errors share no base, and vary with its HTTP client.
-        raise ModelError(f"The encoder's weights could not be downloaded. {_REMEDY}") from error
 
 
 def load_encoder(
@@ -71,38 +34,28 @@ def load_encoder(
     `weights_dir` holds the model's model.safetensors; without it, that comes from Hugging Face.
     `name` may instead be the path of an encoder folder, which holds its own weights.
     """
-    from inference.encoders.folder import names_a_folder
+    folder = read_encoder_folder(Path(name)) if names_a_folder(name) else None
+    weights = fetch_weights(weights_dir) if name == DEFAULT_ENCODER and not folder else None
+    if weights and _on_cpu(device):
+        from inference.encoders.cpu_encoder import CpuEncoder
 
-    if names_a_folder(name):
-        return _load_folder(Path(name), device)
-    name = str(name)
-    if name == DEFAULT_ENCODER:
-        return load_default(EncoderId(name, WEIGHTS_SHA256, PREPROCESSING), weights_dir, device)
+        return CpuEncoder(_DEFAULT_ID, weights, exact=wants_float32())
 
+    from inference.encoders import torch_backbones as backbones
     from inference.encoders.devices import choose_device, choose_precision
-    from inference.encoders.torch_backbones import load_pretrained, weights_digest
     from inference.encoders.torch_encoder import TorchEncoder
 
     chosen = choose_device(device)
-    backbone = load_pretrained(name, weights_dir)
-    identity = EncoderId(name, weights_digest(backbone), PREPROCESSING)
-    return TorchEncoder(identity, backbone, chosen, choose_precision(chosen))
-
-
-def _load_folder(path: Path, device: str | None) -> Encoder:
-    from inference.encoders.folder import read_encoder_folder
-
-    # Before the other imports, so that a damaged folder is reported at once.
-    folder = read_encoder_folder(path)
-
-    from inference.encoders.devices import choose_device, choose_precision
-    from inference.encoders.torch_backbones import load_trained
-    from inference.encoders.torch_encoder import TorchEncoder
-
-    chosen = choose_device(device)
-    encoder = TorchEncoder(folder.id, load_trained(folder), chosen, choose_precision(chosen))
-    encoder.size = folder.picture_size
-    return encoder
+    if folder:
+        backbone, identity = backbones.load_trained(folder), folder.id
+    elif weights:
+        backbone = backbones.ClassToken(backbones.load_dinov2(DEFAULT_ENCODER, weights))
+        identity = _DEFAULT_ID
+    else:
+        backbone = backbones.load_pretrained(str(name), weights_dir)
+        identity = EncoderId(str(name), backbones.weights_digest(backbone), PREPROCESSING)
+    size = folder.picture_size if folder else PICTURE_SIZE
+    return TorchEncoder(identity, backbone, chosen, choose_precision(chosen), size)
 
 
 def load_patch_encoder(
@@ -112,62 +65,55 @@ def load_patch_encoder(
     device: str | None = None,
 ) -> PatchEncoder:
     """Any vision transformer of timm's, or a folder with one, found as `load_encoder` finds it."""
-    if name == DEFAULT_ENCODER:
-        identity = EncoderId(DEFAULT_ENCODER, WEIGHTS_SHA256, PREPROCESSING)
-        return load_default_patches(identity, weights_dir, device)
+    weights = fetch_weights(weights_dir) if name == DEFAULT_ENCODER else None
+    if weights and _on_cpu(device):
+        from inference.encoders.cpu_encoder import CpuPatchEncoder
 
+        return CpuPatchEncoder(_DEFAULT_ID, weights, exact=wants_float32())
+
+    from inference.encoders import torch_backbones as backbones
     from inference.encoders.devices import choose_device
-    from inference.encoders.torch_backbones import (
-        TimmPatchTokens,
-        load_pretrained,
-        load_trained,
-        weights_digest,
-    )
     from inference.encoders.torch_encoder import TorchPatchEncoder
 
     chosen = choose_device(device)
+    if weights:
+        tokens = backbones.Dinov2PatchTokens(DEFAULT_ENCODER, weights)
+        return TorchPatchEncoder(_DEFAULT_ID, tokens, chosen)
     if names_a_folder(name):
         folder = read_encoder_folder(Path(name))
-        vit, identity = load_trained(folder, patches=True), folder.id
+        vit, identity = backbones.load_trained(folder, patches=True), folder.id
     else:
-        vit = load_pretrained(str(name), weights_dir, any_size=True)
-        identity = EncoderId(str(name), weights_digest(vit), PREPROCESSING)
-    return TorchPatchEncoder(identity, TimmPatchTokens(vit), chosen)
+        vit = backbones.load_pretrained(str(name), weights_dir, any_size=True)
+        identity = EncoderId(str(name), backbones.weights_digest(vit), PREPROCESSING)
+    return TorchPatchEncoder(identity, backbones.TimmPatchTokens(vit), chosen)
 
 
-def load_default(identity: EncoderId, weights_dir: Path | None, device: str | None) -> Encoder:
-    # Before the imports, so that missing weights are reported at once.
-    weights = fetch_weights(weights_dir)
-    if _on_cpu(device):
-        from inference.encoders.cpu_encoder import CpuEncoder
-
-        return CpuEncoder(identity, weights, exact=wants_float32())
-
-    from inference.encoders.devices import choose_device, choose_precision
-    from inference.encoders.torch_backbones import ClassToken, load_dinov2
-    from inference.encoders.torch_encoder import TorchEncoder
-
-    gpu = choose_device(device)
-    backbone = ClassToken(load_dinov2(identity.name, weights))
-    return TorchEncoder(identity, backbone, gpu, choose_precision(gpu))
+def fetch_weights(folder: Path | None = None) -> Path:
+    """The default encoder's verified weights: from `folder`, else from Hugging Face."""
+    path = folder / WEIGHTS_FILE if folder is not None else _cached() or _download()
+    try:
+        digest = file_sha256(path)
+    except OSError as error:
+        raise ModelError(f"The encoder's weights cannot be read at {path}. {_REMEDY}") from error
+    if digest != _WEIGHTS_SHA256:
+        raise ModelError(f"{path} is damaged or is not the encoder's weights file. {_REMEDY}")
+    return path
 
 
-def load_default_patches(
-    identity: EncoderId, weights_dir: Path | None, device: str | None
-) -> PatchEncoder:
-    weights = fetch_weights(weights_dir)
-    if _on_cpu(device):
-        from inference.encoders.cpu_encoder import CpuPatchEncoder
+def _cached() -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
 
-        return CpuPatchEncoder(identity, weights, exact=wants_float32())
+    found = try_to_load_from_cache(_REPOSITORY, WEIGHTS_FILE)
+    return Path(found) if isinstance(found, str) else None
 
-    from inference.encoders.devices import choose_device
-    from inference.encoders.torch_backbones import Dinov2PatchTokens
-    from inference.encoders.torch_encoder import TorchPatchEncoder
 
-    return TorchPatchEncoder(
-        identity, Dinov2PatchTokens(identity.name, weights), choose_device(device)
-    )
+def _download() -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(_REPOSITORY, WEIGHTS_FILE))
+    except Exception as error:  # The hub's errors share no base, and vary with its HTTP client.
+        raise ModelError(f"The encoder's weights could not be downloaded. {_REMEDY}") from error
 
 
 def _on_cpu(device: str | None) -> bool:

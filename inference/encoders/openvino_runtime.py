@@ -1,4 +1,4 @@
-"""OpenVINO, which runs the default encoder on a processor. Import it from here alone."""
+"""OpenVINO, which runs the default encoder and the text finder on a CPU. Import it from here."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inference.machine import processor_has
+from inference.machine import cpu_has
 
 # On being imported, its model converter reports to its maker's analytics. Nothing may leave a
 # hospital, and ColonoQ converts nothing, so the converter is made to look missing.
@@ -45,18 +45,18 @@ def integers(*values: int) -> Node:
 
 def has_bfloat16() -> bool:
     offered = "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    return offered and processor_has("avx512_bf16", "amx_bf16")
+    return offered and cpu_has("avx512_bf16", "amx_bf16")
 
 
 def has_vnni() -> bool:
     allowed = not _limited_to("SSE41", "AVX", "AVX2", "AVX512_CORE")
-    return allowed and processor_has("avx512_vnni", "avx_vnni")
+    return allowed and cpu_has("avx512_vnni", "avx_vnni")
 
 
 def gains_by_int8() -> bool:
     """With AMX, bfloat16 outruns the decoder anyway."""
-    amx = processor_has("amx_bf16") and has_bfloat16()
-    return processor_has("avx2") and not _limited_to("SSE41", "AVX") and not amx
+    amx = cpu_has("amx_bf16") and has_bfloat16()
+    return cpu_has("avx2") and not _limited_to("SSE41", "AVX") and not amx
 
 
 def _limited_to(*instruction_sets: str) -> bool:

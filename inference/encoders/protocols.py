@@ -1,4 +1,4 @@
-"""What an encoder offers."""
+"""What an encoder offers, whichever runtime it uses."""
 
 from collections.abc import Callable
 from typing import Protocol, runtime_checkable

@@ -1,8 +1,7 @@
-"""timm models, with pretrained weights or those of an encoder folder.
+"""The networks that the PyTorch encoders run: timm's models, pretrained or from an encoder folder.
 
-The class token of timm's DINOv2, without the work that it does not need.
-
-The patch tokens of a vision transformer's last blocks, for pictures of any size.
+The default encoder, DINOv2, has forward passes of its own here, which skip what inference does not
+need.
 """
 
 import hashlib
@@ -20,7 +19,7 @@ from inference.encoders.folder import WEIGHTS_FILE, EncoderFolder, embedding_wid
 from inference.encoders.protocols import PATCH_BLOCKS, PICTURE_SIZE
 from inference.errors import ModelError
 
-POSITIONS_KEY = "embeddings.position_embeddings"
+_POSITIONS_KEY = "embeddings.position_embeddings"
 
 # timm's modules: those of DINO, DINOv2 and MAE; DeiT; and EVA and DINOv3.
 _PLAIN_TRANSFORMERS = ("vision_transformer", "deit", "eva")
@@ -50,7 +49,7 @@ def load_dinov2(name: str, weights: Path, size: int = PICTURE_SIZE) -> nn.Module
         model = timm.create_model(name, num_classes=0, img_size=size, weight_init="skip")
     source = load_file(weights)
     state = {ours: source[theirs] for ours, theirs in _STEM_KEYS.items()}
-    state["pos_embed"] = resample_positions(source[POSITIONS_KEY], model.patch_embed.grid_size)
+    state["pos_embed"] = _resample_positions(source[_POSITIONS_KEY], model.patch_embed.grid_size)
     for index in range(len(model.blocks)):
         ours, theirs = f"blocks.{index}", f"encoder.layer.{index}"
         for layer, parts in _BLOCK_LAYERS.items():
@@ -121,30 +120,12 @@ def is_plain_transformer(name: str) -> bool:
     return bool(timm.models.is_model_in_modules(name, _PLAIN_TRANSFORMERS))
 
 
-def _check_name(name: str, *, patches: bool) -> None:
-    if not timm.is_model(name):
-        raise ModelError(f"timm has no model called {name!r}. Check the encoder's name.")
-    if patches and not is_plain_transformer(name):
-        raise ModelError(f"{name} is not a plain vision transformer, so it has no patch features.")
-
-
 def weights_digest(model: nn.Module) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(model.state_dict().items()):
         digest.update(name.encode())
         digest.update(tensor.numpy().tobytes())
     return digest.hexdigest()
-
-
-def resample_positions(positions: Tensor, grid: tuple[int, int]) -> Tensor:
-    """(1, 1 + side², d) to (1, 1 + rows * columns, d).
-
-    Not timm's resampling, which antialiases: the reference implementation does not.
-    """
-    side = round((positions.shape[1] - 1) ** 0.5)
-    square = positions[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
-    resampled = nn.functional.interpolate(square, size=grid, mode="bicubic")
-    return torch.cat([positions[:, :1], resampled.flatten(2).transpose(1, 2)], dim=1)
 
 
 class ClassToken(nn.Module):
@@ -174,23 +155,12 @@ class ClassToken(nn.Module):
         tokens = torch.cat([vit.cls_token.expand(len(patches), -1, -1), patches], dim=1)
         tokens += vit.pos_embed
         for block in vit.blocks[:-1]:
-            tokens = run_block(block, tokens, kept=tokens.shape[1])
+            tokens = _run_block(block, tokens, kept=tokens.shape[1])
         return tokens
 
     def _finish(self, tokens: Tensor) -> Tensor:
-        output: Tensor = self.vit.norm(run_block(self.vit.blocks[-1], tokens, kept=1)[:, 0])
+        output: Tensor = self.vit.norm(_run_block(self.vit.blocks[-1], tokens, kept=1)[:, 0])
         return output
-
-
-def run_block(block: Any, tokens: Tensor, kept: int) -> Tensor:
-    """(n, t, d) tokens give the block's output for the first `kept` of them."""
-    heads = block.attn.qkv(block.norm1(tokens)).unflatten(2, (3, block.attn.num_heads, -1))
-    query, key, value = heads.permute(2, 0, 3, 1, 4)
-    attended = functional.scaled_dot_product_attention(query[:, :, :kept], key, value)
-    tokens = tokens[:, :kept]
-    tokens.addcmul_(block.attn.proj(attended.transpose(1, 2).flatten(2)), block.ls1.gamma)
-    hidden = torch.ops.aten.gelu_(block.mlp.fc1(block.norm2(tokens)))
-    return tokens.addcmul_(block.mlp.fc2(hidden), block.ls2.gamma)
 
 
 class TimmPatchTokens(nn.Module):
@@ -214,7 +184,7 @@ class Dinov2PatchTokens(nn.Module):
         super().__init__()
         self.vit: Any = load_dinov2(name, weights)
         with safe_open(weights, framework="pt") as stored:
-            self._positions = stored.get_tensor(POSITIONS_KEY)  # before any resampling
+            self._positions = stored.get_tensor(_POSITIONS_KEY)  # before any resampling
         self._resampled: dict[tuple[int, int], Tensor] = {}
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
@@ -222,13 +192,42 @@ class Dinov2PatchTokens(nn.Module):
         patches = vit.patch_embed.proj(pixels).float()
         grid = patches.shape[2], patches.shape[3]
         if grid not in self._resampled:
-            self._resampled[grid] = resample_positions(self._positions, grid).to(pixels.device)
+            self._resampled[grid] = _resample_positions(self._positions, grid).to(pixels.device)
         first = vit.cls_token.expand(len(patches), -1, -1)
         tokens = torch.cat([first, patches.flatten(2).transpose(1, 2)], dim=1)
         tokens += self._resampled[grid]
         outputs = []
         for index, block in enumerate(vit.blocks):
-            tokens = run_block(block, tokens, tokens.shape[1])
+            tokens = _run_block(block, tokens, tokens.shape[1])
             if index >= len(vit.blocks) - PATCH_BLOCKS:
                 outputs.append(vit.norm(tokens[:, 1:]))
         return outputs
+
+
+def _check_name(name: str, *, patches: bool) -> None:
+    if not timm.is_model(name):
+        raise ModelError(f"timm has no model called {name!r}. Check the encoder's name.")
+    if patches and not is_plain_transformer(name):
+        raise ModelError(f"{name} is not a plain vision transformer, so it has no patch features.")
+
+
+def _resample_positions(positions: Tensor, grid: tuple[int, int]) -> Tensor:
+    """(1, 1 + side², d) to (1, 1 + rows * columns, d).
+
+    Not timm's resampling, which antialiases: the reference implementation does not.
+    """
+    side = round((positions.shape[1] - 1) ** 0.5)
+    square = positions[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    resampled = nn.functional.interpolate(square, size=grid, mode="bicubic")
+    return torch.cat([positions[:, :1], resampled.flatten(2).transpose(1, 2)], dim=1)
+
+
+def _run_block(block: Any, tokens: Tensor, kept: int) -> Tensor:
+    """(n, t, d) tokens give the block's output for the first `kept` of them."""
+    heads = block.attn.qkv(block.norm1(tokens)).unflatten(2, (3, block.attn.num_heads, -1))
+    query, key, value = heads.permute(2, 0, 3, 1, 4)
+    attended = functional.scaled_dot_product_attention(query[:, :, :kept], key, value)
+    tokens = tokens[:, :kept]
+    tokens.addcmul_(block.attn.proj(attended.transpose(1, 2).flatten(2)), block.ls1.gamma)
+    hidden = torch.ops.aten.gelu_(block.mlp.fc1(block.norm2(tokens)))
+    return tokens.addcmul_(block.mlp.fc2(hidden), block.ls2.gamma)

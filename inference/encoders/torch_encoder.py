@@ -1,7 +1,4 @@
-"""An encoder that runs a timm model in PyTorch.
-
-A patch encoder that runs a vision transformer in PyTorch.
-"""
+"""Encoders that run a timm model in PyTorch: for embeddings, and for patch features."""
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
@@ -16,13 +13,14 @@ from torch.nn import functional
 
 from inference.encoder_id import EncoderId
 from inference.encoders.devices import choose_precision
+from inference.encoders.folder import embedding_width
 from inference.encoders.protocols import PATCH_BLOCKS, PICTURE_SIZE, PatchReader, check_pictures
 from inference.errors import ModelError
 
 logger = logging.getLogger(__name__)
 
 _AT_ONCE_ON_A_GPU = 64
-# On a processor, larger batches only fall out of its cache.
+# On a CPU, larger batches only fall out of its cache.
 _AT_ONCE_ON_A_CORE = {torch.float32: 2, torch.bfloat16: 4}
 # Enough work in one call that lanes seldom wait for each other at its end.
 _TURNS_PER_LANE = 4
@@ -33,10 +31,14 @@ class TorchEncoder:
     """Takes `backbone` over: it is moved to `device`, and its layers converted to `precision`."""
 
     def __init__(
-        self, identity: EncoderId, backbone: Any, device: torch.device, precision: torch.dtype
+        self,
+        identity: EncoderId,
+        backbone: Any,
+        device: torch.device,
+        precision: torch.dtype,
+        size: int = PICTURE_SIZE,
     ) -> None:
-        self.id = identity
-        self.size = PICTURE_SIZE
+        self.id, self.size = identity, size
         self._at_once = self.batch_size = _AT_ONCE_ON_A_GPU
         self._lanes = None
         if device.type == "cpu":
@@ -47,18 +49,10 @@ class TorchEncoder:
             self._lanes = ThreadPoolExecutor(lanes, "encoder", _use_threads, (cores // lanes,))
             self._at_once = _AT_ONCE_ON_A_CORE[precision]
             self.batch_size = self._at_once * lanes * _TURNS_PER_LANE
-        self._device = device
-        self._precision = precision
-        self._backbone = backbone.to(device)
-        # Autocast would convert these again for every batch. Norms and sums stay in float32.
-        for layer in backbone.modules():
-            if isinstance(layer, torch.nn.Linear):
-                layer.to(precision)
-        keep_freed_memory()
-        config = backbone.pretrained_cfg
-        self._mean = 255 * torch.tensor(config["mean"], device=device).view(3, 1, 1)
-        self._std = 255 * torch.tensor(config["std"], device=device).view(3, 1, 1)
-        self._width: int = getattr(backbone, "head_hidden_size", backbone.num_features)
+        self._device, self._precision = device, precision
+        self._backbone = _ready_to_run(backbone, device, precision)
+        self._mean, self._std = _mean_and_std(backbone, device)
+        self._width = embedding_width(backbone)
 
     def embed(self, pictures: NDArray[np.uint8]) -> NDArray[np.float32]:
         """(n, size, size, 3) RGB pictures give (n, d) embeddings of unit length."""
@@ -119,21 +113,7 @@ class TorchEncoder:
             else:
                 output = self._backbone(pixels)
         read = reader(patches.cpu().numpy()) if reader else 0.0
-        return torch.nn.functional.normalize(output.float(), dim=1).cpu(), read
-
-
-def _use_threads(count: int) -> None:
-    """For the calling thread. Asking first makes torch apply its defaults now, and not later."""
-    torch.get_num_threads()
-    torch.set_num_threads(count)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning every layer's output to the system, only to fault it in again.
-
-    Freeing one large block (of under 32 MB) raises its thresholds for that to the block's size.
-    """
-    np.empty(31 << 20, np.uint8)
+        return functional.normalize(output.float(), dim=1).cpu(), read
 
 
 class TorchPatchEncoder:
@@ -141,14 +121,8 @@ class TorchPatchEncoder:
         self.id = identity
         self.width: int = PATCH_BLOCKS * backbone.vit.embed_dim
         self._device, self._precision = device, choose_precision(device)
-        self._backbone = backbone.to(device)
-        for layer in backbone.modules():
-            if isinstance(layer, nn.Linear):
-                layer.to(self._precision)
-        keep_freed_memory()
-        config = backbone.vit.pretrained_cfg
-        self._mean = 255 * torch.tensor(config["mean"], device=device).view(3, 1, 1)
-        self._std = 255 * torch.tensor(config["std"], device=device).view(3, 1, 1)
+        self._backbone = _ready_to_run(backbone, device, self._precision)
+        self._mean, self._std = _mean_and_std(backbone.vit, device)
         self._patch: int = backbone.vit.patch_embed.patch_size[0]
 
     @torch.inference_mode()
@@ -166,3 +140,34 @@ class TorchPatchEncoder:
             raise ModelError(f"The encoder overflowed on {self._device}. Run it on the processor.")
         features: NDArray[np.float16] = joined.unflatten(1, (rows, rows)).cpu().numpy()
         return features
+
+
+def _ready_to_run(backbone: Any, device: torch.device, precision: torch.dtype) -> Any:
+    backbone.to(device)
+    # Autocast would convert these again for every batch. Norms and sums stay in float32.
+    for layer in backbone.modules():
+        if isinstance(layer, nn.Linear):
+            layer.to(precision)
+    _keep_freed_memory()
+    return backbone
+
+
+def _mean_and_std(model: Any, device: torch.device) -> tuple[Tensor, Tensor]:
+    """(3, 1, 1) each, in levels out of 255."""
+    config = model.pretrained_cfg
+    mean, std = (torch.tensor(config[key], device=device).view(3, 1, 1) for key in ("mean", "std"))
+    return 255 * mean, 255 * std
+
+
+def _use_threads(count: int) -> None:
+    """For the calling thread. Asking first makes torch apply its defaults now, and not later."""
+    torch.get_num_threads()
+    torch.set_num_threads(count)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning every layer's output to the system, only to fault it in again.
+
+    Freeing one large block (of under 32 MB) raises its thresholds for that to the block's size.
+    """
+    np.empty(31 << 20, np.uint8)

@@ -1,9 +1,8 @@
-"""Kligvasser et al., Figs. 2 and 9 and Table 2: a map of the frames, and other ways to group them.
+"""A whole fit: the model, and the evidence for and against it.
 
-None of it changes the model. It runs on the main components of small samples, as DBSCAN and
-OPTICS find nothing in hundreds of dimensions.
-
-A whole fit: the model, and the evidence for and against it.
+That includes a study of the clusters (Kligvasser et al., Figs. 2 and 9 and Table 2): a map of the
+frames, and other ways to group them. The study does not change the model. It runs on the main
+components of small draws, as DBSCAN and OPTICS find nothing in hundreds of dimensions.
 """
 
 import hashlib
@@ -39,6 +38,7 @@ from inference.quality.fitting import FOLDS, cross_fit
 from inference.quality.marked import PROVISIONAL_BELOW_POLYPS, MarkedProcedure, Tick, survey
 from inference.quality.model import QualityModel, load_model, pack_model
 
+# The study of the clusters draws this many frames, this many times.
 FRAMES = 1000
 REPEATS = 3
 
@@ -63,65 +63,6 @@ class ClusterStudy:
     groupings: list[Grouping]
 
 
-def study_clusters(
-    points: NDArray[np.float32], cluster: NDArray[np.intp], seed: int, tick: Tick
-) -> ClusterStudy:
-    rng = np.random.default_rng([seed, 2])
-    draws = [rng.permutation(len(points))[:FRAMES] for _ in range(REPEATS)]
-    size = len(draws[0])
-    # Repeated frames make the libraries warn of empty clusters and zero distances.
-    with warnings.catch_warnings(action="ignore"):
-        main = PCA(min(_COMPONENTS, size, points.shape[1]), random_state=seed).fit(points)
-        samples = [main.transform(points[draw]).astype(np.float64) for draw in draws]
-        tick()
-        perplexity = min(30, (size - 1) / 3)
-        places = TSNE(perplexity=perplexity, max_iter=500, random_state=seed).fit_transform(
-            samples[0]
-        )
-        tick()
-        bic = [k_means_bic(samples[0], count, seed) for count in range(1, _MOST_CLUSTERS + 1)]
-        labelled = []
-        for sample in samples:
-            tick()
-            labelled.append(_group(sample, seed))
-    placed = zip(places.tolist(), cluster[draws[0]].tolist(), strict=True)
-    return ClusterStudy(
-        map=[(round(x, 2), round(y, 2), number) for (x, y), number in placed],
-        bic=bic,
-        groupings=[_summary(method, [each[method] for each in labelled]) for method in labelled[0]],
-    )
-
-
-def k_means_bic(points: NDArray[np.float64], count: int, seed: int) -> float:
-    """With k-means read as a mixture of round Gaussians of one variance, as in X-means."""
-    size, dimensions = points.shape
-    found = KMeans(count, n_init=3, random_state=seed).fit(points)
-    variance = max(found.inertia_ / (size * dimensions), _TINY**2)
-    misfit = size * dimensions * (np.log(2 * np.pi * variance) + 1)
-    misfit += 2 * size * entropy(np.bincount(found.labels_))
-    return float(misfit + count * (dimensions + 1) * np.log(size))
-
-
-def _group(points: NDArray[np.float64], seed: int) -> dict[str, NDArray[np.intp]]:
-    distances, _ = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(points).kneighbors(points)
-    reach = max(float(np.median(distances[:, -1])), _TINY)
-    methods = {
-        "k-means, 10": KMeans(10, n_init=3, random_state=seed),
-        "k-means, 5": KMeans(5, n_init=3, random_state=seed),
-        "GMM, 10": GaussianMixture(10, covariance_type="diag", random_state=seed),
-        "BIRCH, 10": Birch(threshold=reach / 2, n_clusters=10),
-        "DBSCAN": DBSCAN(reach, min_samples=_NEIGHBOURS),
-        "OPTICS": OPTICS(min_samples=_NEIGHBOURS),
-    }
-    return {name: method.fit_predict(points) for name, method in methods.items()}
-
-
-def _summary(method: str, repeats: list[NDArray[np.intp]]) -> Grouping:
-    entropies = [entropy(np.unique(labels, return_counts=True)[1]) for labels in repeats]
-    groups = np.mean([len(np.unique(labels[labels >= 0])) for labels in repeats])
-    return Grouping(method, float(groups), float(np.mean(entropies)), float(np.std(entropies)))
-
-
 @dataclass(frozen=True)
 class Report:
     """Totals alone: nothing in it belongs to one procedure."""
@@ -133,7 +74,7 @@ class Report:
     rival_skill: Skill | None
     detection: list[DetectionBin]
     beyond_time: BeyondTime
-    shares: list[float]  # of the sampled frames, by cluster
+    shares: list[float]  # of the surveyed frames, by cluster
     study: ClusterStudy | None
     format_version: int = 1
 
@@ -226,3 +167,62 @@ def _named_after(
         votes = Counter(kinds[each] for each in seen[cluster == number])
         names.append(f"{max(votes, key=votes.__getitem__, default='View')} {number + 1}")
     return tuple(names)
+
+
+def study_clusters(
+    points: NDArray[np.float32], cluster: NDArray[np.intp], seed: int, tick: Tick
+) -> ClusterStudy:
+    rng = np.random.default_rng([seed, 2])
+    draws = [rng.permutation(len(points))[:FRAMES] for _ in range(REPEATS)]
+    size = len(draws[0])
+    # Repeated frames make the libraries warn of empty clusters and zero distances.
+    with warnings.catch_warnings(action="ignore"):
+        main = PCA(min(_COMPONENTS, size, points.shape[1]), random_state=seed).fit(points)
+        drawn = [main.transform(points[draw]).astype(np.float64) for draw in draws]
+        tick()
+        perplexity = min(30, (size - 1) / 3)
+        places = TSNE(perplexity=perplexity, max_iter=500, random_state=seed).fit_transform(
+            drawn[0]
+        )
+        tick()
+        bic = [_k_means_bic(drawn[0], count, seed) for count in range(1, _MOST_CLUSTERS + 1)]
+        labelled = []
+        for frames in drawn:
+            tick()
+            labelled.append(_group(frames, seed))
+    placed = zip(places.tolist(), cluster[draws[0]].tolist(), strict=True)
+    return ClusterStudy(
+        map=[(round(x, 2), round(y, 2), number) for (x, y), number in placed],
+        bic=bic,
+        groupings=[_summary(method, [each[method] for each in labelled]) for method in labelled[0]],
+    )
+
+
+def _k_means_bic(points: NDArray[np.float64], count: int, seed: int) -> float:
+    """With k-means read as a mixture of round Gaussians of one variance, as in X-means."""
+    size, dimensions = points.shape
+    found = KMeans(count, n_init=3, random_state=seed).fit(points)
+    variance = max(found.inertia_ / (size * dimensions), _TINY**2)
+    misfit = size * dimensions * (np.log(2 * np.pi * variance) + 1)
+    misfit += 2 * size * entropy(np.bincount(found.labels_))
+    return float(misfit + count * (dimensions + 1) * np.log(size))
+
+
+def _group(points: NDArray[np.float64], seed: int) -> dict[str, NDArray[np.intp]]:
+    distances, _ = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(points).kneighbors(points)
+    reach = max(float(np.median(distances[:, -1])), _TINY)
+    methods = {
+        "k-means, 10": KMeans(10, n_init=3, random_state=seed),
+        "k-means, 5": KMeans(5, n_init=3, random_state=seed),
+        "GMM, 10": GaussianMixture(10, covariance_type="diag", random_state=seed),
+        "BIRCH, 10": Birch(threshold=reach / 2, n_clusters=10),
+        "DBSCAN": DBSCAN(reach, min_samples=_NEIGHBOURS),
+        "OPTICS": OPTICS(min_samples=_NEIGHBOURS),
+    }
+    return {name: method.fit_predict(points) for name, method in methods.items()}
+
+
+def _summary(method: str, repeats: list[NDArray[np.intp]]) -> Grouping:
+    entropies = [entropy(np.unique(labels, return_counts=True)[1]) for labels in repeats]
+    groups = np.mean([len(np.unique(labels[labels >= 0])) for labels in repeats])
+    return Grouping(method, float(groups), float(np.mean(entropies)), float(np.std(entropies)))

@@ -1,13 +1,9 @@
-"""How well Q tells the windows before polyps from others, on procedures it was not fitted to.
+"""Measuring a model of Q on procedures that it was not fitted to.
 
-Each procedure's score, by the model that was fitted without it.
-
-Kligvasser et al., Eq. 4 and Fig. 4: the chance that a polyp is found, if there is one.
-
-Does Q predict detection beyond withdrawal time, once treatment time is out?
-
-Q_offline is mean Q times minutes, so it adds something to a stopwatch only if mean Q does. The
-test is a Poisson regression of each procedure's polyps on its held-out Q and its inspection time.
+- `measure_skill`: how well Q tells the windows before polyps from others.
+- `score_held_out`: each procedure's score, by the model that was fitted without it.
+- `detection_bins`: the chance that a polyp is found, if there is one (Kligvasser et al., Eq. 4).
+- `beyond_time`: whether Q predicts detection beyond withdrawal time, once treatment time is out.
 """
 
 import math
@@ -30,26 +26,10 @@ from inference.quality.score import score_procedure
 from inference.quality.timeline import build_timeline
 from inference.quality.withdrawal import Withdrawal, WithdrawalSource
 
+_Weights = NDArray[np.float64]
+_Statistic = Callable[[_Weights, _Weights], float]
+
 _RESAMPLES = 400
-
-Weights = NDArray[np.float64]
-_Statistic = Callable[[Weights, Weights], float]
-
-_FAMILIAR_MARGIN = 1.1
-# Embeddings have unit length. Without a floor, very uniform footage would make all else strange.
-_ALWAYS_FAMILIAR = 0.3
-
-# Assumed, not measured: the middle of the range that the paper takes from the literature.
-SENSITIVITY = 0.775
-
-_BINS = 10
-_FEWEST_RANDOM_IN_BIN = 5
-
-_FEWEST_PROCEDURES, _FEWEST_WITH_POLYPS = 50, 15
-# "No" is a claim too: it takes an interval that rules out an effect of this size.
-_RATIO_THAT_MATTERS = 1.2
-_NO_SPREAD = 1e-6
-_LARGEST_LOG_RATIO = 20.0
 
 
 @dataclass(frozen=True)
@@ -69,51 +49,26 @@ class Skill:
     auc_in_same_procedures: Interval | None  # lower, if it has learned the patient or the room
 
 
-def margin(standard_error: float, procedures: int) -> float:
-    """Half of a 95% interval around a cross-validated figure.
-
-    Each fold is both learned from and tested on, so a chance likeness between two folds counts
-    twice. Where there is nothing to learn that doubles the variance, unseen by resampling.
-    """
-    return float(stdtrit(procedures - 1, 0.975)) * math.sqrt(2) * standard_error
-
-
-def resamples(owner: NDArray[np.intp], seed: int) -> Iterator[Weights]:
-    """How often each window is drawn, when whole procedures are drawn with replacement."""
-    rng = np.random.default_rng(seed)
-    procedures, index = np.unique(owner, return_inverse=True)
-    count = len(procedures)
-    for _ in range(_RESAMPLES):
-        yield np.bincount(rng.integers(count, size=count), minlength=count)[index].astype(float)
-
-
-def auc_of(q: NDArray[np.float64]) -> _Statistic:
-    """The chance that a positive outranks a negative, as a function of their weights."""
-    values, rank = np.unique(q, return_inverse=True)
-
-    def auc(positives: Weights, negatives: Weights) -> float:
-        level = np.bincount(rank, negatives, len(values))
-        beaten = (np.cumsum(level) - level / 2)[rank]
-        return float(positives @ beaten / (positives.sum() * negatives.sum()))
-
-    return auc
-
-
 def measure_skill(windows: HeldOutWindows, q: NDArray[np.float64], seed: int) -> Skill:
     owner, positives = windows.owner, windows.positive.astype(np.float64)
     negatives = 1 - positives
 
-    def accuracy(positives: Weights, negatives: Weights) -> float:
+    def accuracy(positives: _Weights, negatives: _Weights) -> float:
         high = q > 0.5
         return float(np.average(high, weights=positives) + np.average(~high, weights=negatives)) / 2
 
-    def estimate(statistic: _Statistic, positives: Weights, negatives: Weights) -> Interval | None:
+    def estimate(
+        statistic: _Statistic, positives: _Weights, negatives: _Weights
+    ) -> Interval | None:
         procedures = min(len(np.unique(owner[side > 0])) for side in (positives, negatives))
         if procedures < 3:
             return None
-        drawn = ((positives * times, negatives * times) for times in resamples(owner, seed))
+        drawn = ((positives * times, negatives * times) for times in _resamples(owner, seed))
         values = [statistic(*sides) for sides in drawn if all(side.any() for side in sides)]
-        value, half = statistic(positives, negatives), margin(float(np.std(values)), procedures)
+        value, half = (
+            statistic(positives, negatives),
+            _half_interval(float(np.std(values)), procedures),
+        )
         # Resampling sees no doubt if every polyp was foreseen. By the rule of three, 3 in n
         # might not be, and polyps carry half the weight.
         half = max(half, 1.5 / int(np.count_nonzero(positives)))
@@ -129,6 +84,41 @@ def measure_skill(windows: HeldOutWindows, q: NDArray[np.float64], seed: int) ->
         ),
         auc_in_same_procedures=estimate(auc, positives, negatives * as_its_polyps[owner]),
     )
+
+
+def auc_of(q: NDArray[np.float64]) -> _Statistic:
+    """The chance that a positive outranks a negative, as a function of their weights."""
+    values, rank = np.unique(q, return_inverse=True)
+
+    def auc(positives: _Weights, negatives: _Weights) -> float:
+        level = np.bincount(rank, negatives, len(values))
+        beaten = (np.cumsum(level) - level / 2)[rank]
+        return float(positives @ beaten / (positives.sum() * negatives.sum()))
+
+    return auc
+
+
+def _half_interval(standard_error: float, procedures: int) -> float:
+    """Half of a 95% interval around a cross-validated figure.
+
+    Each fold is both learned from and tested on, so a chance likeness between two folds counts
+    twice. Where there is nothing to learn that doubles the variance, unseen by resampling.
+    """
+    return float(stdtrit(procedures - 1, 0.975)) * math.sqrt(2) * standard_error
+
+
+def _resamples(owner: NDArray[np.intp], seed: int) -> Iterator[_Weights]:
+    """How often each window is drawn, when whole procedures are drawn with replacement."""
+    rng = np.random.default_rng(seed)
+    procedures, index = np.unique(owner, return_inverse=True)
+    count = len(procedures)
+    for _ in range(_RESAMPLES):
+        yield np.bincount(rng.integers(count, size=count), minlength=count)[index].astype(float)
+
+
+_FAMILIAR_MARGIN = 1.1
+# Embeddings have unit length. Without a floor, very uniform footage would make all else strange.
+_ALWAYS_FAMILIAR = 0.3
 
 
 @dataclass(frozen=True)
@@ -198,6 +188,13 @@ def _covered_s(marks: Iterable[Span], within: Span) -> float:
     return covered_s
 
 
+# Assumed, not measured: the middle of the range that the paper takes from the literature.
+SENSITIVITY = 0.775
+
+_DETECTION_BINS = 10
+_FEWEST_RANDOM_IN_BIN = 5
+
+
 @dataclass(frozen=True)
 class DetectionBin:
     q: float  # the mean of its random windows
@@ -209,22 +206,22 @@ class DetectionBin:
 def detection_bins(windows: HeldOutWindows, seed: int) -> list[DetectionBin]:
     """P(Q|D) / P(Q) times the sensitivity, capped at 1, in equal steps over the range of Q."""
     q, positive = windows.q, windows.positive
-    edges = np.linspace(q.min(), q.max(), _BINS + 1)
+    edges = np.linspace(q.min(), q.max(), _DETECTION_BINS + 1)
     place = np.searchsorted(edges[1:-1], q, side="right")
 
-    def counts(times: Weights) -> tuple[Weights, Weights]:
+    def counts(times: _Weights) -> tuple[_Weights, _Weights]:
         sides = (times * positive, times * ~positive)
-        found, random = (np.bincount(place, side, _BINS).astype(float) for side in sides)
+        found, random = (np.bincount(place, side, _DETECTION_BINS).astype(float) for side in sides)
         return found, random
 
-    def chances(found: Weights, random: Weights, polyps: float) -> NDArray[np.float64]:
+    def chances(found: _Weights, random: _Weights, polyps: float) -> NDArray[np.float64]:
         # A bin that holds polyps and nothing else is at the cap; one that is empty is unknown.
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray(np.minimum(SENSITIVITY * found / polyps * random.sum() / random, 1))
 
     found, random = counts(np.ones(len(q)))
     kept = np.flatnonzero(random >= min(_FEWEST_RANDOM_IN_BIN, random.max()))
-    drawn = [chances(a, b, a.sum()) for a, b in map(counts, resamples(windows.owner, seed))]
+    drawn = [chances(a, b, a.sum()) for a, b in map(counts, _resamples(windows.owner, seed))]
     low, high = np.nanquantile(np.array(drawn)[:, kept], [0.025, 0.975], axis=0)
     # Resampling cannot find a polyp in a bin that has none, so Poisson's limits are the least.
     least = np.where(found > 0, gammaincinv(np.maximum(found, 1), 0.025), 0)
@@ -252,6 +249,13 @@ def detection_curve(windows: HeldOutWindows, bins: list[DetectionBin]) -> Detect
     return DetectionCurve(tuple(each.q for each in bins), tuple(np.minimum(pooled, 1).tolist()))
 
 
+_FEWEST_PROCEDURES, _FEWEST_WITH_POLYPS = 50, 15
+# "No" is a claim too: it takes an interval that rules out an effect of this size.
+_RATIO_THAT_MATTERS = 1.2
+_NO_SPREAD = 1e-6
+_LARGEST_LOG_RATIO = 20.0
+
+
 @dataclass(frozen=True)
 class BeyondTime:
     answer: Literal["yes", "no", "too_few"]
@@ -261,6 +265,10 @@ class BeyondTime:
 
 
 def beyond_time(scores: Sequence[HeldOutScore]) -> BeyondTime:
+    """A Poisson regression of each procedure's polyps on its held-out Q and its inspection time.
+
+    Q_offline is mean Q times minutes, so it adds something to a stopwatch only if mean Q does.
+    """
     usable = [each for each in scores if each.searching_q is not None and each.inspection_min > 0]
     polyps = np.array([each.polyps for each in usable])
     if len(usable) < _FEWEST_PROCEDURES or np.count_nonzero(polyps) < _FEWEST_WITH_POLYPS:
@@ -275,7 +283,10 @@ def beyond_time(scores: Sequence[HeldOutScore]) -> BeyondTime:
     # The sandwich estimate is what resampling procedures comes to. Polyps cluster in patients,
     # which Poisson's own errors would miss.
     fitted = GLM(polyps, np.column_stack([q / step, time]), Poisson()).fit(cov_type="HC0")
-    slope, half = float(fitted.params[0]), margin(float(fitted.bse[0]), len(usable) - time.shape[1])
+    slope, half = (
+        float(fitted.params[0]),
+        _half_interval(float(fitted.bse[0]), len(usable) - time.shape[1]),
+    )
     if not (fitted.converged and abs(slope) + half < _LARGEST_LOG_RATIO):
         return BeyondTime("too_few", len(usable))
     ratio = Interval(math.exp(slope), math.exp(slope - half), math.exp(slope + half))

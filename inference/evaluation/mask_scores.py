@@ -1,6 +1,6 @@
-"""How well predicted masks match the true ones (Yao et al., C.4).
+"""Finding polyps among spectral segments, and how well the masks match the true ones.
 
-Finding polyps among spectral segments, with and without their masks (Yao et al., C.4).
+Yao et al., C.4. The segments are chosen either by clustering or by a probe fitted on masks.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,18 +16,9 @@ from inference.segmentation.concepts import MIN_SEGMENTS_PER_CONCEPT, cluster_se
 from inference.segmentation.result import Segmentation
 from inference.segmentation.scene import resized
 
-HIT_IOU = 0.3
+_HIT_IOU = 0.3
 
 _SPECK = 0.0005  # of the picture: JPEG leaves such dots in the true masks
-
-# What the training fold chooses among.
-_CLUSTER_COUNTS = (2, 3, 4, 6, 8, 10, 15)
-_DIMENSIONS = (8, 32)
-_THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6)
-_INVERSE_PENALTIES = (0.3, 1.0, 3.0)
-
-# From the (segments, d) features of any pictures to which of those segments are polyp.
-Chooser = Callable[[NDArray[np.float32]], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
@@ -41,14 +32,9 @@ class Match:
     regions_true: int
 
 
-def f1_by_image(ious: NDArray[np.floating], predicted: NDArray[np.bool_]) -> float:
-    """Every image has a polyp. A mask in the wrong place is both a false alarm and a miss."""
-    return float(2 * (ious >= HIT_IOU).sum() / (predicted.sum() + len(ious)))
-
-
 @dataclass(frozen=True)
 class MaskScores:
-    f1_by_image: float
+    _f1_by_image: float
     f1_by_region: float
     mean_iou: float
 
@@ -63,7 +49,7 @@ def match_masks(predicted: NDArray[np.bool_], truth: NDArray[np.bool_]) -> Match
     shared = table[1:, 1:][:, real]
     ious = shared / (our_sizes[:, None] + their_sizes[real] - shared)
     hits = 0
-    while ious.size and ious.max() >= HIT_IOU:
+    while ious.size and ious.max() >= _HIT_IOU:
         row, column = np.unravel_index(ious.argmax(), ious.shape)
         ious[row], ious[:, column] = 0, 0
         hits += 1
@@ -75,10 +61,25 @@ def score_matches(matches: Sequence[Match]) -> MaskScores:
     ious = np.array([match.iou for match in matches])
     regions = sum(match.regions_predicted + match.regions_true for match in matches)
     return MaskScores(
-        f1_by_image(ious, np.array([match.predicted for match in matches])),
+        _f1_by_image(ious, np.array([match.predicted for match in matches])),
         2 * sum(match.regions_hit for match in matches) / max(regions, 1),
         float(ious.mean()),
     )
+
+
+def _f1_by_image(ious: NDArray[np.floating], predicted: NDArray[np.bool_]) -> float:
+    """Every image has a polyp. A mask in the wrong place is both a false alarm and a miss."""
+    return float(2 * (ious >= _HIT_IOU).sum() / (predicted.sum() + len(ious)))
+
+
+# What the training fold chooses among.
+_CLUSTER_COUNTS = (2, 3, 4, 6, 8, 10, 15)
+_DIMENSIONS = (8, 32)
+_THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6)
+_INVERSE_PENALTIES = (0.3, 1.0, 3.0)
+
+# From the (segments, d) features of any pictures to which of those segments are polyp.
+Chooser = Callable[[NDArray[np.float32]], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +129,7 @@ class _Pool:
             for each in (self.areas, self.polyp_areas)
         )
         ious = shared / np.maximum(area + self._truth - shared, 1e-9)
-        return f1_by_image(ious, area > 0) + float(ious.mean())
+        return _f1_by_image(ious, area > 0) + float(ious.mean())
 
 
 def fit_unsupervised(training: Sequence[Segmented], seed: int) -> Chooser:

@@ -1,9 +1,9 @@
-"""The paper's two classifiers on frozen embeddings (Yao et al., C.3), over two folds.
+"""The experiments of Yao et al. on HyperKvasir: classes (C.3), segments and polyp outlines (C.4).
 
-The experiments of Yao et al. on HyperKvasir. A fold is scored by what the other fitted.
+Each of the two folds is scored by what was fitted on the other.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -15,7 +15,14 @@ from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from inference.datasets.hyperkvasir import CECUM, MAYO_GRADES, HyperKvasir, Still, black_out_inset
+from inference.datasets.hyperkvasir import (
+    CECUM,
+    MAYO_GRADES,
+    HyperKvasir,
+    Still,
+    Track,
+    black_out_inset,
+)
 from inference.encoders.protocols import Encoder
 from inference.errors import RefusedInputError
 from inference.evaluation.mask_scores import (
@@ -33,75 +40,11 @@ from inference.training.polyp_examples import CachedPatches, gather_examples
 from inference.training.polyp_heads import PROBE_RECIPE, fit_polyp_head
 from inference.training.probes import group_twins
 
+Figures = dict[str, Any]
 _Points = NDArray[np.float32]
 _Labels = NDArray[np.str_]
 
-_NEIGHBOURS, _TEMPERATURE = 20, 0.07  # as in DINO's protocol
-_INVERSE_PENALTIES = (0.003, 0.03, 0.3)
-_INNER_FOLDS = 3
-
-# Passes stills through, and may show how far the named step has come.
-Track = Callable[[Sequence[Still], str], Iterable[Still]]
-Figures = dict[str, Any]
-
 _FOLDS = (0, 1)
-
-
-@dataclass(frozen=True)
-class ClassScores:
-    macro_f1: float
-    micro_f1: float
-
-
-def linear_probe(known: _Points, labels: _Labels, unknown: _Points) -> _Labels:
-    """Logistic regression, with the penalty that cross-validates best on the known points."""
-
-    def predict(fitted: NDArray[np.bool_], asked: _Points, inverse_penalty: float) -> _Labels:
-        if len(set(labels[fitted])) < 2:
-            return np.full(len(asked), labels[0])
-        probe = make_pipeline(
-            StandardScaler(), LogisticRegression(C=inverse_penalty, max_iter=1000)
-        )
-        return np.asarray(probe.fit(known[fitted], labels[fitted]).predict(asked))
-
-    # Each class is dealt round the inner folds; some have too few stills for scikit-learn's.
-    inner = np.argsort(np.argsort(labels, kind="stable")) % _INNER_FOLDS
-
-    def merit(inverse_penalty: float) -> float:
-        guesses = labels.copy()
-        for fold in np.unique(inner):
-            guesses[inner == fold] = predict(inner != fold, known[inner == fold], inverse_penalty)
-        return _score(labels, guesses).macro_f1
-
-    return predict(np.ones(len(known), bool), unknown, max(_INVERSE_PENALTIES, key=merit))
-
-
-def weighted_neighbours(known: _Points, labels: _Labels, unknown: _Points) -> _Labels:
-    """The 20 nearest points of unit length vote, each with exp(cosine / 0.07)."""
-    cosines = unknown @ known.T
-    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, :_NEIGHBOURS]
-    weights = np.exp(np.take_along_axis(cosines, nearest, 1) / _TEMPERATURE)
-    classes = np.unique(labels)
-    votes = [(weights * (labels[nearest] == name)).sum(1) for name in classes]
-    return np.asarray(classes[np.argmax(votes, 0)])
-
-
-def cross_validate(
-    classify: Callable[[_Points, _Labels, _Points], _Labels],
-    points: _Points,
-    labels: _Labels,
-    folds: NDArray[np.int64],
-) -> list[ClassScores]:
-    """The scores on fold 0 and on fold 1, each when fitted on the other."""
-    return [
-        _score(labels[test], classify(points[~test], labels[~test], points[test]))
-        for test in (folds == 0, folds == 1)
-    ]
-
-
-def _score(truth: _Labels, guesses: _Labels) -> ClassScores:
-    macro, micro = (f1_score(truth, guesses, average=mean) for mean in ("macro", "micro"))
-    return ClassScores(float(macro), float(micro))
 
 
 def evaluate_classes(data: HyperKvasir, encoder: Encoder, track: Track) -> Figures:
@@ -210,3 +153,65 @@ def _averaged(scores: Sequence[Any]) -> Figures:
     """The mean of the folds' scores, which are dataclasses, and each fold's own."""
     folds = [asdict(each) for each in scores]
     return {**{key: float(np.mean([f[key] for f in folds])) for key in folds[0]}, "folds": folds}
+
+
+_NEIGHBOURS, _TEMPERATURE = 20, 0.07  # as in DINO's protocol
+_INVERSE_PENALTIES = (0.003, 0.03, 0.3)
+_INNER_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    macro_f1: float
+    micro_f1: float
+
+
+def linear_probe(known: _Points, labels: _Labels, unknown: _Points) -> _Labels:
+    """Logistic regression, with the penalty that cross-validates best on the known points."""
+
+    def predict(fitted: NDArray[np.bool_], asked: _Points, inverse_penalty: float) -> _Labels:
+        if len(set(labels[fitted])) < 2:
+            return np.full(len(asked), labels[0])
+        probe = make_pipeline(
+            StandardScaler(), LogisticRegression(C=inverse_penalty, max_iter=1000)
+        )
+        return np.asarray(probe.fit(known[fitted], labels[fitted]).predict(asked))
+
+    # Each class is dealt round the inner folds; some have too few stills for scikit-learn's.
+    inner = np.argsort(np.argsort(labels, kind="stable")) % _INNER_FOLDS
+
+    def merit(inverse_penalty: float) -> float:
+        guesses = labels.copy()
+        for fold in np.unique(inner):
+            guesses[inner == fold] = predict(inner != fold, known[inner == fold], inverse_penalty)
+        return _score(labels, guesses).macro_f1
+
+    return predict(np.ones(len(known), bool), unknown, max(_INVERSE_PENALTIES, key=merit))
+
+
+def weighted_neighbours(known: _Points, labels: _Labels, unknown: _Points) -> _Labels:
+    """The 20 nearest points of unit length vote, each with exp(cosine / 0.07)."""
+    cosines = unknown @ known.T
+    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, :_NEIGHBOURS]
+    weights = np.exp(np.take_along_axis(cosines, nearest, 1) / _TEMPERATURE)
+    classes = np.unique(labels)
+    votes = [(weights * (labels[nearest] == name)).sum(1) for name in classes]
+    return np.asarray(classes[np.argmax(votes, 0)])
+
+
+def cross_validate(
+    classify: Callable[[_Points, _Labels, _Points], _Labels],
+    points: _Points,
+    labels: _Labels,
+    folds: NDArray[np.int64],
+) -> list[ClassScores]:
+    """The scores on fold 0 and on fold 1, each when fitted on the other."""
+    return [
+        _score(labels[test], classify(points[~test], labels[~test], points[test]))
+        for test in (folds == 0, folds == 1)
+    ]
+
+
+def _score(truth: _Labels, guesses: _Labels) -> ClassScores:
+    macro, micro = (f1_score(truth, guesses, average=mean) for mean in ("macro", "micro"))
+    return ClassScores(float(macro), float(micro))

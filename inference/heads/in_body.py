@@ -4,25 +4,18 @@ The head has seen nothing but the colon, so whatever is new to it counts as outs
 safe way: a picture wrongly outside loses a second of Q, and one wrongly inside may show a patient.
 """
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
 from inference.encoder_id import EncoderId
-from inference.errors import ModelError
+from inference.storage import SHIPPED, load_head
 
-IN_BODY_HEAD = Path(__file__).parent.parent / "shipped" / "in-body-1"
 SMOOTHING_RADIUS = 3
-
-_FORMAT_VERSION = 1
-_ARRAYS = ("means", "whitenings")
 _CLEAR_VIEW, _ANY_VIEW = 0, 1
 # A clear inside falls below this sum of votes only if it stands alone among outside samples.
 _ALONE = -4.0
@@ -73,11 +66,13 @@ class InBodyHead:
         return np.asarray(1 - 2 * beyond, np.float32)
 
 
-def _colour_score(cues: Mapping[str, NDArray[np.float32]]) -> NDArray[np.float32]:
-    """Red, brown and yellow score 1 or more; grey and white 0; blue, green and violet -1."""
-    warmth = np.maximum(cues["redness"] + cues["yellowness"], 0) / 0.15
-    not_cold = (np.minimum(cues["redness"], cues["yellowness"]) + 0.25) / 0.15
-    return np.asarray(np.minimum(warmth, not_cold), np.float32)
+def load_in_body_head(folder: Path = SHIPPED / "in-body-1") -> InBodyHead:
+    return load_head(
+        InBodyHead,
+        folder,
+        if_newer=f"The in-body head in {folder} comes from a newer ColonoQ. Upgrade.",
+        if_unreadable=f"The in-body head in {folder} cannot be read. Install ColonoQ again.",
+    )
 
 
 def smooth_in_body(scores: NDArray[np.floating], usable: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -93,32 +88,14 @@ def smooth_in_body(scores: NDArray[np.floating], usable: NDArray[np.bool_]) -> N
     return inside
 
 
+def _colour_score(cues: Mapping[str, NDArray[np.float32]]) -> NDArray[np.float32]:
+    """Red, brown and yellow score 1 or more; grey and white 0; blue, green and violet -1."""
+    warmth = np.maximum(cues["redness"] + cues["yellowness"], 0) / 0.15
+    not_cold = (np.minimum(cues["redness"], cues["yellowness"]) + 0.25) / 0.15
+    return np.asarray(np.minimum(warmth, not_cold), np.float32)
+
+
 def _window_sums(values: NDArray[Any]) -> NDArray[np.float64]:
     padded = np.pad(values.astype(np.float64), SMOOTHING_RADIUS)
     shifts = [padded[shift : shift + len(values)] for shift in range(2 * SMOOTHING_RADIUS + 1)]
     return sum(shifts, np.zeros(len(values)))
-
-
-def save_in_body_head(head: InBodyHead, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    described = {key: value for key, value in asdict(head).items() if key not in _ARRAYS}
-    text = json.dumps({"format_version": _FORMAT_VERSION, **described}, indent=2)
-    (folder / "model.json").write_text(text + "\n", encoding="utf-8")
-    arrays = {key: np.ascontiguousarray(getattr(head, key), np.float32) for key in _ARRAYS}
-    save_file(arrays, folder / "model.safetensors")
-
-
-def load_in_body_head(folder: Path = IN_BODY_HEAD) -> InBodyHead:
-    try:
-        described = json.loads((folder / "model.json").read_bytes())
-        if described.pop("format_version") > _FORMAT_VERSION:
-            raise ModelError(f"The in-body head in {folder} comes from a newer ColonoQ. Upgrade.")
-        described["encoder"] = EncoderId(**described["encoder"])
-        for key in ("inside_within", "outside_beyond"):
-            described[key] = tuple(described[key])
-        described.update(load_file(folder / "model.safetensors"))
-        return InBodyHead(**described)
-    except (OSError, SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ModelError(
-            f"The in-body head in {folder} cannot be read. Install ColonoQ again."
-        ) from error

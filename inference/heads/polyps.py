@@ -1,10 +1,6 @@
-"""The weights of a small network that finds polyps in patch features.
+"""Polyp heads, and the moments that they suggest for a reviewer to accept or dismiss.
 
-A polyp head at work: three small convolutions over the grid of patches.
-
-The polyp spotter, which scores each sample as a side effect of embedding it.
-
-Moments that may show a polyp, for a reviewer to accept or dismiss.
+A polyp head is three small convolutions over the grid of a picture's patch features.
 """
 
 from collections.abc import Callable
@@ -19,27 +15,25 @@ from scipy.special import expit, ndtr
 
 from inference.encoder_id import EncoderId
 from inference.encoders.protocols import Encoder, ReadingEncoder
-from inference.features import Features, Validity
-from inference.storage import load_head, save_head
+from inference.features import Features
+from inference.storage import SHIPPED, load_head
 
-_SHIPPED = Path(__file__).parent.parent / "shipped"
-# The probe outlines polyps in a picture; the spotter rides on the embedding pass.
-POLYP_PROBE, POLYP_SPOTTER = _SHIPPED / "polyp-probe-1", _SHIPPED / "polyp-spotter-1"
+# The probe outlines polyps in a picture; the spotter scores each sample while it is embedded.
+POLYP_PROBE, POLYP_SPOTTER = SHIPPED / "polyp-probe-1", SHIPPED / "polyp-spotter-1"
 
-_FORMAT_VERSION = 1
 
+# A picture's presence logit is the mean over this many of its patches, the strongest.
 STRONGEST_PATCHES = 3
 
-_Array = NDArray[np.float32]
-
-SpottingPass = Callable[[NDArray[np.uint8]], tuple[NDArray[np.float32], NDArray[np.float32]]]
-
-POLYP_SCORE = "polyp_score"
+POLYP_SCORE = "polyp_score"  # the spotter's column in `Features.extras`
 
 # A suggestion needs this many samples at the higher score, and reaches as far as the lower.
-_CLEAR_SCORE, _CLEAR_SAMPLES, _FAINT_SCORE = 0.8, 2, 0.5
+CLEAR_SCORE, _CLEAR_SAMPLES, _FAINT_SCORE = 0.8, 2, 0.5
 # A polyp drops out of view for moments while it is inspected and removed.
 _LONGEST_GAP_S = 5
+
+_Array = NDArray[np.float32]
+_SpottingPass = Callable[[NDArray[np.uint8]], tuple[_Array, _Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +50,43 @@ class PolypHead:
     draw_bias: NDArray[np.float32]  # (5,)
 
 
-def save_polyp_head(head: PolypHead, folder: Path) -> None:
-    save_head(head, folder, _FORMAT_VERSION)
+@dataclass(frozen=True)
+class Suggestion:
+    """Times are on the video file's own clock."""
+
+    start_s: float
+    end_s: float
+    peak_s: float  # the moment that is best shown
+    score: float
 
 
 def load_polyp_head(folder: Path) -> PolypHead:
-    return load_head(PolypHead, folder, _FORMAT_VERSION)
+    return load_head(PolypHead, folder)
+
+
+def spotting_pass(encoder: Encoder) -> _SpottingPass | None:
+    """Gives pictures' embeddings and polyp scores; None if the spotter reads another encoder."""
+    head = load_polyp_head(POLYP_SPOTTER)
+    if head.encoder != encoder.id or not isinstance(encoder, ReadingEncoder):
+        return None
+    return partial(encoder.embed_and_read, reader=partial(_polyp_scores, head))
+
+
+def suggest_polyps(features: Features) -> list[Suggestion]:
+    """In order of time, and never overlapping. Empty where the video has no polyp scores."""
+    if POLYP_SCORE not in features.extras:
+        return []
+    scores = np.where(features.counted, features.extras[POLYP_SCORE], 0)
+    ends_s = np.append(features.t_s[1:], features.duration_s)
+    seen = np.flatnonzero(scores >= _FAINT_SCORE)
+    gaps_s = features.t_s[seen[1:]] - ends_s[seen[:-1]]
+    suggestions = []
+    for samples in np.split(seen, np.flatnonzero(gaps_s > _LONGEST_GAP_S) + 1):
+        if (scores[samples] >= CLEAR_SCORE).sum() >= _CLEAR_SAMPLES:
+            peak = samples[scores[samples].argmax()]
+            times = features.t_s[samples[0]], ends_s[samples[-1]], features.t_s[peak]
+            suggestions.append(Suggestion(*map(float, (*times, scores[peak]))))
+    return suggestions
 
 
 def polyp_logits(head: PolypHead, patches: NDArray[np.floating]) -> tuple[_Array, _Array]:
@@ -78,7 +103,7 @@ def polyp_logits(head: PolypHead, patches: NDArray[np.floating]) -> tuple[_Array
     return quarters.swapaxes(2, 3).reshape(count, 2 * rows, 2 * columns), presence
 
 
-def polyp_scores(head: PolypHead, patches: NDArray[np.floating]) -> _Array:
+def _polyp_scores(head: PolypHead, patches: NDArray[np.floating]) -> _Array:
     """(n,) from 0 to 1. They rank pictures; a polyp is far rarer in a video than in the fitting."""
     return np.asarray(expit(polyp_logits(head, patches)[1]))
 
@@ -98,39 +123,3 @@ def _times(grid: _Array, weight: _Array) -> _Array:
 
 def _gelu(values: _Array) -> _Array:
     return np.asarray(values * ndtr(values))
-
-
-def spotting_pass(encoder: Encoder) -> SpottingPass | None:
-    """Gives pictures' embeddings and polyp scores; None if the spotter reads another encoder."""
-    head = load_polyp_head(POLYP_SPOTTER)
-    if head.encoder != encoder.id or not isinstance(encoder, ReadingEncoder):
-        return None
-    return partial(encoder.embed_and_read, reader=partial(polyp_scores, head))
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    """Times are on the video file's own clock."""
-
-    start_s: float
-    end_s: float
-    peak_s: float  # the moment that is best shown
-    score: float
-
-
-def suggest_polyps(features: Features) -> list[Suggestion]:
-    """In order of time, and never overlapping. Empty where the video has no polyp scores."""
-    if POLYP_SCORE not in features.extras:
-        return []
-    counted = features.in_body & (features.validity == Validity.VALID)
-    scores = np.where(counted, features.extras[POLYP_SCORE], 0)
-    ends_s = np.append(features.t_s[1:], features.duration_s)
-    seen = np.flatnonzero(scores >= _FAINT_SCORE)
-    gaps_s = features.t_s[seen[1:]] - ends_s[seen[:-1]]
-    suggestions = []
-    for samples in np.split(seen, np.flatnonzero(gaps_s > _LONGEST_GAP_S) + 1):
-        if (scores[samples] >= _CLEAR_SCORE).sum() >= _CLEAR_SAMPLES:
-            peak = samples[scores[samples].argmax()]
-            times = features.t_s[samples[0]], ends_s[samples[-1]], features.t_s[peak]
-            suggestions.append(Suggestion(*map(float, (*times, scores[peak]))))
-    return suggestions

@@ -1,7 +1,4 @@
-"""The samples of a procedure's parts on one clock, for heads that read the embedding alone.
-
-Two shipped linear probes on stored embeddings: the cecum, and poor bowel preparation.
-"""
+"""Two shipped linear probes on stored embeddings: the cecum, and poor bowel preparation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,57 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.encoder_id import EncoderId
-from inference.errors import ModelError
-from inference.features import Features, Validity
-from inference.storage import load_head, save_head
+from inference.features import Features, Validity, check_embedded_by, sample_edges_s
+from inference.storage import SHIPPED, load_head
 
-CECUM_PROBE = Path(__file__).parent.parent / "shipped" / "cecum-1"
-PREPARATION_PROBE = CECUM_PROBE.with_name("preparation-1")
+CECUM_PROBE = SHIPPED / "cecum-1"
+PREPARATION_PROBE = SHIPPED / "preparation-1"
 # At this probability or above, a probe says yes.
-THRESHOLD = 0.5
+_THRESHOLD = 0.5
 
-_FORMAT_VERSION = 1
 _MOST_SUGGESTIONS = 3
 _APART_S = 60.0
 _SMOOTHING_RADIUS = 2
-
-
-@dataclass(frozen=True, eq=False)
-class Joined:
-    edges_s: NDArray[np.float64]  # (n + 1,) sample i lasts from edges_s[i] to edges_s[i + 1]
-    embedding: NDArray[np.float32]  # (n, d)
-    in_body: NDArray[np.bool_]
-    valid: NDArray[np.bool_]
-
-    @property
-    def counted(self) -> NDArray[np.bool_]:
-        return self.in_body & self.valid
-
-
-def join_parts(parts: Sequence[Features], encoder: EncoderId) -> Joined:
-    """Give at least one part. All must have been embedded by `encoder`."""
-    for part in parts:
-        if part.encoder != encoder:
-            raise ModelError(
-                f"The model reads {encoder}, but the video was embedded by {part.encoder}."
-            )
-    starts = np.cumsum([0.0, *(part.duration_s for part in parts)])
-    t_s = [part.t_s + start for part, start in zip(parts, starts, strict=False)]
-    return Joined(
-        edges_s=np.concatenate([*t_s, starts[-1:]]),
-        embedding=np.concatenate([part.embedding for part in parts], dtype=np.float32),
-        in_body=np.concatenate([part.in_body for part in parts]),
-        valid=np.concatenate([part.validity for part in parts]) == Validity.VALID,
-    )
-
-
-def sums_around(values: NDArray[np.floating], first: int, beyond: int) -> NDArray[np.float64]:
-    """For each i, the sum of values[i + first : i + beyond], as far as they reach."""
-    totals = np.concatenate([[0.0], np.cumsum(values, dtype=np.float64)])
-    index = np.arange(len(values))
-    sums: NDArray[np.float64] = totals.take(index + beyond, mode="clip")
-    sums -= totals.take(index + first, mode="clip")
-    return sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,16 +40,12 @@ class Probe:
 @dataclass(frozen=True)
 class CecumSuggestion:
     t_s: float  # on the procedure's clock
-    probability: float  # the probe's mean over the seconds around it; it ranks, and is no chance
-
-
-def save_probe(probe: Probe, folder: Path) -> None:
-    save_head(probe, folder, _FORMAT_VERSION)
+    probability: float  # the probe's mean over the seconds around it; only for ranking
 
 
 @cache
 def load_probe(folder: Path) -> Probe:
-    return load_head(Probe, folder, _FORMAT_VERSION)
+    return load_head(Probe, folder)
 
 
 def suggest_cecum(parts: Sequence[Features]) -> list[CecumSuggestion]:
@@ -107,7 +60,7 @@ def suggest_cecum(parts: Sequence[Features]) -> list[CecumSuggestion]:
     smoothed = sums_around(probability, -_SMOOTHING_RADIUS, _SMOOTHING_RADIUS + 1)
     smoothed /= 2 * _SMOOTHING_RADIUS + 1
     # The reviewer is shown this very picture, so it must look like the cecum itself.
-    free = (smoothed >= THRESHOLD) & (probability >= THRESHOLD)
+    free = (smoothed >= _THRESHOLD) & (probability >= _THRESHOLD)
     suggestions: list[CecumSuggestion] = []
     while free.any() and len(suggestions) < _MOST_SUGGESTIONS:
         best = np.where(free, smoothed, 0).argmax()
@@ -128,10 +81,44 @@ def poor_preparation_share(parts: Sequence[Features], start_s: float, end_s: flo
     seconds = np.diff(np.clip(samples.edges_s, start_s, end_s)) * samples.counted
     if not seconds.any():
         return None
-    poor = probe.probability(samples.embedding) >= THRESHOLD
+    poor = probe.probability(samples.embedding) >= _THRESHOLD
     return float((seconds * poor).sum() / seconds.sum())
 
 
 def cecum_probe_accuracy() -> float:
     """The mean of sensitivity and specificity on held-out stills. Video is harder."""
     return load_probe(CECUM_PROBE).held_out["balanced_accuracy"]
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """The samples of a procedure's parts, for heads that read the embedding alone."""
+
+    edges_s: NDArray[np.float64]  # (n + 1,) sample i lasts from edges_s[i] to edges_s[i + 1]
+    embedding: NDArray[np.float32]  # (n, d)
+    in_body: NDArray[np.bool_]
+    valid: NDArray[np.bool_]
+
+    @property
+    def counted(self) -> NDArray[np.bool_]:
+        return self.in_body & self.valid
+
+
+def join_parts(parts: Sequence[Features], encoder: EncoderId) -> Joined:
+    """Give at least one part. All must have been embedded by `encoder`."""
+    check_embedded_by(encoder, parts)
+    return Joined(
+        edges_s=sample_edges_s(parts),
+        embedding=np.concatenate([part.embedding for part in parts], dtype=np.float32),
+        in_body=np.concatenate([part.in_body for part in parts]),
+        valid=np.concatenate([part.validity for part in parts]) == Validity.VALID,
+    )
+
+
+def sums_around(values: NDArray[np.floating], first: int, beyond: int) -> NDArray[np.float64]:
+    """For each i, the sum of values[i + first : i + beyond], as far as they reach."""
+    totals = np.concatenate([[0.0], np.cumsum(values, dtype=np.float64)])
+    index = np.arange(len(values))
+    sums: NDArray[np.float64] = totals.take(index + beyond, mode="clip")
+    sums -= totals.take(index + first, mode="clip")
+    return sums

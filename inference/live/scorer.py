@@ -1,4 +1,4 @@
-"""The offline timeline, one sample at a time."""
+"""Q for each sample as it arrives: the offline timeline, one sample at a time."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,8 @@ from inference.live.sources import LiveSample
 from inference.quality.model import QualityModel
 from inference.quality.timeline import window_means
 from inference.video.cues import measure_cues
-from inference.video.scaling import SHORTEST_FREEZE_SAMPLES, FreezeDetector, Picture
+from inference.video.samples import SHORTEST_FREEZE_SAMPLES, FreezeDetector
+from inference.video.scaling import Picture
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,7 @@
-"""Keeping to a recording's clock, and what a source that does so yields.
+"""Where live samples come from: a recording that is played, or a capture device on this machine.
 
-A recording, played: the very pictures that offline analysis would embed, each at its time.
-
-Following the layout of a screen whose later pictures cannot be looked at yet.
-
-A capture device on this machine: Video4Linux on Linux, AVFoundation on macOS.
+A recording gives the very pictures that offline analysis would embed, each at its time. A device
+(Video4Linux or AVFoundation) cannot be read ahead, so its layout is found as it goes.
 """
 
 import re
@@ -44,10 +41,10 @@ from inference.video.source import VideoInfo
 # Beyond this many, starting afresh is quicker than decoding pictures only to drop them.
 _MOST_DECODED_IN_VAIN = 3
 
-MOVING_SECONDS_TO_SURVEY = 12
+_MOVING_SECONDS_TO_SURVEY = 12
 
 # The newest frame since it was last called, if there is one.
-TakeFrame = Callable[[], av.VideoFrame | None]
+_TakeFrame = Callable[[], VideoFrame | None]
 
 _AVFOUNDATION = re.compile(r"avfoundation:([0-9]+)")
 _ADDRESS = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
@@ -84,26 +81,11 @@ class Pace:
         return max(earliest, int(played_s))
 
 
-def sample_cutter(
-    usual: Layout, layout_of: Callable[[av.VideoFrame], Layout | None], *sides: int | None
-) -> Callable[[int, av.VideoFrame | None], LiveSample]:
-    if not usual.outline.any():
-        raise RefusedInputError(STILL_PICTURE)
-    cropper = cache(layout_cropper)
-
-    def cut(second: int, frame: av.VideoFrame | None) -> LiveSample:
-        if not frame or not (layout := layout_of(frame)):
-            return LiveSample(second, None)
-        return LiveSample(second, *(cropper(layout, side)(frame).picture for side in sides if side))
-
-    return cut
-
-
 def play(
     recording: Recording, side: int, pace: Pace, own_side: int | None = None
 ) -> Generator[LiveSample, None, None]:
     source, index, planned = recording.source, recording.index, recording.planned
-    cut = sample_cutter(recording.layout, recording.layout_of, side, own_side)
+    cut = _sample_cutter(recording.layout, recording.layout_of, side, own_side)
     last = len(planned) - 1
     second = pace.next_second(0)
     while True:
@@ -113,8 +95,125 @@ def play(
                 yield cut(second, next(islice(frames, dropped, None)))
                 if second == last:
                     return
-                following = min(pace.next_second(second + 1), last)
-                second, dropped = following, following - second - 1
+                upcoming = min(pace.next_second(second + 1), last)
+                second, dropped = upcoming, upcoming - second - 1
+
+
+def _sample_cutter(
+    usual: Layout, layout_of: Callable[[VideoFrame], Layout | None], *sides: int | None
+) -> Callable[[int, VideoFrame | None], LiveSample]:
+    if not usual.outline.any():
+        raise RefusedInputError(STILL_PICTURE)
+    cropper = cache(layout_cropper)
+
+    def cut(second: int, frame: VideoFrame | None) -> LiveSample:
+        if not frame or not (layout := layout_of(frame)):
+            return LiveSample(second, None)
+        return LiveSample(second, *(cropper(layout, side)(frame).picture for side in sides if side))
+
+    return cut
+
+
+class Device(NamedTuple):
+    driver: str
+    name: str
+
+
+def device_named(source: str) -> Device | None:
+    """None if it names no device, and so must be a recording."""
+    if _ADDRESS.match(source):
+        raise RefusedInputError(
+            "Network addresses are not read. Give a video file or a capture device on this machine."
+        )
+    if match := _AVFOUNDATION.fullmatch(source):
+        return Device("avfoundation", f"{match[1]}:none")
+    path = Path(source)
+    try:
+        return Device("v4l2", str(path.absolute())) if path.is_char_device() else None
+    except OSError:
+        return None
+
+
+@contextmanager
+def capturing(device: Device, frame_rate: float | None) -> Iterator[_TakeFrame]:
+    options = {"framerate": f"{frame_rate:g}"} if frame_rate else {}
+    try:
+        container = av.open(device.name, "r", format=device.driver, container_options=options)
+    except (av.FFmpegError, ValueError) as error:
+        raise RefusedInputError(
+            f"The capture device cannot be opened with {device.driver}. Check that it is plugged "
+            "in and not in use, that this user may read it, and that it offers this frame rate."
+        ) from error
+    with reading_newest(container) as take:
+        yield take
+
+
+@contextmanager
+def reading_newest(container: InputContainer) -> Iterator[_TakeFrame]:
+    """Read on a thread, so that no queue of old frames builds up. Closes the container."""
+    newest: deque[VideoFrame] = deque(maxlen=1)
+    stop = threading.Event()
+
+    def read() -> None:
+        with container:
+            try:
+                for packet in container.demux(video=0):
+                    if stop.is_set():
+                        return
+                    newest.extend(_decoded(packet))
+            except (av.FFmpegError, IndexError):
+                return
+
+    def take() -> VideoFrame | None:
+        if newest:
+            return newest.pop()
+        if not reader.is_alive():
+            raise RefusedInputError("The capture device stopped sending pictures. Check its cable.")
+        return None
+
+    # A daemon, so that a device that hangs cannot keep the process from ending.
+    reader = threading.Thread(target=read, name="colonoq-capture", daemon=True)
+    reader.start()
+    try:
+        yield take
+    finally:
+        stop.set()
+        reader.join(_STOP_WAIT_S)
+
+
+def _decoded(packet: "av.Packet[av.VideoStream]") -> list[VideoFrame]:
+    try:
+        return packet.decode()
+    except av.InvalidDataError:  # USB cameras send a torn picture now and then.
+        return []
+
+
+def find_live_layout(take: _TakeFrame, given: FieldOfView | None, pace: Pace) -> Layout:
+    """Watch until enough has moved to tell the endoscope's picture from the rest of the screen."""
+    frames = (frame for _, frame in _every_second(take, pace) if frame is not None)
+    first = next(frames)
+    info = VideoInfo(first.width, first.height, None)
+    if given:
+        check_fits(given, info)
+    watch = Watch(info, first)
+    while watch.tally.pairs < _MOVING_SECONDS_TO_SURVEY:
+        watch.add(next(frames))
+    return find_layout(watch.tally.survey(), info, given)
+
+
+def sample_live(
+    take: _TakeFrame, layout: Layout, side: int, pace: Pace, own_side: int | None = None
+) -> Generator[LiveSample, None, None]:
+    cut = _sample_cutter(layout, LayoutFollower(layout), side, own_side)
+    for second, frame in _every_second(take, pace):
+        yield cut(second, frame)
+
+
+def _every_second(take: _TakeFrame, pace: Pace) -> Iterator[tuple[int, VideoFrame | None]]:
+    second = -1
+    while True:
+        second = pace.next_second(second + 1)
+        yield second, take()
 
 
 class Watch:
@@ -148,7 +247,7 @@ class LayoutFollower:
             self._settle(self._current if self._current in fitting else fitting[0])
         elif self._watch:
             self._watch.add(frame)
-            if seen and self._watch.tally.pairs >= MOVING_SECONDS_TO_SURVEY:
+            if seen and self._watch.tally.pairs >= _MOVING_SECONDS_TO_SURVEY:
                 self._conclude(self._watch.tally, seen, frame)
         elif seen and not self._misleading and seen.speak_against(self._current.found)[0]:
             self._watch = Watch(self._info, frame)
@@ -167,105 +266,3 @@ class LayoutFollower:
 
     def _settle(self, layout: Layout, *, misleading: bool = False) -> None:
         self._current, self._watch, self._misleading = layout, None, misleading
-
-
-class Device(NamedTuple):
-    driver: str
-    name: str
-
-
-def device_named(source: str) -> Device | None:
-    """None if it names no device, and so must be a recording."""
-    if _ADDRESS.match(source):
-        raise RefusedInputError(
-            "Network addresses are not read. Give a video file or a capture device on this machine."
-        )
-    if match := _AVFOUNDATION.fullmatch(source):
-        return Device("avfoundation", f"{match[1]}:none")
-    path = Path(source)
-    try:
-        return Device("v4l2", str(path.absolute())) if path.is_char_device() else None
-    except OSError:
-        return None
-
-
-@contextmanager
-def capturing(device: Device, frame_rate: float | None) -> Iterator[TakeFrame]:
-    options = {"framerate": f"{frame_rate:g}"} if frame_rate else {}
-    try:
-        container = av.open(device.name, "r", format=device.driver, container_options=options)
-    except (av.FFmpegError, ValueError) as error:
-        raise RefusedInputError(
-            f"The capture device cannot be opened with {device.driver}. Check that it is plugged "
-            "in and not in use, that this user may read it, and that it offers this frame rate."
-        ) from error
-    with reading_newest(container) as take:
-        yield take
-
-
-@contextmanager
-def reading_newest(container: InputContainer) -> Iterator[TakeFrame]:
-    """Read on a thread, so that no queue of old frames builds up. Closes the container."""
-    newest: deque[av.VideoFrame] = deque(maxlen=1)
-    stop = threading.Event()
-
-    def read() -> None:
-        with container:
-            try:
-                for packet in container.demux(video=0):
-                    if stop.is_set():
-                        return
-                    newest.extend(_decoded(packet))
-            except (av.FFmpegError, IndexError):
-                return
-
-    def take() -> av.VideoFrame | None:
-        if newest:
-            return newest.pop()
-        if not reader.is_alive():
-            raise RefusedInputError("The capture device stopped sending pictures. Check its cable.")
-        return None
-
-    # A daemon, so that a device that hangs cannot keep the process from ending.
-    reader = threading.Thread(target=read, name="colonoq-capture", daemon=True)
-    reader.start()
-    try:
-        yield take
-    finally:
-        stop.set()
-        reader.join(_STOP_WAIT_S)
-
-
-def _decoded(packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame]:
-    try:
-        return packet.decode()
-    except av.InvalidDataError:  # USB cameras send a torn picture now and then.
-        return []
-
-
-def find_live_layout(take: TakeFrame, given: FieldOfView | None, pace: Pace) -> Layout:
-    """Watch until enough has moved to tell the endoscope's picture from the rest of the screen."""
-    frames = (frame for _, frame in _every_second(take, pace) if frame is not None)
-    first = next(frames)
-    info = VideoInfo(first.width, first.height, None)
-    if given:
-        check_fits(given, info)
-    watch = Watch(info, first)
-    while watch.tally.pairs < MOVING_SECONDS_TO_SURVEY:
-        watch.add(next(frames))
-    return find_layout(watch.tally.survey(), info, given)
-
-
-def sample_live(
-    take: TakeFrame, layout: Layout, side: int, pace: Pace, own_side: int | None = None
-) -> Generator[LiveSample, None, None]:
-    cut = sample_cutter(layout, LayoutFollower(layout), side, own_side)
-    for second, frame in _every_second(take, pace):
-        yield cut(second, frame)
-
-
-def _every_second(take: TakeFrame, pace: Pace) -> Iterator[tuple[int, av.VideoFrame | None]]:
-    second = -1
-    while True:
-        second = pace.next_second(second + 1)
-        yield second, take()

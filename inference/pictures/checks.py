@@ -1,9 +1,9 @@
-"""Today's checks, made on copies and pictures that an earlier release wrote. They need no original.
+"""Repeating the checks for printed text and glimpses of the room on what an earlier release wrote.
 
-Each reads `stored` and writes `checked`. What is damaged beyond reading comes out blank.
+They need no original. Each reads `stored` and writes `checked`. What is damaged beyond reading
+comes out blank.
 """
 
-import io
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -21,28 +21,27 @@ from inference.encoders.protocols import Encoder
 from inference.features import Features
 from inference.pictures.glimpses import shown_samples, without_glimpses
 from inference.pictures.printed_text import blank_text
-from inference.pictures.review_copies import writing_mp4, writing_review_copy
+from inference.pictures.review_copies import (
+    decode_jpeg,
+    encode_jpeg,
+    writing_mp4,
+    writing_review_copy,
+)
 from inference.storage import written_by_rename
 from inference.video.scaling import Picture, Size, Timed
 from inference.video.source import OnProgress, Progress
 
-# Of the checks for printed details and the room. Raise it, and all that is stored is checked again.
+# Raise this when the checks improve, and all that is stored is checked again.
 CHECK_VERSION = 1
 
 _DAMAGE = (av.InvalidDataError, av.EOFError)
-_BLANK_SIZE, _JPEG_QUALITY = (64, 64), 92
+_BLANK_SIZE = (64, 64)
 _BLACK = 12  # levels up to this, which is what compression makes of black
 
 _GRID = (64, 64)
 _STILL_SAMPLES, _STILL_LEVELS = 3, 2
 # Of the picture's width or height: a band at its edge that stands still, and what else must move.
 _NARROWEST_BAND, _LEAST_MOVING = 0.06, 0.1
-
-
-class _Copy(NamedTuple):
-    size: Size
-    rate: float
-    frames: Iterator[Timed]  # with None for a blank
 
 
 def check_review_copy(
@@ -80,23 +79,16 @@ def check_frame(stored: Path, checked: Path, *, features: Features, second: int 
     try:
         content = checked_jpeg(content, blank_text if shown else np.zeros_like)
     except OSError:
-        content = _jpeg(np.zeros((*_BLANK_SIZE, 3), np.uint8))
+        content = encode_jpeg(np.zeros((*_BLANK_SIZE, 3), np.uint8))
     with written_by_rename(checked) as scratch:
         scratch.write_bytes(content)
 
 
 def checked_jpeg(content: bytes, blank: Callable[[Picture], Picture] = blank_text) -> bytes:
     """The same bytes if nothing is blanked, since compressing again would only spoil it."""
-    with Image.open(io.BytesIO(content), formats=["JPEG"]) as image:
-        picture = np.asarray(image.convert("RGB"))
+    picture = decode_jpeg(content)
     blanked = blank(picture)
-    return content if np.array_equal(blanked, picture) else _jpeg(blanked)
-
-
-def _jpeg(picture: Picture) -> bytes:
-    stream = io.BytesIO()
-    Image.fromarray(picture).save(stream, "JPEG", quality=_JPEG_QUALITY)
-    return stream.getvalue()
+    return content if np.array_equal(blanked, picture) else encode_jpeg(blanked)
 
 
 def shows_layout_change(
@@ -128,6 +120,12 @@ def _fills_its_box(moving: NDArray[np.bool_]) -> bool:
     """As a live picture does. A parked or frozen one changes here and there, if at all."""
     box = moving.any(axis=1).mean() * moving.any(axis=0).mean()
     return bool(moving.mean() >= max(_LEAST_MOVING, 0.6 * box))
+
+
+class _Copy(NamedTuple):
+    size: Size
+    rate: float
+    frames: Iterator[Timed]  # with None for a blank
 
 
 @contextmanager

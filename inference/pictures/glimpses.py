@@ -1,7 +1,7 @@
 """Keeping a glimpse of the room, however short, out of the pictures that people see.
 
-For the score, a sample that is in doubt goes by its neighbours. To be shown, a picture must speak
-for itself: it is plainly the colon, or a red-out, or looks like the colon of the seconds around it.
+For the score, a sample that is in doubt goes by its neighbours. To be shown, a picture must pass
+on its own: it is plainly the colon, or a red-out, or looks like the colon of the seconds around it.
 """
 
 import math
@@ -37,29 +37,6 @@ _LOOK_EVERY_S = 0.24
 _MARGIN_SCORES, _MARGINS_S = (-2.0, -1.0), (0.4, 0.13)
 
 
-def may_show(
-    scores: NDArray[np.floating], likeness: NDArray[np.floating], cues: _Cues
-) -> NDArray[np.bool_]:
-    """(n,) from each picture's in-body score, and its largest cosine with a nearby one inside."""
-    unclear = scores > _OUTSIDE
-    plain = cues["coarse_detail"] < np.where(unclear, _LITTLE_DETAIL, _NO_DETAIL)
-    red_out = plain & (cues["redness"] > _RED)
-    return np.asarray((scores >= _PLAINLY_INSIDE) | (unclear & (likeness >= _ALIKE)) | red_out)
-
-
-def vouched_for(
-    scores: NDArray[np.floating], embedding: NDArray[np.floating], cues: _Cues
-) -> NDArray[np.bool_]:
-    """(n,) `may_show` for consecutive samples, each by those within SMOOTHING_RADIUS of it."""
-    rows, inside = embedding.astype(np.float32), scores >= _INSIDE
-    likeness = np.zeros(len(rows), np.float32)
-    for apart in range(1, SMOOTHING_RADIUS + 1):
-        cosines = (rows[apart:] * rows[:-apart]).sum(axis=1)
-        likeness[apart:] = np.maximum(likeness[apart:], cosines * inside[:-apart])
-        likeness[:-apart] = np.maximum(likeness[:-apart], cosines * inside[apart:])
-    return may_show(scores, likeness, cues)
-
-
 def shown_samples(features: Features) -> NDArray[np.bool_]:
     """(n,) those that the review copy shows."""
     inside = features.in_body & (features.validity != Validity.MISSING)
@@ -67,6 +44,19 @@ def shown_samples(features: Features) -> NDArray[np.bool_]:
         return np.asarray(inside)
     scores = features.extras[IN_BODY_SCORE]
     return np.asarray(inside & vouched_for(scores, features.embedding, features.cues))
+
+
+def vouched_for(
+    scores: NDArray[np.floating], embedding: NDArray[np.floating], cues: _Cues
+) -> NDArray[np.bool_]:
+    """(n,) `_may_show` for consecutive samples, each by those within SMOOTHING_RADIUS of it."""
+    rows, inside = embedding.astype(np.float32), scores >= _INSIDE
+    likeness = np.zeros(len(rows), np.float32)
+    for apart in range(1, SMOOTHING_RADIUS + 1):
+        cosines = (rows[apart:] * rows[:-apart]).sum(axis=1)
+        likeness[apart:] = np.maximum(likeness[apart:], cosines * inside[:-apart])
+        likeness[:-apart] = np.maximum(likeness[:-apart], cosines * inside[apart:])
+    return _may_show(scores, likeness, cues)
 
 
 def without_glimpses(
@@ -104,6 +94,16 @@ def without_glimpses(
         while held[0].t_s < t_s - _LOOK_EVERY_S - max(_MARGINS_S):
             yield held.popleft().shown()
     yield from (frame.shown() for frame in held)
+
+
+def _may_show(
+    scores: NDArray[np.floating], likeness: NDArray[np.floating], cues: _Cues
+) -> NDArray[np.bool_]:
+    """(n,) from each picture's in-body score, and its largest cosine with a nearby one inside."""
+    unclear = scores > _OUTSIDE
+    plain = cues["coarse_detail"] < np.where(unclear, _LITTLE_DETAIL, _NO_DETAIL)
+    red_out = plain & (cues["redness"] > _RED)
+    return np.asarray((scores >= _PLAINLY_INSIDE) | (unclear & (likeness >= _ALIKE)) | red_out)
 
 
 @dataclass
@@ -144,6 +144,6 @@ class _Judge:
         scores = self._head.score(embedding, cues)
         near = self._inside[np.abs(self._inside_s - frame.t_s) <= SMOOTHING_RADIUS]
         likeness = (embedding @ near.astype(np.float32).T).max(axis=1, initial=0)
-        if may_show(scores, likeness, cues)[0]:
+        if _may_show(scores, likeness, cues)[0]:
             return 0.0
         return float(np.interp(scores[0], _MARGIN_SCORES, _MARGINS_S))

@@ -1,6 +1,6 @@
-"""A small network that tells where in a picture there is text, in any script. It reads none.
+"""Blacking out whatever is printed on a picture. Every picture that is written passes here.
 
-Blacking out whatever is printed on a picture. Every picture that is written passes here.
+The text finder is a small network that tells where there is text, in any script. It reads none.
 """
 
 from collections import deque
@@ -17,22 +17,15 @@ from PIL import Image
 from scipy import ndimage
 
 from inference.machine import cores
-from inference.storage import load_head, save_head
+from inference.storage import SHIPPED, load_head
 from inference.video.scaling import Picture, Timed
 
-SHIPPED = Path(__file__).parent.parent / "shipped" / "text-finder-1"
-CELL = 8  # pixels, on each side of the square that one answer stands for
-
-Likelihood = NDArray[np.float32]  # (rows, columns) of cells, from 0 to 1
-
-_FORMAT_VERSION = 1
-_MOST_LANES = 6  # about what keeps up with a GPU
-
-Cells = NDArray[np.bool_]  # (rows, columns)
+_Likelihood = NDArray[np.float32]  # (rows, columns) of cells, from 0 to 1
+_Cells = NDArray[np.bool_]  # (rows, columns)
 
 # A cell that is surely text takes with it all the doubtful cells that it is joined to.
 _SURE, _DOUBTFUL = 0.8, 0.1
-# Text keeps its place while tissue moves, so the pictures on each side bear witness.
+# Text keeps its place while tissue moves, so the pictures before and after are witnesses.
 _WITNESS_S, _MOST_WITNESSES = 4.5, 40
 # Letters too tall for the finder are sought again in the picture reduced by this much.
 _REDUCTION = 3
@@ -40,110 +33,16 @@ _REDUCTION = 3
 _GAP, _MARGIN = np.ones((1, 9), bool), np.ones((3, 5), bool)
 
 
-class Layer(NamedTuple):
-    """A convolution and a ReLU. One that keeps its input's shape is added to that input."""
-
-    inputs: int
-    outputs: int
-    kernel: int
-    stride: int = 1
-    dilation: int = 1
-
-    @property
-    def padding(self) -> int:
-        return self.dilation * ((self.kernel - 1) // 2)
-
-    @property
-    def adds(self) -> bool:
-        return self.inputs == self.outputs and self.stride == 1
-
-
-LAYERS = (
-    Layer(3, 16, 4, stride=2),
-    Layer(16, 32, 3, stride=2),
-    Layer(32, 32, 3),
-    Layer(32, 48, 4, stride=2),
-    Layer(48, 48, 3),
-    Layer(48, 48, 3, dilation=2),
-    Layer(48, 48, 3, dilation=4),
-)
-
-
-@dataclass(frozen=True, eq=False)
-class TextFinder:
-    name: str
-    fitted_on: dict[str, Any]
-    kernels: NDArray[np.float32]  # those of LAYERS, flat and end to end
-    biases: NDArray[np.float32]  # likewise
-    answer: NDArray[np.float32]  # from the last layer's outputs to a logit: weights, then bias
-
-    def __call__(self, picture: Picture) -> Likelihood:
-        height, width = picture.shape[:2]
-        padded = np.pad(picture, ((0, -height % CELL), (0, -width % CELL), (0, 0)))
-        request = _compiled(self, padded.shape).create_infer_request()
-        return np.asarray(request.infer(padded[None])[0][0, 0], np.float32)
-
-
-def lanes() -> int:
-    """How many pictures the finder can look at together."""
-    return min(cores(), _MOST_LANES)
-
-
-def save_text_finder(finder: TextFinder, folder: Path) -> None:
-    save_head(finder, folder, _FORMAT_VERSION)
-
-
-@cache
-def load_text_finder(folder: Path = SHIPPED) -> TextFinder:
-    return load_head(TextFinder, folder, _FORMAT_VERSION)
-
-
-@lru_cache(maxsize=8)
-def _compiled(finder: TextFinder, shape: tuple[int, ...]) -> Any:
-    # Here, because the web process imports this package and never looks for text.
-    from inference.encoders import openvino_runtime as runtime
-
-    ops, floats = runtime.ops, runtime.floats
-    picture = ops.parameter([1, *shape], np.uint8)
-    planes = ops.transpose(ops.convert(picture, np.float32), runtime.integers(0, 3, 1, 2))
-    planes = ops.multiply(planes, floats(1 / 255))
-    kernels, biases = finder.kernels, finder.biases
-    for layer in LAYERS:
-        kernel, kernels = np.split(kernels, [layer.outputs * layer.inputs * layer.kernel**2])
-        bias, biases = np.split(biases, [layer.outputs])
-        kernel = kernel.reshape(layer.outputs, layer.inputs, layer.kernel, layer.kernel)
-        steps = (
-            [each] * 2 for each in (layer.stride, layer.padding, layer.padding, layer.dilation)
-        )
-        mixed = ops.convolution(planes, floats(kernel), *steps)
-        mixed = ops.relu(ops.add(mixed, floats(bias[None, :, None, None])))
-        planes = ops.add(planes, mixed) if layer.adds else mixed
-    weights = floats(finder.answer[None, :-1, None, None])
-    logit = ops.convolution(planes, weights, [1, 1], [0, 0], [0, 0], [1, 1])
-    graph = runtime.openvino.Model(
-        [ops.sigmoid(ops.add(logit, floats(finder.answer[-1])))], [picture]
-    )
-    return runtime.compile_graph(
-        graph, bfloat16=runtime.has_bfloat16(), lanes=lanes(), threads=lanes()
-    )
-
-
 def blank_text(picture: Picture) -> Picture:
     """For a picture on its own."""
     return _blanked(picture, _text(_likelihood(picture), [], []))
-
-
-class _Seen(NamedTuple):
-    t_s: float
-    picture: Picture | None
-    likelihood: Likelihood | None
 
 
 class TextBlanker:
     """For the pictures of one video, in order. Each comes back some pictures later."""
 
     def __init__(self) -> None:
-        self._lanes = lanes()
+        self._lanes = _lane_count()
         self._pool = ThreadPoolExecutor(self._lanes, "colonoq-text")
         self._looking: deque[Future[_Seen]] = deque()
         self._waiting: deque[_Seen] = deque()
@@ -175,39 +74,135 @@ class TextBlanker:
             yield t_s, picture
 
 
+class _Seen(NamedTuple):
+    t_s: float
+    picture: Picture | None
+    likelihood: _Likelihood | None
+
+
 def _look(t_s: float, picture: Picture | None) -> _Seen:
     return _Seen(t_s, picture, None if picture is None else _likelihood(picture))
 
 
-def _near(t_s: float, others: Iterable[_Seen]) -> list[Likelihood]:
+def _near(t_s: float, others: Iterable[_Seen]) -> list[_Likelihood]:
     near = (each.likelihood for each in others if abs(each.t_s - t_s) <= _WITNESS_S)
     return [each for each in near if each is not None]
 
 
-def _likelihood(picture: Picture) -> Likelihood:
+def _likelihood(picture: Picture) -> _Likelihood:
     finder = load_text_finder()
     near = finder(picture)
     far = finder(np.asarray(Image.fromarray(picture).reduce(_REDUCTION)))
     far = far.repeat(_REDUCTION, 0).repeat(_REDUCTION, 1)[: near.shape[0], : near.shape[1]]
     # Trimmed and damped, or its coarse cells would widen the bar over every line.
-    likelihood: Likelihood = np.maximum(near, ndimage.grey_erosion(far, _REDUCTION) ** 2)
+    likelihood: _Likelihood = np.maximum(near, ndimage.grey_erosion(far, _REDUCTION) ** 2)
     return likelihood
 
 
-def _text(likelihood: Likelihood, before: list[Likelihood], after: list[Likelihood]) -> Cells:
+def _text(likelihood: _Likelihood, before: list[_Likelihood], after: list[_Likelihood]) -> _Cells:
     earlier, later = (np.max([0 * likelihood, *each], axis=0) > _SURE for each in (before, after))
     doubtful = (likelihood > _DOUBTFUL) | (earlier & later)
-    text: Cells = ((likelihood > _SURE) | earlier | later) & doubtful
+    text: _Cells = ((likelihood > _SURE) | earlier | later) & doubtful
     if text.any():
         text = ndimage.binary_propagation(text, mask=doubtful)
         text = ndimage.binary_dilation(text | ndimage.binary_closing(text, _GAP), _MARGIN)
     return text
 
 
-def _blanked(picture: Picture, text: Cells) -> Picture:
+def _blanked(picture: Picture, text: _Cells) -> Picture:
     if not text.any():
         return picture
     height, width = picture.shape[:2]
     blanked = picture.copy()
     blanked[text.repeat(CELL, 0).repeat(CELL, 1)[:height, :width]] = 0
     return blanked
+
+
+TEXT_FINDER = SHIPPED / "text-finder-1"
+CELL = 8  # pixels, on each side of the square that one answer stands for
+
+_MOST_LANES = 6  # about what keeps up with a GPU
+
+
+class _Layer(NamedTuple):
+    """A convolution and a ReLU. One that keeps its input's shape is added to that input."""
+
+    inputs: int
+    outputs: int
+    kernel: int
+    stride: int = 1
+    dilation: int = 1
+
+    @property
+    def padding(self) -> int:
+        return self.dilation * ((self.kernel - 1) // 2)
+
+    @property
+    def adds(self) -> bool:
+        return self.inputs == self.outputs and self.stride == 1
+
+
+LAYERS = (
+    _Layer(3, 16, 4, stride=2),
+    _Layer(16, 32, 3, stride=2),
+    _Layer(32, 32, 3),
+    _Layer(32, 48, 4, stride=2),
+    _Layer(48, 48, 3),
+    _Layer(48, 48, 3, dilation=2),
+    _Layer(48, 48, 3, dilation=4),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TextFinder:
+    name: str
+    fitted_on: dict[str, Any]
+    kernels: NDArray[np.float32]  # those of LAYERS, flat and end to end
+    biases: NDArray[np.float32]  # likewise
+    answer: NDArray[np.float32]  # from the last layer's outputs to a logit: weights, then bias
+
+    def __call__(self, picture: Picture) -> _Likelihood:
+        height, width = picture.shape[:2]
+        padded = np.pad(picture, ((0, -height % CELL), (0, -width % CELL), (0, 0)))
+        request = _compiled(self, padded.shape).create_infer_request()
+        return np.asarray(request.infer(padded[None])[0][0, 0], np.float32)
+
+
+@cache
+def load_text_finder(folder: Path = TEXT_FINDER) -> TextFinder:
+    return load_head(TextFinder, folder)
+
+
+def _lane_count() -> int:
+    """How many pictures the finder can look at together."""
+    return min(cores(), _MOST_LANES)
+
+
+@lru_cache(maxsize=8)
+def _compiled(finder: TextFinder, shape: tuple[int, ...]) -> Any:
+    # Here, because the web process imports this package and never looks for text.
+    from inference.encoders import openvino_runtime as runtime
+
+    ops, floats = runtime.ops, runtime.floats
+    picture = ops.parameter([1, *shape], np.uint8)
+    planes = ops.transpose(ops.convert(picture, np.float32), runtime.integers(0, 3, 1, 2))
+    planes = ops.multiply(planes, floats(1 / 255))
+    kernels, biases = finder.kernels, finder.biases
+    for layer in LAYERS:
+        kernel, kernels = np.split(kernels, [layer.outputs * layer.inputs * layer.kernel**2])
+        bias, biases = np.split(biases, [layer.outputs])
+        kernel = kernel.reshape(layer.outputs, layer.inputs, layer.kernel, layer.kernel)
+        steps = (
+            [each] * 2 for each in (layer.stride, layer.padding, layer.padding, layer.dilation)
+        )
+        mixed = ops.convolution(planes, floats(kernel), *steps)
+        mixed = ops.relu(ops.add(mixed, floats(bias[None, :, None, None])))
+        planes = ops.add(planes, mixed) if layer.adds else mixed
+    weights = floats(finder.answer[None, :-1, None, None])
+    logit = ops.convolution(planes, weights, [1, 1], [0, 0], [0, 0], [1, 1])
+    graph = runtime.openvino.Model(
+        [ops.sigmoid(ops.add(logit, floats(finder.answer[-1])))], [picture]
+    )
+    return runtime.compile_graph(
+        graph, bfloat16=runtime.has_bfloat16(), lanes=_lane_count(), threads=_lane_count()
+    )

@@ -1,10 +1,7 @@
-"""Silent H.264 that any browser plays and seeks in, with printed text blacked out.
+"""What reviewers see of a recording: its review copy, its full-rate copy and single pictures.
 
-The small copy that reviewers watch: one picture for each sample.
-
-A copy with every frame, for reviewers who need to see motion.
-
-Single pictures from a recording, cropped and blanked as its review copy is.
+The review copy has one picture for each sample, and the full-rate copy has every frame. Both are
+silent H.264 that any browser plays. All are cropped, blank outside the body, and without text.
 """
 
 import heapq
@@ -35,20 +32,22 @@ from inference.video.samples import sample_cropper
 from inference.video.scaling import Picture, Size, Timed
 from inference.video.source import DEFAULT_LIMITS, Limits, OnProgress, Progress
 
+REVIEW_LONG_SIDE = 480
+
+_FULL_RATE_LONG_SIDE = 720
+
+_MOMENT_LONG_SIDE = 640
+
 _TICKS_A_SECOND = 90_000
 _BT709, _SRGB_CURVE = 1, 13
 # No reordering, so that a picture is shown at exactly the time it is given.
 _X264 = {"preset": "superfast", "crf": "23", "bf": "0", "profile": "high"}
 
-REVIEW_LONG_SIDE = 480
-
-_UNREADABLE = "The review copy cannot be read. Analyse the video again."
-
-_FULL_RATE_LONG_SIDE = 720
-_REORDER_PICTURES = 16
+# Held back to sort their times: the most by which H.264 reorders pictures.
+_SORTED_PICTURES = 16
 _LONGEST_HOLD_S = 1.0
 
-_MOMENT_LONG_SIDE = 640
+_UNREADABLE = "The review copy cannot be read. Analyse the video again."
 
 
 class Mp4Writer:
@@ -123,26 +122,6 @@ def writing_review_copy(path: Path, size: Size) -> AbstractContextManager[Mp4Wri
     return writing_mp4(path, size, rate=1, group=5)
 
 
-def read_picture(review_copy: Path, t_s: float) -> bytes:
-    """A JPEG of what the copy shows at `t_s`, or at its nearer end if that lies outside it."""
-    t_s = max(t_s, 0.0)
-    shown = None
-    try:
-        with av.open(str(review_copy.absolute()), format="mp4") as container:
-            container.seek(int(min(t_s * av.time_base, container.duration or 0)))
-            for frame in container.decode(video=0):
-                if shown and frame.time > t_s:
-                    break
-                shown = frame
-    except (av.FFmpegError, IndexError) as error:
-        raise InferenceError(_UNREADABLE) from error
-    if shown is None:
-        raise InferenceError(_UNREADABLE)
-    jpeg = io.BytesIO()
-    Image.fromarray(shown.to_ndarray(format="rgb24")).save(jpeg, "JPEG", quality=88)
-    return jpeg.getvalue()
-
-
 def write_full_rate_copy(
     path: Path,
     features: Features,
@@ -163,7 +142,7 @@ def write_full_rate_copy(
 
     with writing_mp4(out, size, rate=rate, group=math.ceil(rate)) as copy:
         next_s = 0.0
-        pictures = _in_order(_pictures(recording, features, size, progress))
+        pictures = _with_sorted_times(_every_picture(recording, features, size, progress))
         for t_s, picture in without_glimpses(pictures, features, encoder):
             if t_s - next_s > (hold_s if next_s else 0):
                 copy.write(None, next_s)
@@ -189,7 +168,7 @@ def _safe_seconds(features: Features) -> NDArray[np.bool_]:
     return safe
 
 
-def _pictures(
+def _every_picture(
     recording: Recording, features: Features, size: Size, progress: Progress
 ) -> Iterator[Timed]:
     source, index = recording.source, recording.index
@@ -201,27 +180,34 @@ def _pictures(
             yield t_s, crop(frame).shown if safe[min(int(t_s), len(safe) - 1)] else None
 
 
-def _in_order(timed: Iterator[Timed]) -> Iterator[Timed]:
+def _with_sorted_times(timed: Iterator[Timed]) -> Iterator[Timed]:
     """The pictures as they came, with their times sorted: AVI stamps them in decoding order."""
     times_s: list[float] = []
     pictures: deque[Picture | None] = deque()
     for t_s, picture in timed:
         heapq.heappush(times_s, t_s)
         pictures.append(picture)
-        if len(pictures) > _REORDER_PICTURES:
+        if len(pictures) > _SORTED_PICTURES:
             yield heapq.heappop(times_s), pictures.popleft()
     yield from zip(sorted(times_s), pictures, strict=True)
 
 
-def why_not_shown(features: Features, second: int) -> str | None:
-    """A sentence, unless this sample is a moving picture inside the body."""
-    if not 0 <= second < len(features.t_s) or features.validity[second] == Validity.MISSING:
-        return "The recording has no picture at this moment."
-    if not shown_samples(features)[second]:
-        return "The picture at this moment is outside the body, or may be."
-    if features.validity[second] == Validity.FROZEN:
-        return "The picture at this moment is frozen. Go back to where the freeze starts."
-    return None
+def read_picture(review_copy: Path, t_s: float) -> bytes:
+    """A JPEG of what the copy shows at `t_s`, or at its nearer end if that lies outside it."""
+    t_s = max(t_s, 0.0)
+    shown = None
+    try:
+        with av.open(str(review_copy.absolute()), format="mp4") as container:
+            container.seek(int(min(t_s * av.time_base, container.duration or 0)))
+            for frame in container.decode(video=0):
+                if shown and frame.time > t_s:
+                    break
+                shown = frame
+    except (av.FFmpegError, IndexError) as error:
+        raise InferenceError(_UNREADABLE) from error
+    if shown is None:
+        raise InferenceError(_UNREADABLE)
+    return encode_jpeg(np.asarray(shown.to_ndarray(format="rgb24"), np.uint8), quality=88)
 
 
 def read_moments(
@@ -252,3 +238,26 @@ def read_moments(
         for second, frame in zip(shown, frames, strict=False):
             picture = crop(frame).shown
             yield second, None if picture is None else blank_text(picture)
+
+
+def why_not_shown(features: Features, second: int) -> str | None:
+    """A sentence, unless this sample is a moving picture inside the body."""
+    if not 0 <= second < len(features.t_s) or features.validity[second] == Validity.MISSING:
+        return "The recording has no picture at this moment."
+    if not shown_samples(features)[second]:
+        return "The picture at this moment is outside the body, or may be."
+    if features.validity[second] == Validity.FROZEN:
+        return "The picture at this moment is frozen. Go back to where the freeze starts."
+    return None
+
+
+def encode_jpeg(picture: Picture, quality: int = 92) -> bytes:
+    """It blanks nothing: a recorded picture must have passed `blank_text` already."""
+    stream = io.BytesIO()
+    Image.fromarray(picture).save(stream, "JPEG", quality=quality)
+    return stream.getvalue()
+
+
+def decode_jpeg(content: bytes) -> Picture:
+    with Image.open(io.BytesIO(content), formats=["JPEG"]) as image:
+        return np.asarray(image.convert("RGB"))

@@ -1,9 +1,8 @@
-"""The two fitted parts of a model of Q: cluster centres, and the linear layer on assignments.
+"""Fitting a model of Q: cluster centres, and a linear layer on the assignments to them.
 
-Kligvasser et al., sections 2.2 and 2.3: once for each fold of procedures, and once on all.
-
-A unit with 30 polyps cannot spare a test set. So every procedure is scored by a model, centres
-and all, that was fitted without it, and the model that is kept is fitted to every procedure.
+Kligvasser et al., sections 2.2 and 2.3. A unit with 30 polyps cannot spare a test set. So every
+procedure is scored by a model, centres and all, that was fitted without it, and the model that is
+kept is fitted to every procedure.
 """
 
 import warnings
@@ -19,9 +18,6 @@ from inference.errors import InferenceError, ModelError
 from inference.quality.marked import Samples, Survey, Tick, stream
 from inference.quality.model import QualityModel, soft_assign
 
-_RESTARTS = 10
-_MAX_STEPS = 10_000
-
 FOLDS = 5
 
 _CLUSTERS = 10
@@ -31,38 +27,8 @@ _RANDOM_FOR_EACH_POLYP, _FEWEST_RANDOM, _MOST_RANDOM = 20, 2_000, 60_000
 # The penalty is a prior of this spread on each weight, so it fades as polyps add up.
 _WEIGHT_SPREAD = 3.0
 
-
-def fit_centres(points: NDArray[np.floating], count: int, *, seed: int) -> NDArray[np.float64]:
-    """K-means: (n, d) points give (count, d) centres, that of the largest cluster first."""
-    too_few = ModelError(f"There are too few different pictures to make {count} clusters.")
-    if len(points) < count:
-        raise too_few
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        found = KMeans(count, n_init=_RESTARTS, random_state=seed).fit(points)
-    sizes = np.bincount(found.labels_, minlength=count)
-    if not sizes.all():
-        raise too_few
-    centres: NDArray[np.float64] = found.cluster_centers_.astype(np.float64)
-    return centres[np.argsort(-sizes, kind="stable")]
-
-
-def fit_linear_layer(
-    assignment: NDArray[np.float64], positive: NDArray[np.bool_], *, penalty: float = 1e-3
-) -> tuple[NDArray[np.float64], float]:
-    """The (k,) weights and the bias that best tell (n,) labels from (n, k) assignments.
-
-    They minimise the mean cross-entropy, with both classes weighted alike, plus `penalty` / 2 times
-    the squared weights. That is solved to convergence: a fixed number of epochs leaves Q near 0.5
-    on a small data set, and without the penalty separable data would have no solution.
-    """
-    if positive.all() or not positive.any():
-        raise ModelError("Fitting needs both positive and negative examples.")
-    layer = LogisticRegression(
-        C=1 / (penalty * len(positive)), class_weight="balanced", tol=1e-9, max_iter=_MAX_STEPS
-    ).fit(assignment, positive)
-    if layer.n_iter_.max() >= _MAX_STEPS:
-        raise ModelError("The linear layer did not converge. Fit it again with a larger penalty.")
-    return layer.coef_[0].astype(np.float64), float(layer.intercept_[0])
+_RESTARTS = 10  # of k-means
+_MAX_STEPS = 10_000  # of the linear layer's solver
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +96,46 @@ def cross_fit(
     return CrossFit(models[FOLDS], fold, models[:FOLDS], held_out)
 
 
+def fit_centres(points: NDArray[np.floating], count: int, *, seed: int) -> NDArray[np.float64]:
+    """K-means: (n, d) points give (count, d) centres, that of the largest cluster first."""
+    too_few = ModelError(f"There are too few different pictures to make {count} clusters.")
+    if len(points) < count:
+        raise too_few
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        found = KMeans(count, n_init=_RESTARTS, random_state=seed).fit(points)
+    sizes = np.bincount(found.labels_, minlength=count)
+    if not sizes.all():
+        raise too_few
+    centres: NDArray[np.float64] = found.cluster_centers_.astype(np.float64)
+    return centres[np.argsort(-sizes, kind="stable")]
+
+
+def fit_linear_layer(
+    assignment: NDArray[np.float64], positive: NDArray[np.bool_], *, penalty: float = 1e-3
+) -> tuple[NDArray[np.float64], float]:
+    """The (k,) weights and the bias that best tell (n,) labels from (n, k) assignments.
+
+    They minimise the mean cross-entropy, with both classes weighted alike, plus `penalty` / 2 times
+    the squared weights. That is solved to convergence: a fixed number of epochs leaves Q near 0.5
+    on a small data set, and without the penalty separable data would have no solution.
+    """
+    if positive.all() or not positive.any():
+        raise ModelError("Fitting needs both positive and negative examples.")
+    layer = LogisticRegression(
+        C=1 / (penalty * len(positive)), class_weight="balanced", tol=1e-9, max_iter=_MAX_STEPS
+    ).fit(assignment, positive)
+    if layer.n_iter_.max() >= _MAX_STEPS:
+        raise ModelError("The linear layer did not converge. Fit it again with a larger penalty.")
+    return layer.coef_[0].astype(np.float64), float(layer.intercept_[0])
+
+
+def deal_folds(positives: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
+    """Like cards, those with most polyps first, so that the folds are alike in polyps."""
+    shuffled = rng.permutation(len(positives))
+    order = shuffled[np.argsort(-positives[shuffled], kind="stable")]
+    return np.argsort(order) % FOLDS
+
+
 def _assigned_by(rival: QualityModel, samples: Samples) -> NDArray[np.float64] | None:
     load = samples.procedure.load_for_rival
     try:
@@ -139,10 +145,3 @@ def _assigned_by(rival: QualityModel, samples: Samples) -> NDArray[np.float64] |
     if any(part.encoder != rival.encoder for part in parts):
         return None
     return np.concatenate([rival.assign(part.embedding, part.cues) for part in parts])
-
-
-def deal_folds(positives: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
-    """Like cards, those with most polyps first, so that the folds are alike in polyps."""
-    shuffled = rng.permutation(len(positives))
-    order = shuffled[np.argsort(-positives[shuffled], kind="stable")]
-    return np.argsort(order) % FOLDS

@@ -1,6 +1,7 @@
-"""Procedures whose marks are complete, and which of their samples a fit may use.
+"""What a fit learns from: procedures whose marks are complete, and their usable samples.
 
-A fit's passes over the stored features, and what the first of them keeps.
+A fit passes over the stored features several times (`stream`). The first pass (`survey`) keeps a
+few frames of each procedure, to place the clusters by.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,24 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.errors import InferenceError
-from inference.features import Features, Validity
+from inference.features import Features, sample_edges_s
 from inference.quality.model import QualityModel
 from inference.quality.timeline import window_means
 
+Span = tuple[float, float]  # start and end, in seconds
+Tick = Callable[[], None]
+
 WINDOW_S = 10.0
-FEWEST_POLYPS, FEWEST_PROCEDURES = 30, 10
+_FEWEST_POLYPS, _FEWEST_PROCEDURES = 30, 10
 # With fewer, one patient's colon is all that is left to learn from when another is held out.
-FEWEST_WITH_POLYPS = 3
+_FEWEST_WITH_POLYPS = 3
 PROVISIONAL_BELOW_POLYPS = 300
 
 _LEAD_S = 2.0
 _FEWEST_SAMPLES_IN_WINDOW = 5
 
-Span = tuple[float, float]
-
 _MOST_FRAMES, _MOST_FRAMES_EACH = 20_000, 100
-
-Tick = Callable[[], None]
 
 
 class TooFewMarksError(InferenceError):
@@ -49,15 +49,15 @@ class MarkedProcedure:
 
 def shortfall(polyp_marks: Sequence[int]) -> str | None:
     """What a fit still needs, given the number of polyp marks in each procedure."""
-    polyps = max(FEWEST_POLYPS - sum(polyp_marks), 0)
-    procedures = max(FEWEST_PROCEDURES - len(polyp_marks), 0)
+    polyps = max(_FEWEST_POLYPS - sum(polyp_marks), 0)
+    procedures = max(_FEWEST_PROCEDURES - len(polyp_marks), 0)
     if polyps or procedures:
         return (
             f"Too few marks to fit a model: it needs {_more(polyps, 'polyp')} and "
             f"{_more(procedures, 'procedure')}. Only scored procedures in which every polyp "
             "is marked count."
         )
-    if (spread := FEWEST_WITH_POLYPS - sum(map(bool, polyp_marks))) > 0:
+    if (spread := _FEWEST_WITH_POLYPS - sum(map(bool, polyp_marks))) > 0:
         return f"Too few marks to fit a model: it needs polyps from {_more(spread, 'procedure')}."
     return None
 
@@ -81,10 +81,9 @@ class Samples:
 
     def __init__(self, procedure: MarkedProcedure, parts: Sequence[Features]) -> None:
         self.procedure, self.parts = procedure, parts
-        starts = np.cumsum([0.0, *(part.duration_s for part in parts)])
-        self.t_s = np.concatenate([p.t_s + at for p, at in zip(parts, starts, strict=False)])
-        self._duration_s = starts[-1]
-        self.counted = np.concatenate([p.in_body & (p.validity == Validity.VALID) for p in parts])
+        edges_s = sample_edges_s(parts)
+        self.t_s, self._duration_s = edges_s[:-1], edges_s[-1]
+        self.counted = np.concatenate([part.counted for part in parts])
         # Q is to foresee a polyp, so it must never be shown one, or an instrument.
         self.free = self.counted & ~self.touching([*procedure.polyps, *procedure.treatments])
         free_so_far = np.concatenate([[0], np.cumsum(self.free)])
@@ -119,7 +118,7 @@ class Samples:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The procedures that can be used, and a sample of their frames."""
+    """The procedures that can be used, and some frames of each."""
 
     procedures: list[MarkedProcedure]
     positives: NDArray[np.intp]  # (p,) how many windows lead to a polyp in each
@@ -163,11 +162,11 @@ def survey(
         left_out = len(procedures) - len(usable)
         cause = f" Left out for doubtful or unreadable footage: {left_out}." if left_out else ""
         raise TooFewMarksError(needed + cause)
-    if 2 * sum(positives) < FEWEST_POLYPS or np.count_nonzero(positives) < FEWEST_WITH_POLYPS:
+    if 2 * sum(positives) < _FEWEST_POLYPS or np.count_nonzero(positives) < _FEWEST_WITH_POLYPS:
         raise TooFewMarksError(
             f"Too few marks to fit a model: only {sum(positives)} polyps, from "
             f"{np.count_nonzero(positives)} procedures, follow 5 s or more of unmarked footage "
-            f"inside the body. It needs {FEWEST_POLYPS // 2}, from {FEWEST_WITH_POLYPS}."
+            f"inside the body. It needs {_FEWEST_POLYPS // 2}, from {_FEWEST_WITH_POLYPS}."
         )
     return Survey(
         procedures=usable,

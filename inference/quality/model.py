@@ -1,10 +1,6 @@
-"""Soft assignment of samples to clusters.
+"""A model of Q: its soft assignment of samples to clusters, its folder, and its zip for export.
 
-A model of Q: an immutable folder of JSON and safetensors.
-
-What must hold of a model that was read from files, which may have come from anywhere.
-
-A model as one file, to take to another installation: a zip of its folder.
+A model's files may have come from anywhere, so loading checks every field.
 """
 
 import io
@@ -14,74 +10,21 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError
+from inference.storage import HEAD_FILES, NOT_A_MODEL, SHIPPED, load_head, save_head
 
-STARTER_MODEL = Path(__file__).parent.parent / "shipped" / "starter-1"
-MODEL_FILES = ("model.json", "model.safetensors")
+STARTER_MODEL = SHIPPED / "starter-1"
 SIMULATED_NOTE = "It comes from a demo, whose data is simulated: judge nobody by it."
 
-_FORMAT_VERSION = 1
 _ARRAYS = ("cue_mean", "cue_scale", "centres", "weights")
-_UNREADABLE = (
-    OSError,
-    SafetensorError,
-    AttributeError,
-    KeyError,
-    RecursionError,
-    TypeError,
-    ValueError,
-)
-
-LONGEST_CLUSTER_NAME = 40
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
-_MOST_CLUSTERS = 100
-# Far beyond anything that fitting gives, and far below what could overflow.
-_LARGEST = 1e6
-
-LARGEST_ARCHIVE_BYTES = 2_000_000
-
-_DAMAGED = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    RuntimeError,  # a password, or an unknown kind of compression
-    ValueError,
-)
-
-
-def squared_distances(
-    points: NDArray[np.float64], centres: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """(n, k), from (n, d) points to (k, d) centres. Never quite zero, so that it has a log."""
-    # Written so that nothing as large as the points is copied.
-    lengths = np.einsum("nd,nd->n", points, points)
-    squared = lengths[:, None] - 2 * (points @ centres.T) + (centres**2).sum(1)
-    return np.asarray(np.maximum(squared, np.finfo(np.float64).tiny))
-
-
-def soft_assign(
-    points: NDArray[np.float64], centres: NDArray[np.float64], alpha: float
-) -> NDArray[np.float64]:
-    """Kligvasser et al., Eq. 2: (n, d) points and (k, d) centres give (n, k) rows that sum to 1.
-
-    Computed as softmax(-alpha * log(squared distance)), because the printed powers overflow.
-    """
-    logits = -alpha * np.log(squared_distances(points, centres))
-    weights: NDArray[np.float64] = np.exp(logits - logits.max(1, keepdims=True))
-    weights /= weights.sum(1, keepdims=True)
-    return weights
 
 
 @dataclass(frozen=True)
@@ -160,48 +103,72 @@ class QualityModel:
         return np.asarray(np.interp(q, self.detection.q, self.detection.chance), np.float64)
 
 
+def soft_assign(
+    points: NDArray[np.float64], centres: NDArray[np.float64], alpha: float
+) -> NDArray[np.float64]:
+    """Kligvasser et al., Eq. 2: (n, d) points and (k, d) centres give (n, k) rows that sum to 1.
+
+    Computed as softmax(-alpha * log(squared distance)), because the printed powers overflow.
+    """
+    logits = -alpha * np.log(squared_distances(points, centres))
+    weights: NDArray[np.float64] = np.exp(logits - logits.max(1, keepdims=True))
+    weights /= weights.sum(1, keepdims=True)
+    return weights
+
+
+def squared_distances(
+    points: NDArray[np.float64], centres: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """(n, k), from (n, d) points to (k, d) centres. Never quite zero, so that it has a log."""
+    # Written so that nothing as large as the points is copied.
+    lengths = np.einsum("nd,nd->n", points, points)
+    squared = lengths[:, None] - 2 * (points @ centres.T) + (centres**2).sum(1)
+    return np.asarray(np.maximum(squared, np.finfo(np.float64).tiny))
+
+
 def save_model(model: QualityModel, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    described = {key: value for key, value in asdict(model).items() if key not in _ARRAYS}
-    text = json.dumps({"format_version": _FORMAT_VERSION, **described}, indent=2)
-    (folder / "model.json").write_text(text + "\n", encoding="utf-8")
-    arrays = {key: np.ascontiguousarray(getattr(model, key), np.float64) for key in _ARRAYS}
-    save_file(arrays, folder / "model.safetensors")
+    """In float64, as loading requires. A NaN is written, since loading names that fault."""
+    arrays: dict[str, Any] = {key: np.asarray(getattr(model, key), np.float64) for key in _ARRAYS}
+    save_head(replace(model, **arrays), folder, allow_nan=True)
 
 
 def load_model(folder: Path = STARTER_MODEL, *, called: str = "") -> QualityModel:
     """Refuses whatever could give a wrong Q. `called` stands for the folder in a refusal."""
     called = called or f"The model in {folder}"
-    try:
-        described = json.loads((folder / "model.json").read_bytes())
-        version = described.pop("format_version")
-        if version > _FORMAT_VERSION:
-            raise ModelError(f"{called} comes from a newer ColonoQ. Upgrade to use it.")
-        if version != _FORMAT_VERSION:
-            raise ModelError(f"{called} has a format version that ColonoQ never wrote.")
-        described["encoder"] = EncoderId(**described["encoder"])
+
+    def checked(**fields: Any) -> QualityModel:
         for key in ("cue_names", "cluster_names"):
-            described[key] = tuple(described[key])
-        if (curve := described.get("detection")) is not None:
-            described["detection"] = DetectionCurve(tuple(curve["q"]), tuple(curve["chance"]))
-        arrays: dict[str, Any] = load_file(folder / "model.safetensors")
-        model = QualityModel(**described, **arrays)
-        fault = fault_in(model)
-    except _UNREADABLE as error:
-        raise ModelError(
-            f"{called} is not a readable model: it needs a whole model.json and model.safetensors."
-        ) from error
-    if fault:
-        raise ModelError(f"{called} cannot be used: {fault}.")
-    return model
+            fields[key] = tuple(fields[key])
+        if (curve := fields.get("detection")) is not None:
+            fields["detection"] = DetectionCurve(tuple(curve["q"]), tuple(curve["chance"]))
+        model = QualityModel(**fields)
+        if fault := fault_in(model):
+            raise ModelError(f"{called} cannot be used: {fault}.")
+        return model
+
+    return load_head(
+        checked,
+        folder,
+        if_newer=f"{called} comes from a newer ColonoQ. Upgrade to use it.",
+        if_unknown_version=f"{called} has a format version that ColonoQ never wrote.",
+        if_unreadable=f"{called} {NOT_A_MODEL}",
+    )
 
 
-def fault_in(model: "QualityModel") -> str | None:
+LONGEST_CLUSTER_NAME = 40
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+_MOST_CLUSTERS = 100
+# Far beyond anything that fitting gives, and far below what could overflow.
+_LARGEST_VALUE = 1e6
+
+
+def fault_in(model: QualityModel) -> str | None:
     """The first thing that is wrong with the model, as a clause."""
     return next((fault for holds, fault in _conditions(model) if not holds), None)
 
 
-def _conditions(model: "QualityModel") -> Iterator[tuple[object, str]]:
+def _conditions(model: QualityModel) -> Iterator[tuple[object, str]]:
     """Each may rely on those before it."""
     yield (
         isinstance(model.name, str) and _NAME.fullmatch(model.name),
@@ -232,14 +199,17 @@ def _conditions(model: "QualityModel") -> Iterator[tuple[object, str]]:
     )
     arrays = (model.centres, model.weights, model.cue_mean, model.cue_scale)
     yield (
-        all(array.dtype == np.float64 and (np.abs(array) <= _LARGEST).all() for array in arrays)
-        and _between(model.bias, -_LARGEST, _LARGEST),
+        all(
+            array.dtype == np.float64 and (np.abs(array) <= _LARGEST_VALUE).all()
+            for array in arrays
+        )
+        and _between(model.bias, -_LARGEST_VALUE, _LARGEST_VALUE),
         "it holds a value that is not an ordinary finite number",
     )
     yield _between(model.alpha, 0.1, 1000), "its alpha must lie between 0.1 and 1000"
     yield _between(model.window_s, 1, 600), "its window must last 1 to 600 seconds"
     yield (
-        model.familiar_within is None or _between(model.familiar_within, 0, _LARGEST),
+        model.familiar_within is None or _between(model.familiar_within, 0, _LARGEST_VALUE),
         "its limit for familiar recordings is not a distance",
     )
     if curve := model.detection:
@@ -267,11 +237,23 @@ def _is_record(value: object) -> bool:
     return isinstance(value, dict)
 
 
+_LARGEST_ARCHIVE_BYTES = 2_000_000
+
+_DAMAGED_ZIP = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,  # a password, or an unknown kind of compression
+    ValueError,
+)
+
+
 def pack_model(model: QualityModel) -> bytes:
     archive = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(archive, "w") as packing:
         save_model(model, Path(scratch))
-        for name in MODEL_FILES:
+        for name in HEAD_FILES:
             packing.writestr(zipfile.ZipInfo(name), Path(scratch, name).read_bytes())
     return archive.getvalue()
 
@@ -279,13 +261,13 @@ def pack_model(model: QualityModel) -> bytes:
 def unpack_model(archive: bytes) -> QualityModel:
     try:
         with zipfile.ZipFile(io.BytesIO(archive)) as packed:
-            if sorted(packed.namelist()) != sorted(MODEL_FILES):
+            if sorted(packed.namelist()) != sorted(HEAD_FILES):
                 raise ModelError(
                     "This is not an exported model: it must hold "
-                    f"{' and '.join(MODEL_FILES)}, and nothing else."
+                    f"{' and '.join(HEAD_FILES)}, and nothing else."
                 )
-            contents = {name: _read(packed, name) for name in MODEL_FILES}
-    except _DAMAGED as error:
+            contents = {name: _read_member(packed, name) for name in HEAD_FILES}
+    except _DAMAGED_ZIP as error:
         raise ModelError("This is not a whole zip file. Export the model again.") from error
     with tempfile.TemporaryDirectory() as scratch:
         for name, content in contents.items():
@@ -293,12 +275,12 @@ def unpack_model(archive: bytes) -> QualityModel:
         return load_model(Path(scratch), called="This file")
 
 
-def _read(packed: zipfile.ZipFile, name: str) -> bytes:
+def _read_member(packed: zipfile.ZipFile, name: str) -> bytes:
     member = packed.getinfo(name)
-    if member.file_size > LARGEST_ARCHIVE_BYTES:
+    if member.file_size > _LARGEST_ARCHIVE_BYTES:
         raise ModelError(f"This is not an exported model: its {name} is far too large.")
     # Only these two are unpacked a piece at a time, whatever size the archive claims.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ModelError("This zip file uses an unusual compression. Export the model again.")
     with packed.open(member) as content:
-        return content.read(LARGEST_ARCHIVE_BYTES)
+        return content.read(_LARGEST_ARCHIVE_BYTES)

@@ -1,6 +1,7 @@
-"""The best and worst stretches of a withdrawal, for a reviewer to look at first.
+"""Picking moments out of a withdrawal, by their Q.
 
-Which frames stand for the mucosa that a withdrawal showed.
+Its best and worst stretches are for a reviewer to look at first. Its frame selection, of clear and
+varied views, is for segmenting the mucosa.
 """
 
 from collections.abc import Sequence
@@ -16,9 +17,10 @@ from inference.quality.model import load_model
 from inference.quality.timeline import Timeline, build_timeline
 from inference.quality.withdrawal import Withdrawal
 
-_LONGEST_SAMPLES = 10
+_LONGEST_STRETCH_SAMPLES = 10
 
-_CLEAR = 0.5
+# The starter's Q from which a view is clear.
+CLEAR_Q = 0.5
 # Where little is clear, as on equipment that the starter has not seen, the clearest must do.
 _CLEAREST_SHARE = 0.25
 
@@ -40,7 +42,7 @@ def best_and_worst(
     """
     within = (timeline.t_s >= withdrawal.start_s) & (timeline.t_s < withdrawal.end_s)
     free = timeline.counted & within
-    length = int(np.clip(free.sum() // (4 * count), 1, _LONGEST_SAMPLES))
+    length = int(np.clip(free.sum() // (4 * count), 1, _LONGEST_STRETCH_SAMPLES))
     means = sliding_window_view(timeline.q_frame, length).mean(1)
     best: list[Stretch] = []
     worst: list[Stretch] = []
@@ -88,7 +90,7 @@ def clear_and_varied(
     """
     if not (count and usable.any()):
         return []
-    bar = min(_CLEAR, float(np.quantile(clarity[usable], 1 - _CLEAREST_SHARE)))
+    bar = min(CLEAR_Q, float(np.quantile(clarity[usable], 1 - _CLEAREST_SHARE)))
     clear = np.flatnonzero(usable & (clarity >= bar))
     chosen: list[int] = []
     for stretch in np.array_split(clear, min(count, len(clear))):

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter, uniform_filter1d
 
-from inference.features import Features, Validity
-from inference.video.scaling import runs
+from inference.features import Features, Validity, part_starts_s, runs
 
 _Rows = NDArray[np.float32]  # (n, d) of unit length, or zeros for a sample that does not move
 _Times = NDArray[np.float64]
@@ -61,7 +60,7 @@ def find_copies(parts: Sequence[Features]) -> dict[int, Copy]:
     for index in reversed(range(len(parts))):
         rest = [other for other in kept if other != index]
         found = [lags[index, other] for other in rest if (index, other) in lags]
-        new = _counted(parts[index]) & np.isnan(found).all(axis=0)
+        new = parts[index].counted & np.isnan(found).all(axis=0)
         if found and new.sum() <= _MOST_NEW_SAMPLES_IN_A_COPY:
             kept = rest
     copies = {}
@@ -73,7 +72,7 @@ def find_copies(parts: Sequence[Features]) -> dict[int, Copy]:
 
 def shown_before(parts: Sequence[Features]) -> _Times:
     """For each sample on the parts' joint clock, when an earlier part showed it; else NaN."""
-    starts_s = np.cumsum([0.0, *(part.duration_s for part in parts)])
+    starts_s = part_starts_s(parts)
     earlier_s = [np.full(len(part.t_s), np.nan) for part in parts]
     for (index, other), lags_s in _all_lags(parts).items():
         if other < index:
@@ -93,10 +92,6 @@ def _copy(originals: list[int], lags_s: _Times) -> Copy:
 
 def _nearest(known: NDArray[np.intp], wanted: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.searchsorted((known[:-1] + known[1:]) / 2, wanted)
-
-
-def _counted(part: Features) -> NDArray[np.bool_]:
-    return np.asarray(part.in_body & (part.validity == Validity.VALID))
 
 
 def _all_lags(parts: Sequence[Features]) -> dict[tuple[int, int], _Times]:
@@ -132,7 +127,7 @@ def _identical(parts: Sequence[Features]) -> list[NDArray[np.bool_]]:
 
 def _changes(part: Features, identical: NDArray[np.bool_]) -> _Rows:
     """How each sample differs from those around it."""
-    counted = _counted(part)
+    counted = part.counted
     rows = part.embedding.astype(np.float32) * counted[:, None]
     likest = np.zeros(len(rows), np.float32)
     for apart in _PARKED_AFTER_S:

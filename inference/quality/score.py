@@ -1,14 +1,14 @@
-"""Where the timeline may make a withdrawal shorter or longer than it was.
+"""A procedure's score: Q_offline and its companions, and whether it may be compared.
 
-Q_offline and its companions.
+It is left out of comparisons if too much is missing, or while the withdrawal's length is in doubt,
+as after a pause of the recorder or where parts overlap.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 
 from inference.clock import format_clock, pause_between
-from inference.features import Validity
+from inference.features import Validity, part_starts_s
 from inference.quality.repeats import shown_before
 from inference.quality.timeline import Timeline
 from inference.quality.withdrawal import (
@@ -18,16 +18,17 @@ from inference.quality.withdrawal import (
     choose_withdrawal,
 )
 
-# Whether a picture is inside the body is smoothed over its neighbours.
-_NEAR_THE_EXIT_S = 3.0
-# Some recorders start a file a few seconds before the last one ended.
-_HARMLESS_OVERLAP_S = 10.0
-
 # Missing time earns no Q, and a recorder's fault must not be held against a physician.
 _MOST_MISSING_TO_COMPARE = 0.1
 # Looser, because physicians do freeze the picture to take a still.
 _MOST_UNCOUNTED_TO_COMPARE = 0.25
 _EARLY_END_S = 60.0
+
+# Whether a picture is inside the body is smoothed over its neighbours.
+_NEAR_THE_EXIT_S = 3.0
+# Some recorders start a file a few seconds before the last one ended.
+_HARMLESS_OVERLAP_S = 10.0
+
 # By whether a reviewer found the withdrawal's length right.
 _VERDICTS = {
     None: "The withdrawal's length is in doubt, so the score is left out of comparisons "
@@ -45,73 +46,6 @@ class LengthDoubt:
     cause: str
 
 
-def length_doubts(timeline: Timeline, withdrawal: Withdrawal) -> tuple[LengthDoubt, ...]:
-    first_s, last_s = withdrawal.start_s + END_TOLERANCE_S, withdrawal.end_s - END_TOLERANCE_S
-    ends_at_exit = abs(withdrawal.end_s - timeline.exit_s) <= END_TOLERANCE_S
-    if ends_at_exit:
-        # What looks like the exit may be where the recorder stopped.
-        last_s = min(timeline.exit_s + _NEAR_THE_EXIT_S, timeline.duration_s - END_TOLERANCE_S)
-    pauses = [
-        doubt for doubt, until_s in _pauses(timeline) if doubt.t_s < last_s and until_s > first_s
-    ]
-    hidden = _hidden_exit(timeline) if ends_at_exit else ()
-    return (*pauses, *_overlap(timeline, withdrawal), *hidden)
-
-
-def _pauses(timeline: Timeline) -> Iterator[tuple[LengthDoubt, float]]:
-    """Each with the latest time at which it may lie."""
-    parts = timeline.parts
-    starts_s = accumulate((part.duration_s for part in parts), initial=0.0)
-    for index, (part, start_s) in enumerate(zip(parts, starts_s, strict=False)):
-        if index and (gap_s := pause_between(parts[index - 1].recorder_times, part.recorder_times)):
-            cause = (
-                f"By the recorder's clock, {format_clock(gap_s)} passed between parts {index} "
-                f"and {index + 1}, at {format_clock(start_s)}."
-            )
-            yield LengthDoubt(start_s, gap_s, cause), start_s
-        for pause in part.pauses:
-            at_s = start_s + pause.at_s
-            where = "at" if pause.until_s is None else "in several places from"
-            cause = (
-                f"The recorder may have been paused for {format_clock(pause.length_s)} "
-                f"{where} {format_clock(at_s)}."
-            )
-            yield LengthDoubt(at_s, pause.length_s, cause), start_s + (pause.until_s or pause.at_s)
-
-
-def _hidden_exit(timeline: Timeline) -> Iterator[LengthDoubt]:
-    """The withdrawal may go on in a layout whose picture could not be found."""
-    starts_s = accumulate((part.duration_s for part in timeline.parts), initial=0.0)
-    for part, start_s in zip(timeline.parts, starts_s, strict=False):
-        for stretch in part.stretches or ():
-            at_s, seconds = start_s + stretch.start, stretch.end - stretch.start
-            # A frozen picture may lie between, but no picture from outside the body.
-            between = (timeline.t_s >= timeline.exit_s) & (timeline.t_s < at_s)
-            follows = (
-                at_s >= timeline.exit_s and (~timeline.in_body[between]).sum() <= _NEAR_THE_EXIT_S
-            )
-            if follows and not stretch.field_of_view and seconds > _NEAR_THE_EXIT_S:
-                cause = (
-                    f"The withdrawal may go on after {format_clock(at_s)}, where the endoscope's "
-                    f"picture cannot be found for {format_clock(seconds)}."
-                )
-                yield LengthDoubt(at_s, seconds, cause)
-
-
-def _overlap(timeline: Timeline, withdrawal: Withdrawal) -> Iterator[LengthDoubt]:
-    if len(timeline.parts) < 2:
-        return
-    again = shown_before(timeline.parts) >= withdrawal.start_s
-    again &= timeline.counted & (timeline.t_s < withdrawal.end_s)
-    if (seconds := float(again.sum())) > _HARMLESS_OVERLAP_S:
-        t_s = float(timeline.t_s[again][0])
-        cause = (
-            f"The parts overlap: from {format_clock(t_s)}, "
-            f"{format_clock(seconds)} of the withdrawal is shown a second time."
-        )
-        yield LengthDoubt(t_s, -seconds, cause)
-
-
 @dataclass(frozen=True)
 class ProcedureScore:
     q_offline: float  # Q-minutes
@@ -121,11 +55,6 @@ class ProcedureScore:
     comparable: bool  # whether it may be used to compare physicians
     warnings: tuple[str, ...]
     length_doubts: tuple[LengthDoubt, ...]
-
-
-def q_minutes(timeline: Timeline, start_s: float, end_s: float) -> float:
-    """Kligvasser et al., Eq. 5, as an integral, so that it does not grow with the frame rate."""
-    return float(timeline.q @ timeline.seconds_within(start_s, end_s)) / 60
 
 
 def score_procedure(
@@ -143,7 +72,7 @@ def score_procedure(
     q_offline = q_minutes(timeline, withdrawal.start_s, withdrawal.end_s)
     inspection = None
     if polyps_and_treatments is not None:
-        stretches = _between(polyps_and_treatments, withdrawal)
+        stretches = _unmarked(polyps_and_treatments, withdrawal)
         inspection = sum((q_minutes(timeline, *stretch) for stretch in stretches), 0.0)
 
     seconds = timeline.seconds_within(withdrawal.start_s, withdrawal.end_s)
@@ -176,7 +105,12 @@ def score_procedure(
     )
 
 
-def _between(
+def q_minutes(timeline: Timeline, start_s: float, end_s: float) -> float:
+    """Kligvasser et al., Eq. 5, as an integral, so that it does not grow with the frame rate."""
+    return float(timeline.q @ timeline.seconds_within(start_s, end_s)) / 60
+
+
+def _unmarked(
     marks: Iterable[tuple[float, float]], withdrawal: Withdrawal
 ) -> Iterator[tuple[float, float]]:
     """The stretches of the withdrawal that no mark covers. Marks may overlap."""
@@ -186,3 +120,68 @@ def _between(
             yield reached_s, min(start_s, withdrawal.end_s)
         reached_s = max(reached_s, end_s)
     yield reached_s, withdrawal.end_s
+
+
+def length_doubts(timeline: Timeline, withdrawal: Withdrawal) -> tuple[LengthDoubt, ...]:
+    first_s, last_s = withdrawal.start_s + END_TOLERANCE_S, withdrawal.end_s - END_TOLERANCE_S
+    ends_at_exit = abs(withdrawal.end_s - timeline.exit_s) <= END_TOLERANCE_S
+    if ends_at_exit:
+        # What looks like the exit may be where the recorder stopped.
+        last_s = min(timeline.exit_s + _NEAR_THE_EXIT_S, timeline.duration_s - END_TOLERANCE_S)
+    pauses = [
+        doubt for doubt, until_s in _pauses(timeline) if doubt.t_s < last_s and until_s > first_s
+    ]
+    hidden = _hidden_exit(timeline) if ends_at_exit else ()
+    return (*pauses, *_overlap(timeline, withdrawal), *hidden)
+
+
+def _pauses(timeline: Timeline) -> Iterator[tuple[LengthDoubt, float]]:
+    """Each with the latest time at which it may lie."""
+    parts = timeline.parts
+    for index, (part, start_s) in enumerate(zip(parts, part_starts_s(parts), strict=False)):
+        if index and (gap_s := pause_between(parts[index - 1].recorder_times, part.recorder_times)):
+            cause = (
+                f"By the recorder's clock, {format_clock(gap_s)} passed between parts {index} "
+                f"and {index + 1}, at {format_clock(start_s)}."
+            )
+            yield LengthDoubt(start_s, gap_s, cause), start_s
+        for pause in part.pauses:
+            at_s = start_s + pause.at_s
+            where = "at" if pause.until_s is None else "in several places from"
+            cause = (
+                f"The recorder may have been paused for {format_clock(pause.length_s)} "
+                f"{where} {format_clock(at_s)}."
+            )
+            yield LengthDoubt(at_s, pause.length_s, cause), start_s + (pause.until_s or pause.at_s)
+
+
+def _hidden_exit(timeline: Timeline) -> Iterator[LengthDoubt]:
+    """The withdrawal may go on in a layout whose picture could not be found."""
+    for part, start_s in zip(timeline.parts, part_starts_s(timeline.parts), strict=False):
+        for stretch in part.stretches or ():
+            at_s, seconds = start_s + stretch.start, stretch.end - stretch.start
+            # A frozen picture may lie between, but no picture from outside the body.
+            between = (timeline.t_s >= timeline.exit_s) & (timeline.t_s < at_s)
+            follows = (
+                at_s >= timeline.exit_s and (~timeline.in_body[between]).sum() <= _NEAR_THE_EXIT_S
+            )
+            if follows and not stretch.field_of_view and seconds > _NEAR_THE_EXIT_S:
+                cause = (
+                    f"The withdrawal may go on after {format_clock(at_s)}, where the endoscope's "
+                    f"picture cannot be found for {format_clock(seconds)}."
+                )
+                yield LengthDoubt(at_s, seconds, cause)
+
+
+def _overlap(timeline: Timeline, withdrawal: Withdrawal) -> Iterator[LengthDoubt]:
+    if len(timeline.parts) < 2:
+        return
+    again = shown_before(timeline.parts) >= withdrawal.start_s
+    again &= timeline.counted & (timeline.t_s < withdrawal.end_s)
+    if (seconds := float(again.sum())) > _HARMLESS_OVERLAP_S:
+        t_s = float(timeline.t_s[again][0])
+        cause = (
+            f"The parts overlap: from {format_clock(t_s)}, "
+            f"{format_clock(seconds)} of the withdrawal is shown a second time."
+        )
+        yield LengthDoubt(t_s, -seconds, cause)

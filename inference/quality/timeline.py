@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.clock import format_clock
-from inference.errors import ModelError, RefusedInputError
-from inference.features import Features, Validity
+from inference.errors import RefusedInputError
+from inference.features import Features, Validity, check_embedded_by, part_starts_s, sample_edges_s
 from inference.quality.model import QualityModel
 
 # Part lengths add up with rounding, which must not move a sample into or out of a window.
@@ -66,27 +66,11 @@ class Timeline:
         }
 
 
-def window_means(
-    t_s: NDArray[np.float64], rows: NDArray[np.float64], counted: NDArray[np.bool_], window_s: float
-) -> NDArray[np.float64]:
-    """For each sample, the mean of the counted (n, k) rows in (t - window_s, t]; zeros if none."""
-    first = np.searchsorted(t_s, t_s - window_s + _CLOCK_TOLERANCE_S)
-    totals = np.vstack([np.zeros(rows.shape[1]), np.cumsum(rows * counted[:, None], axis=0)])
-    counts = np.concatenate([[0], np.cumsum(counted)])
-    means: NDArray[np.float64] = totals[1:] - totals[first]
-    means /= np.maximum(counts[1:] - counts[first], 1)[:, None]
-    return means
-
-
 def build_timeline(parts: Sequence[Features], model: QualityModel) -> Timeline:
     """Kligvasser et al., section 2.3. Windows run on across the joins between parts."""
-    for part in parts:
-        if part.encoder != model.encoder:
-            raise ModelError(
-                f"The model reads {model.encoder}, but the video was embedded by {part.encoder}."
-            )
-    starts = np.cumsum([0.0, *(part.duration_s for part in parts)])
-    t_s = np.concatenate([part.t_s + start for part, start in zip(parts, starts, strict=False)])
+    check_embedded_by(model.encoder, parts)
+    edges_s = sample_edges_s(parts)
+    t_s = edges_s[:-1]
     validity = np.concatenate([part.validity for part in parts])
     in_body = np.concatenate([part.in_body for part in parts])
     counted = in_body & (validity == Validity.VALID)
@@ -104,7 +88,7 @@ def build_timeline(parts: Sequence[Features], model: QualityModel) -> Timeline:
         unfamiliar = bool(np.median(distances[counted]) > model.familiar_within)
     return Timeline(
         t_s=t_s,
-        until_s=np.append(t_s[1:], starts[-1]),
+        until_s=edges_s[1:],
         q=q,
         q_frame=np.where(counted, model.q(assignment), 0.0),
         cluster=np.where(validity == Validity.MISSING, -1, assignment.argmax(1)),
@@ -112,20 +96,33 @@ def build_timeline(parts: Sequence[Features], model: QualityModel) -> Timeline:
         validity=validity,
         counted=counted,
         parts=tuple(parts),
-        warnings=(*_warnings(parts, starts), *([UNFAMILIAR] if unfamiliar else [])),
+        warnings=(*_warnings(parts), *([UNFAMILIAR] if unfamiliar else [])),
         doubtful=any(part.doubtful and part.in_body.any() for part in parts),
         detection_chance=model.detection_chance(q),
     )
 
 
-def _warnings(parts: Sequence[Features], starts: NDArray[np.float64]) -> tuple[str, ...]:
+def window_means(
+    t_s: NDArray[np.float64], rows: NDArray[np.float64], counted: NDArray[np.bool_], window_s: float
+) -> NDArray[np.float64]:
+    """For each sample, the mean of the counted (n, k) rows in (t - window_s, t]; zeros if none."""
+    first = np.searchsorted(t_s, t_s - window_s + _CLOCK_TOLERANCE_S)
+    totals = np.vstack([np.zeros(rows.shape[1]), np.cumsum(rows * counted[:, None], axis=0)])
+    counts = np.concatenate([[0], np.cumsum(counted)])
+    means: NDArray[np.float64] = totals[1:] - totals[first]
+    means /= np.maximum(counts[1:] - counts[first], 1)[:, None]
+    return means
+
+
+def _warnings(parts: Sequence[Features]) -> tuple[str, ...]:
     if len(parts) == 1:
         return parts[0].warnings
+    starts_s = part_starts_s(parts)
     no_colon = (
         "It shows no colon. Its time still counts on the clock, so remove it if it is a stray."
     )
     return tuple(
-        f"Part {index + 1} (its own clock starts at {format_clock(starts[index])}): {warning}"
+        f"Part {index + 1} (its own clock starts at {format_clock(starts_s[index])}): {warning}"
         for index, part in enumerate(parts)
         for warning in (part.warnings if part.in_body.any() else [no_colon])
     )

@@ -12,13 +12,12 @@ from inference.encoder_id import EncoderId
 from inference.errors import ModelError, RefusedInputError
 from inference.quality.model import squared_distances
 from inference.segmentation.result import Segmentation
-from inference.storage import load_head, save_head
+from inference.storage import SHIPPED, load_head, save_head
 
-STARTER_CONCEPTS = Path(__file__).parent.parent / "shipped" / "concepts-1"
+STARTER_CONCEPTS = SHIPPED / "concepts-1"
 DEFAULT_CONCEPTS, MAX_CONCEPTS = 15, 30
 MIN_SEGMENTS_PER_CONCEPT = 5
 
-_FORMAT_VERSION = 1
 _DIMENSIONS = 32
 _SMALLEST_AREA = 0.03  # of its picture: specks are many, and would take most of the clusters
 _ENOUGH_TO_IGNORE_PLACE = 300  # segments; among fewer, a look may lie in one place by chance
@@ -71,6 +70,14 @@ class ConceptSet:
         return self.assign(segmentation.features)
 
 
+def save_concepts(concepts: ConceptSet, folder: Path) -> None:
+    save_head(concepts, folder)
+
+
+def load_concepts(folder: Path = STARTER_CONCEPTS) -> ConceptSet:
+    return load_head(ConceptSet, folder)
+
+
 def discover_concepts(
     pictures: Sequence[Segmentation],
     *,
@@ -79,7 +86,7 @@ def discover_concepts(
     seed: int = 0,
 ) -> ConceptSet:
     """Cluster the segments of many pictures by what they show, wherever they lie."""
-    from scipy.linalg import orth
+    from scipy.linalg import orth  # Here, like scikit-learn: the web process only assigns.
 
     large = np.concatenate([each.areas for each in pictures]) >= _SMALLEST_AREA
     features = np.concatenate([each.features for each in pictures])[large].astype(np.float32)
@@ -89,15 +96,6 @@ def discover_concepts(
         axes = orth(features.T @ (places - places.mean(0))).astype(np.float32)
         features -= features @ axes @ axes.T
     return cluster_segments(features, pictures[0].encoder, name=name, count=count, seed=seed)
-
-
-def _places(picture: Segmentation) -> NDArray[np.float64]:
-    """(segments, 12) means of polynomials in position. The high powers tell the edges."""
-    y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in picture.labels.shape), indexing="ij")
-    terms = [x, y, x * y, x * x - y * y, x**3, y**3, x * x * y, x * y * y, x**7, y**7, x**8, y**8]
-    members = picture.labels.ravel() == np.arange(len(picture.features))[:, None]
-    sums = members @ np.reshape(terms, (len(terms), -1)).T
-    return np.asarray(sums / np.maximum(members.sum(1, keepdims=True), 1))
 
 
 def cluster_segments(
@@ -138,6 +136,15 @@ def cluster_segments(
     return ConceptSet(name, encoder, fitted_on, names, mean, components, centres.astype(np.float32))
 
 
+def _places(picture: Segmentation) -> NDArray[np.float64]:
+    """(segments, 12) means of polynomials in position. The high powers tell the edges."""
+    y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in picture.labels.shape), indexing="ij")
+    terms = [x, y, x * y, x * x - y * y, x**3, y**3, x * x * y, x * y * y, x**7, y**7, x**8, y**8]
+    members = picture.labels.ravel() == np.arange(len(picture.features))[:, None]
+    sums = members @ np.reshape(terms, (len(terms), -1)).T
+    return np.asarray(sums / np.maximum(members.sum(1, keepdims=True), 1))
+
+
 def _project(
     features: NDArray[np.floating], mean: NDArray[np.float32], components: NDArray[np.float32]
 ) -> NDArray[np.float64]:
@@ -145,11 +152,3 @@ def _project(
     points = ((features.astype(np.float32) - mean) @ components.T).astype(np.float64)
     points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
     return points
-
-
-def save_concepts(concepts: ConceptSet, folder: Path) -> None:
-    save_head(concepts, folder, _FORMAT_VERSION)
-
-
-def load_concepts(folder: Path = STARTER_CONCEPTS) -> ConceptSet:
-    return load_head(ConceptSet, folder, _FORMAT_VERSION)

@@ -1,7 +1,4 @@
-"""Concepts and a polyp's outline, drawn over their picture.
-
-The masks and the overlay that are written for a still image.
-"""
+"""Concepts and a polyp's outline drawn over their picture, and the files written for a still."""
 
 from pathlib import Path
 from typing import Any
@@ -16,8 +13,7 @@ from inference.segmentation.concepts import ConceptSet
 from inference.segmentation.result import Segmentation
 from inference.segmentation.scene import enlarge, enlarge_mask, map_shape
 
-__all__ = ["POLYP_COLOUR", "colour_of", "draw_overlay", "enlarge"]
-
+__all__ = ["enlarge"]
 
 # Okabe and Ito's and Paul Tol's colours for colour-blind readers, those least like mucosa first.
 # No fifteen colours are distinct to everyone, so regions are numbered too.
@@ -30,8 +26,6 @@ POLYP_COLOUR = "#00ffff"
 _TINT = 0.35
 _SURVEY_SIDE = 96
 _ROOM_FOR_A_NUMBER = 2.5  # from a region's border, in the survey's pixels
-
-_CONCEPTS, _POLYP, _OVERLAY = ".concepts.png", ".polyp.png", ".overlay.jpg"
 
 
 def colour_of(index: int) -> str:
@@ -90,19 +84,7 @@ def _write_numbers(image: Image.Image, regions: NDArray[np.int16]) -> None:
                 )
 
 
-def is_output(path: Path) -> bool:
-    return path.name.endswith((_CONCEPTS, _POLYP, _OVERLAY))
-
-
-def describe_concepts(concepts: ConceptSet) -> dict[str, Any]:
-    """The legend: a concept's value is what the mask holds and the overlay prints."""
-    legend = [
-        {"value": index + 1, "name": name, "colour": colour_of(index)}
-        for index, name in enumerate(dict.fromkeys(concepts.names))
-    ]
-    labelled_by = concepts.fitted_on.get("names", "not stated")
-    label = {"simulated": True} if concepts.fitted_on.get("simulated") else {}
-    return {"concept_set": concepts.name, **label, "names": labelled_by, "concepts": legend}
+_CONCEPTS_SUFFIX, _POLYP_SUFFIX, _OVERLAY_SUFFIX = ".concepts.png", ".polyp.png", ".overlay.jpg"
 
 
 def write_outputs(
@@ -116,11 +98,26 @@ def write_outputs(
     values = Image.fromarray((enlarge(regions, shape) + 1).astype(np.uint8))
     colours = ["black", *map(colour_of, range(len(names)))]
     values.putpalette([level for colour in colours for level in ImageColor.getrgb(colour)])
-    values.save(folder / f"{stem}{_CONCEPTS}")
+    values.save(folder / f"{stem}{_CONCEPTS_SUFFIX}")
     polyp = np.zeros(shape, bool) if found.polyp is None else enlarge_mask(found.polyp, shape)
-    Image.fromarray(polyp * np.uint8(255)).save(folder / f"{stem}{_POLYP}")
+    Image.fromarray(polyp * np.uint8(255)).save(folder / f"{stem}{_POLYP_SUFFIX}")
     overlay = Image.fromarray(draw_overlay(blank_text(picture), regions, found.polyp))
-    overlay.save(folder / f"{stem}{_OVERLAY}", quality=90)
+    overlay.save(folder / f"{stem}{_OVERLAY_SUFFIX}", quality=90)
     counts = np.bincount(regions[regions >= 0], minlength=len(names))
     shares = {n: round(c / counts.sum(), 4) for n, c in zip(names, counts, strict=True) if c}
     return {"polyp": bool(polyp.any()), "shares": shares}
+
+
+def is_output(path: Path) -> bool:
+    return path.name.endswith((_CONCEPTS_SUFFIX, _POLYP_SUFFIX, _OVERLAY_SUFFIX))
+
+
+def describe_concepts(concepts: ConceptSet) -> dict[str, Any]:
+    """The legend: a concept's value is what the mask holds and the overlay prints."""
+    legend = [
+        {"value": index + 1, "name": name, "colour": colour_of(index)}
+        for index, name in enumerate(dict.fromkeys(concepts.names))
+    ]
+    labelled_by = concepts.fitted_on.get("names", "not stated")
+    label = {"simulated": True} if concepts.fitted_on.get("simulated") else {}
+    return {"concept_set": concepts.name, **label, "names": labelled_by, "concepts": legend}

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from inference.encoder_id import EncoderId
 from inference.errors import ModelError
-from inference.storage import written_by_rename
+from inference.storage import save_arrays
 
 _FORMAT_VERSION = 1
 
@@ -45,9 +44,7 @@ def save_segmentation(segmentation: Segmentation, path: Path) -> None:
         "encoder": asdict(segmentation.encoder),
         "polyp_columns": None if polyp is None else polyp.shape[1],
     }
-    contiguous = {name: np.ascontiguousarray(array) for name, array in {**arrays, **packed}.items()}
-    with written_by_rename(path) as scratch:
-        save_file(contiguous, scratch, metadata={"colonoq": json.dumps(header)})
+    save_arrays(path, {**arrays, **packed}, header)
 
 
 def load_segmentation(path: Path) -> Segmentation:

@@ -1,6 +1,6 @@
-"""From a picture to its segments, their features and its polyps.
+"""From a picture to its segments, their features and the outline of its polyps.
 
-Outlining polyps: one look at the whole view, and a closer one at what it found.
+Polyps get one look at the whole view, and a closer one at what that found.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +13,8 @@ from scipy import ndimage
 from threadpoolctl import ThreadpoolController
 
 from inference.encoder_id import EncoderId
-from inference.encoders.loading import DEFAULT_ENCODER, PatchEncoder, load_patch_encoder
+from inference.encoders.loading import DEFAULT_ENCODER, load_patch_encoder
+from inference.encoders.protocols import PatchEncoder
 from inference.errors import ModelError
 from inference.heads.polyps import POLYP_PROBE, PolypHead, load_polyp_head, polyp_logits
 from inference.segmentation.method import DEFAULT_METHOD, Method, SegmentFeatures
@@ -40,6 +41,7 @@ from inference.segmentation.spectral import (
 # The long sides of the stored maps.
 _LABELS_SIDE, _POLYP_SIDE = 96, 384
 
+# The sides of the pictures for the first look and for the closer one, and of their map of logits.
 FIRST_SIDE, _SECOND_SIDE = 336, 224
 _MAP_SIDE = 168
 
@@ -91,7 +93,7 @@ class Segmenter:
             segments = find_segments(view, patches, self._method.colour_weight)
             if segments.max() >= 0:
                 features = self._describe(segments, view, patches)
-                labels = over_picture(segments, scene.box, labels.shape, -1)
+                labels = _over_picture(segments, scene.box, labels.shape, -1)
             if self._probe:
                 shared = view is plain and self._probe.encoder is self._backbone
                 polyp = find_polyps(scene, self._probe, plain, patches if shared else None)
@@ -107,28 +109,6 @@ class Segmenter:
     @cached_property
     def _places(self) -> NDArray[np.float32]:
         return find_place_axes(self._backbone, FIRST_SIDE)
-
-
-def find_polyps(
-    scene: Scene, probe: PolypProbe, view: View, patches: NDArray[np.float16] | None = None
-) -> NDArray[np.bool_]:
-    """A small mask, stretched over the whole picture."""
-    if patches is None:
-        patches = probe.encoder.patches(view.pixels[None])[0]
-    mask = outline_polyps(scene, view, patches, probe.head, probe.encoder)
-    shape = map_shape(scene.image.size[::-1], _POLYP_SIDE)
-    return over_picture(mask.astype(np.int16), scene.box, shape, 0) > 0
-
-
-def over_picture(
-    regions: NDArray[np.int16], box: Box, shape: Shape, beyond: int
-) -> NDArray[np.int16]:
-    """A map of `box` as a map of the whole picture, with `beyond` around it."""
-    left, top, right, bottom = (round(edge) for edge in box.in_pixels(shape[::-1]))
-    whole = np.full(shape, beyond, np.int16)
-    if right > left and bottom > top:
-        whole[top:bottom, left:right] = enlarge(regions, (bottom - top, right - left))
-    return whole
 
 
 def load_segmenter(
@@ -151,34 +131,49 @@ def load_segmenter(
     return Segmenter(other, method, probe)
 
 
+def find_polyps(
+    scene: Scene, probe: PolypProbe, view: View, patches: NDArray[np.float16] | None = None
+) -> NDArray[np.bool_]:
+    """A small mask, stretched over the whole picture. `patches` are the features of `view`."""
+    if patches is None:
+        patches = probe.encoder.patches(view.pixels[None])[0]
+    look = _look(probe.head, patches, view, (_MAP_SIDE, _MAP_SIDE))
+    if look.presence >= _WORTH_A_SECOND_LOOK:
+        look = _look_closer(look, scene, probe.head, probe.encoder)
+    if look.presence < _PRESENT:
+        mask = np.zeros_like(look.logits, bool)
+    else:
+        mask = ndimage.binary_fill_holes(_regions(look.logits, _SURE))
+    shape = map_shape(scene.image.size[::-1], _POLYP_SIDE)
+    return _over_picture(mask.astype(np.int16), scene.box, shape, 0) > 0
+
+
+def _over_picture(
+    regions: NDArray[np.int16], box: Box, shape: Shape, beyond: int
+) -> NDArray[np.int16]:
+    """A map of `box` as a map of the whole picture, with `beyond` around it."""
+    left, top, right, bottom = (round(edge) for edge in box.in_pixels(shape[::-1]))
+    whole = np.full(shape, beyond, np.int16)
+    if right > left and bottom > top:
+        whole[top:bottom, left:right] = enlarge(regions, (bottom - top, right - left))
+    return whole
+
+
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class _Look:
     logits: NDArray[np.float32]  # over the view
     presence: float
 
 
-def outline_polyps(
-    scene: Scene, view: View, patches: NDArray[np.float16], head: PolypHead, encoder: PatchEncoder
-) -> NDArray[np.bool_]:
-    """A mask over `view`, the cut of `scene` whose (rows, columns, d) features are `patches`."""
-    sighting = _look(head, patches, view, (_MAP_SIDE, _MAP_SIDE))
-    if sighting.presence >= _WORTH_A_SECOND_LOOK:
-        sighting = _look_closer(sighting, scene, head, encoder)
-    if sighting.presence < _PRESENT:
-        return np.zeros_like(sighting.logits, bool)
-    filled: NDArray[np.bool_] = ndimage.binary_fill_holes(_regions(sighting.logits, _SURE))
-    return filled
-
-
 def _look(
     head: PolypHead, patches: NDArray[np.float16], view: View, shape: tuple[int, int]
-) -> Sighting:
+) -> _Look:
     (logits,), (presence,) = polyp_logits(head, patches[None])
     inside = resized(view.inside, shape) > 0.5
-    return Sighting(np.where(inside, resized(logits, shape), np.float32(-20)), float(presence))
+    return _Look(np.where(inside, resized(logits, shape), np.float32(-20)), float(presence))
 
 
-def _look_closer(first: Sighting, scene: Scene, head: PolypHead, encoder: PatchEncoder) -> Sighting:
+def _look_closer(first: _Look, scene: Scene, head: PolypHead, encoder: PatchEncoder) -> _Look:
     """Mirrored as well as closer, so that its errors are less like the first look's."""
     found = ndimage.find_objects(_regions(first.logits, np.inf).astype(np.uint8))[0]
     extent = max(span.stop - span.start for span in found)
@@ -197,7 +192,7 @@ def _look_closer(first: Sighting, scene: Scene, head: PolypHead, encoder: PatchE
     share = np.clip(ndimage.uniform_filter(share, round(2 * _FEATHER * side)) - 0.5, 0, 0.5)
     logits = first.logits.copy()
     logits[place] += share[place] * (second.logits[:, ::-1] - logits[place])
-    return Sighting(logits, (first.presence + second.presence) / 2)
+    return _Look(logits, (first.presence + second.presence) / 2)
 
 
 def _regions(logits: NDArray[np.float32], sure: float) -> NDArray[np.bool_]:

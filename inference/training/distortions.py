@@ -1,13 +1,9 @@
-"""Small operations on (224, 224, 3) pictures whose values run from 0 to 1.
+"""Imitating on a clear still what equipment does to a picture, and how a view of the colon is lost.
 
-What endoscopes and recorders do to a picture. Clear and poor views get all of it alike.
-
-Water, bubbles and liquid stool on the lens: a poor view that, unlike the others, has edges.
-
-Ways in which a view of the colon is lost, imitated on a clear one.
+Pictures are (224, 224, 3), with values from 0 to 1. Clear and poor views get the equipment's
+effects alike, so that a model cannot tell them apart by those.
 """
 
-import io
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +12,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from scipy import ndimage, signal
+
+from inference.pictures.review_copies import decode_jpeg, encode_jpeg
 
 SIZE = 224
 
@@ -30,12 +28,12 @@ def to_image(pixels: Pixels) -> Image.Image:
     return Image.fromarray((np.clip(pixels, 0, 1) * 255).round().astype(np.uint8))
 
 
-def blur(pixels: Pixels, sigma: float) -> Pixels:
+def _blur(pixels: Pixels, sigma: float) -> Pixels:
     blurred: Pixels = ndimage.gaussian_filter(pixels, (sigma, sigma, 0), truncate=3)
     return blurred
 
 
-def grey(pixels: Pixels) -> Pixels:
+def _grey(pixels: Pixels) -> Pixels:
     """(224, 224, 1) luma."""
     luma: Pixels = (pixels * np.array([0.299, 0.587, 0.114], np.float32)).sum(2, keepdims=True)
     return luma
@@ -47,7 +45,7 @@ def grid() -> tuple[Pixels, Pixels]:
     return x, y
 
 
-def ramp(rng: np.random.Generator) -> Pixels:
+def ramp(rng: Generator) -> Pixels:
     """(224, 224, 1): a slope from about -1 to 1, in a random direction."""
     x, y = grid()
     angle = rng.uniform(0, 2 * np.pi)
@@ -65,13 +63,13 @@ def turn(view: Pixels, rng: Generator) -> Pixels:
 
 
 def relight(view: Pixels, rng: Generator) -> Pixels:
-    """Another processor's colour, contrast and exposure; now and then narrow-band light or dye."""
+    """Another video processor's colour, contrast and exposure; at times narrow-band or dye."""
     mode = rng.random()
     if mode < 0.08:
         view = _narrow_band(view, rng)
     elif mode < 0.14:
         view = _dyed(view, rng)
-    view = grey(view) + rng.uniform(0.6, 1.2) * (view - grey(view))
+    view = _grey(view) + rng.uniform(0.6, 1.2) * (view - _grey(view))
     balance = np.exp(rng.normal(0, (0.04, 0.08, 0.12)))
     view = np.clip(view * balance * rng.uniform(0.7, 1.25), 0, 1)
     curved: Pixels = view ** rng.uniform(0.7, 1.25)
@@ -107,44 +105,43 @@ def with_inset(picture: NDArray[np.uint8], rng: Generator) -> NDArray[np.uint8]:
 
 def record(view: Pixels, rng: Generator) -> NDArray[np.uint8]:
     """Soft optics, a raised black level, noise, low resolution and compression."""
-    view = blur(view, rng.uniform(0, 0.9))
+    view = _blur(view, rng.uniform(0, 0.9))
     view = mix(view, np.ones(3), max(0, rng.uniform(-0.08, 0.08)))
     view = view + rng.normal(0, rng.uniform(0, 0.012), (SIZE, SIZE, 1))
     side = int(rng.integers(128, 400))
-    stored = io.BytesIO()
-    resized = to_image(view).resize((side, side), Image.Resampling.BICUBIC)
-    resized.save(stored, "JPEG", quality=int(rng.integers(45, 95)))
-    with Image.open(stored) as compressed:
-        return np.asarray(to_image(from_image(compressed)))
+    resized = np.asarray(to_image(view).resize((side, side), Image.Resampling.BICUBIC))
+    compressed = decode_jpeg(encode_jpeg(resized, quality=int(rng.integers(45, 95))))
+    return np.asarray(to_image(from_image(Image.fromarray(compressed))))
 
 
 def _narrow_band(view: Pixels, rng: Generator) -> Pixels:
     """Narrow-band imaging shows green light as red, and blue light as green and blue."""
     shifted = view[..., [1, 2, 2]]
     tint = np.array([1, rng.uniform(0.8, 1.15), rng.uniform(0.65, 1)])
-    levelled: Pixels = shifted / (shifted.mean((0, 1)) + 0.01) * float(grey(view).mean())
+    levelled: Pixels = shifted / (shifted.mean((0, 1)) + 0.01) * float(_grey(view).mean())
     tinted: Pixels = levelled * tint
     return tinted
 
 
 def _dyed(view: Pixels, rng: Generator) -> Pixels:
     """Blue dye over part of the wall, pooled where it is darker."""
-    dye = grey(view) * np.array([rng.uniform(0.3, 0.8), rng.uniform(0.7, 1), rng.uniform(1, 1.4)])
-    pooled = 6 * (blur(grey(view), 8) - grey(view))
+    dye = _grey(view) * np.array([rng.uniform(0.3, 0.8), rng.uniform(0.7, 1), rng.uniform(1, 1.4)])
+    pooled = 6 * (_blur(_grey(view), 8) - _grey(view))
     return mix(view, dye, rng.uniform(0.3, 0.8) + 0.6 * ramp(rng) + pooled)
 
 
 def fluid_on_lens(view: Pixels, rng: Generator) -> Pixels:
+    """Water, bubbles and liquid stool: a poor view that, unlike the others, has edges."""
     # Fluid bends the light, hides the wall, and runs from clear to the yellow of bile.
-    bent = _refract(blur(view, rng.uniform(2, 6)), rng)
+    bent = _refract(_blur(view, rng.uniform(2, 6)), rng)
     bile = np.array([1, rng.uniform(0.8, 1), rng.uniform(0.1, 0.5)])
     tint = mix(np.ones(3), bile, rng.uniform(0.2, 1) + 0.5 * _blotches(rng, 25))
-    light = (0.5 * grey(bent) + rng.uniform(0.15, 0.35)) * np.exp(0.25 * _blotches(rng, 14))
+    light = (0.5 * _grey(bent) + rng.uniform(0.15, 0.35)) * np.exp(0.25 * _blotches(rng, 14))
     wet = mix(bent, light * tint, rng.uniform(0.6, 1))
     for _ in range(rng.integers(1, 9)):
         wet = _with_bubble(wet, rng)
     glare = (_blotches(rng, rng.uniform(2, 6)) + 1.5 * _blotches(rng, 25) - rng.uniform(1.5, 4)) / 2
-    return blur(_refract(mix(wet, np.ones(3), glare), rng), rng.uniform(0.6, 2.5))
+    return _blur(_refract(mix(wet, np.ones(3), glare), rng), rng.uniform(0.6, 2.5))
 
 
 def _with_bubble(view: Pixels, rng: Generator) -> Pixels:
@@ -166,13 +163,13 @@ def _refract(view: Pixels, rng: Generator) -> Pixels:
 
 def _blotches(rng: Generator, width: float) -> Pixels:
     """(224, 224, 1) smooth noise with a standard deviation of 1."""
-    noise = blur(rng.normal(size=(SIZE, SIZE, 1)), width)
+    noise = _blur(rng.normal(size=(SIZE, SIZE, 1)), width)
     standardised: Pixels = (noise - noise.mean()) / noise.std()
     return standardised
 
 
 def _defocus(view: Pixels, rng: Generator) -> Pixels:
-    return blur(view, rng.uniform(2.8, 8))
+    return _blur(view, rng.uniform(2.8, 8))
 
 
 def _motion(view: Pixels, rng: Generator) -> Pixels:
@@ -184,20 +181,20 @@ def _motion(view: Pixels, rng: Generator) -> Pixels:
     kernel = np.asarray(path, np.float32)[..., None]
     padded = np.pad(view, ((reach, reach), (reach, reach), (0, 0)), mode="reflect")
     smeared = signal.fftconvolve(padded, kernel / kernel.sum(), mode="valid", axes=(0, 1))
-    return blur(smeared, rng.uniform(0.8, 2))
+    return _blur(smeared, rng.uniform(0.8, 2))
 
 
 def _wall_contact(view: Pixels, rng: Generator) -> Pixels:
-    wall = blur(_close_up(view, rng.uniform(0.12, 0.3), rng), rng.uniform(1, 4))
+    wall = _blur(_close_up(view, rng.uniform(0.12, 0.3), rng), rng.uniform(1, 4))
     return _with_highlights(_lit_from_nearby(wall, rng), rng)
 
 
 def _red_out(view: Pixels, rng: Generator) -> Pixels:
-    wall = _lit_from_nearby(blur(_close_up(view, rng.uniform(0.05, 0.2), rng), 5), rng)
+    wall = _lit_from_nearby(_blur(_close_up(view, rng.uniform(0.05, 0.2), rng), 5), rng)
     # Light that has passed through tissue keeps its red and loses blue first.
     green = rng.uniform(0.15, 0.6)
     colour = rng.uniform(0.55, 1) * np.array([1, green, green * rng.uniform(0.2, 0.9)])
-    shading = (grey(wall) / grey(wall).mean()) ** np.array([0.7, 1.4, 1.6])
+    shading = (_grey(wall) / _grey(wall).mean()) ** np.array([0.7, 1.4, 1.6])
     return mix(wall, colour * shading, rng.uniform(0.6, 1))
 
 
@@ -206,23 +203,23 @@ def _fold_over_lens(view: Pixels, rng: Generator) -> Pixels:
     x, y = grid()
     edge = ramp(rng) + rng.uniform(-0.4, 0.4) * (x * x + y * y) + rng.uniform(0.3, 0.8)
     fold = _red_out(view, rng) if rng.random() < 0.5 else _wall_contact(view, rng)
-    behind = blur(view, rng.uniform(1.5, 5)) * rng.uniform(0.35, 0.9)
+    behind = _blur(view, rng.uniform(1.5, 5)) * rng.uniform(0.35, 0.9)
     return mix(behind, fold, 0.5 + edge / rng.uniform(0.08, 0.4))
 
 
 def _white_out(view: Pixels, rng: Generator) -> Pixels:
     wall = _wall_contact(view, rng)
-    return np.clip(wall * rng.uniform(0.9, 1.5) / float(grey(wall).mean()), 0, 1)
+    return np.clip(wall * rng.uniform(0.9, 1.5) / float(_grey(wall).mean()), 0, 1)
 
 
 def _dark_wall(view: Pixels, rng: Generator) -> Pixels:
     wall = _wall_contact(view, rng)
-    return wall * rng.uniform(0.05, 0.2) / float(grey(wall).mean())
+    return wall * rng.uniform(0.05, 0.2) / float(_grey(wall).mean())
 
 
 def _murky_water(view: Pixels, rng: Generator) -> Pixels:
     murk = rng.uniform(0.45, 0.85) * np.array([1, rng.uniform(0.7, 0.95), rng.uniform(0.15, 0.7)])
-    veiled = mix(blur(view, rng.uniform(2, 6)), murk, rng.uniform(0.35, 0.7) + 0.25 * ramp(rng))
+    veiled = mix(_blur(view, rng.uniform(2, 6)), murk, rng.uniform(0.35, 0.7) + 0.25 * ramp(rng))
     return _with_highlights(veiled, rng)
 
 
@@ -237,7 +234,7 @@ def _lit_from_nearby(wall: Pixels, rng: Generator) -> Pixels:
     x, y = grid()
     falloff = rng.uniform(0, 0.5) * ramp(rng) - rng.uniform(0, 0.4) * (x * x + y * y)
     lit: Pixels = wall * np.exp(falloff)
-    return lit * rng.uniform(0.4, 0.7) / (float(grey(lit).mean()) + 0.01)
+    return lit * rng.uniform(0.4, 0.7) / (float(_grey(lit).mean()) + 0.01)
 
 
 def _with_highlights(wall: Pixels, rng: Generator) -> Pixels:
@@ -249,7 +246,7 @@ def _with_highlights(wall: Pixels, rng: Generator) -> Pixels:
     for x, y in rng.normal(centre, rng.uniform(8, 35), (rng.integers(1, 14), 2)):
         across, down = rng.uniform(1, 6, 2)
         ImageDraw.Draw(glints).ellipse((x - across, y - down, x + across, y + down), "white")
-    return mix(wall, np.ones(3), 1.3 * blur(from_image(glints), rng.uniform(0.7, 2.5)))
+    return mix(wall, np.ones(3), 1.3 * _blur(from_image(glints), rng.uniform(0.7, 2.5)))
 
 
 # Each way's share of the poor views, and how it is made.

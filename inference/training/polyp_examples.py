@@ -1,16 +1,13 @@
-"""Stills with and without polyps, as other hospitals' equipment might have shown them.
+"""The pictures, patch features and masks that the polyp heads are fitted on.
 
-Stills of every class go through the same steps, so that only a polyp tells them apart.
-
-The patch features and masks that the polyp heads are fitted on.
-
-Patch features kept on disk, for work that reads the same pictures many times.
+Stills with and without polyps are varied as other hospitals' equipment might have shown them.
+Those of every class go through the same steps, so that only a polyp tells them apart.
 """
 
 import hashlib
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,10 +22,11 @@ from inference.datasets.hyperkvasir import (
     INTERIOR,
     HyperKvasir,
     Still,
+    Track,
     black_out_inset,
     mirror_over_inset,
 )
-from inference.encoders.loading import PatchEncoder
+from inference.encoders.protocols import PatchEncoder
 from inference.segmentation.scene import find_scene, mask_highlights
 from inference.segmentation.segmenter import FIRST_SIDE
 from inference.storage import written_by_rename
@@ -36,7 +34,7 @@ from inference.training import distortions
 from inference.training.distortions import POOR_VIEWS, SIZE, Pixels, fluid_on_lens, grid, mix, ramp
 
 # Rises with any change to the pictures, so that none is taken from an older cache.
-PICTURES_VERSION = 1
+_PICTURES_VERSION = 1
 
 # Red, green, blue and the polyp's mask, which must move together.
 _Layers = NDArray[np.uint8]
@@ -50,7 +48,81 @@ _CECUM_VIEWS = {_WHOLE: 1.0, _CLOSE: 0.6}
 _OTHER_VIEWS = {_WHOLE: 0.5, _CLOSE: 0.15, _LOST: 0.3}
 
 
-def vary_still(
+@dataclass(frozen=True, eq=False)
+class PolypExample:
+    still: Still
+    features: Path  # a .npy of (1, rows, columns, d): together they would not fit in memory
+    mask: NDArray[np.uint8]  # (side, side), from 0 to 255
+    plain: bool  # whether it shows the still as the probe would be shown it
+
+
+class CachedPatches:
+    """A PatchEncoder that keeps what `encoder` gives in `folder`, under the pixels' hash."""
+
+    def __init__(self, encoder: PatchEncoder, folder: Path) -> None:
+        self.id, self.width = encoder.id, encoder.width
+        self.folder, self._encoder = folder, encoder
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def patches(self, pictures: NDArray[np.uint8]) -> NDArray[np.float16]:
+        features: NDArray[np.float16] = np.load(self.file_of(pictures))
+        return features
+
+    def file_of(self, pictures: NDArray[np.uint8]) -> Path:
+        key = hashlib.sha256(repr((self.id, pictures.shape)).encode() + pictures.tobytes())
+        path = self.folder / f"{key.hexdigest()}.npy"
+        if not path.exists():
+            # Renamed, so that an interrupted run leaves no half file; not synced, which is slow.
+            scratch = path.with_suffix(f".{os.getpid()}.partial.npy")
+            np.save(scratch, self._encoder.patches(pictures))
+            scratch.replace(path)
+        return path
+
+
+def gather_examples(
+    data: HyperKvasir, encoder: CachedPatches, seed: int, track: Track
+) -> list[PolypExample]:
+    """No picture holds anything of a still from the other fold."""
+    examples: list[PolypExample] = []
+    polyp_free = data.polyp_free
+    for still in track([*data.masked, *polyp_free], "Varying and embedding"):
+        examples += _varied_examples(still, polyp_free, encoder, seed)
+        examples += _plain_examples(still, encoder)
+    return examples
+
+
+def _varied_examples(
+    still: Still, polyp_free: Sequence[Still], encoder: CachedPatches, seed: int
+) -> Iterator[PolypExample]:
+    hosts = [host for host in polyp_free if host.fold == still.fold]
+    # The pictures cost a third as much as their features, so they are kept too.
+    key = hashlib.sha256(repr((_PICTURES_VERSION, seed, [h.path.name for h in hosts])).encode())
+    for path in filter(None, (still.path, still.mask)):
+        key.update(path.read_bytes())
+    kept = encoder.folder / f"{key.hexdigest()}.pictures.npy"
+    if not kept.exists():
+        with written_by_rename(kept) as scratch:
+            np.save(
+                scratch, np.array([np.dstack(each) for each in _vary_still(still, hosts, seed)])
+            )
+    for layers in np.load(kept):
+        features = encoder.file_of(layers[None, ..., :3])
+        yield PolypExample(
+            still, features, np.asarray(Image.fromarray(layers[..., 3]).reduce(2)), plain=False
+        )
+
+
+def _plain_examples(still: Still, encoder: CachedPatches) -> Iterator[PolypExample]:
+    """A still as it is, but for the inset's corner, which would give its class away."""
+    picture = black_out_inset(still.read())
+    if scene := find_scene(picture):
+        view = scene.cut(FIRST_SIDE)
+        mask = Image.fromarray(black_out_inset(still.read_mask(picture.shape) * np.uint8(255)))
+        cut = mask.resize((96, 96), Image.Resampling.BOX, view.box.in_pixels(mask.size))
+        yield PolypExample(still, encoder.file_of(view.pixels[None]), np.asarray(cut), plain=True)
+
+
+def _vary_still(
     still: Still, hosts: Sequence[Still], seed: int
 ) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.uint8]]]:
     """Pictures of 224 pixels, and masks from 0 to 255. `hosts` are polyp-free stills."""
@@ -175,78 +247,3 @@ def _shake(pixels: Pixels, rng: Generator) -> Pixels:
         lags = [(t * step).round().astype(int) for t in (-2, 0, 2)]
         return np.dstack([np.roll(pixels[..., c], lag, (0, 1)) for c, lag in enumerate(lags)])
     return pixels
-
-
-@dataclass(frozen=True, eq=False)
-class PolypExample:
-    still: Still
-    features: Path  # a .npy of (1, rows, columns, d): together they would not fit in memory
-    mask: NDArray[np.uint8]  # (side, side), from 0 to 255
-    plain: bool  # whether it shows the still as the probe would be shown it
-
-
-class CachedPatches:
-    """A PatchEncoder that keeps what `encoder` gives in `folder`, under the pixels' hash."""
-
-    def __init__(self, encoder: PatchEncoder, folder: Path) -> None:
-        self.id, self.width = encoder.id, encoder.width
-        self.folder, self._encoder = folder, encoder
-        folder.mkdir(parents=True, exist_ok=True)
-
-    def patches(self, pictures: NDArray[np.uint8]) -> NDArray[np.float16]:
-        features: NDArray[np.float16] = np.load(self.file_of(pictures))
-        return features
-
-    def file_of(self, pictures: NDArray[np.uint8]) -> Path:
-        key = hashlib.sha256(repr((self.id, pictures.shape)).encode() + pictures.tobytes())
-        path = self.folder / f"{key.hexdigest()}.npy"
-        if not path.exists():
-            # Renamed, so that an interrupted run leaves no half file; not synced, which is slow.
-            scratch = path.with_suffix(f".{os.getpid()}.partial.npy")
-            np.save(scratch, self._encoder.patches(pictures))
-            scratch.replace(path)
-        return path
-
-
-def gather_examples(
-    data: HyperKvasir,
-    encoder: CachedPatches,
-    seed: int,
-    track: Callable[[Sequence[Still], str], Iterable[Still]],
-) -> list[PolypExample]:
-    """No picture holds anything of a still from the other fold."""
-    examples: list[PolypExample] = []
-    polyp_free = data.polyp_free
-    for still in track([*data.masked, *polyp_free], "Varying and embedding"):
-        examples += varied_examples(still, polyp_free, encoder, seed)
-        examples += plain_examples(still, encoder)
-    return examples
-
-
-def varied_examples(
-    still: Still, polyp_free: Sequence[Still], encoder: CachedPatches, seed: int
-) -> Iterator[PolypExample]:
-    hosts = [host for host in polyp_free if host.fold == still.fold]
-    # The pictures cost a third as much as their features, so they are kept too.
-    key = hashlib.sha256(repr((PICTURES_VERSION, seed, [h.path.name for h in hosts])).encode())
-    for path in filter(None, (still.path, still.mask)):
-        key.update(path.read_bytes())
-    kept = encoder.folder / f"{key.hexdigest()}.pictures.npy"
-    if not kept.exists():
-        with written_by_rename(kept) as scratch:
-            np.save(scratch, np.array([np.dstack(each) for each in vary_still(still, hosts, seed)]))
-    for layers in np.load(kept):
-        features = encoder.file_of(layers[None, ..., :3])
-        yield PolypExample(
-            still, features, np.asarray(Image.fromarray(layers[..., 3]).reduce(2)), plain=False
-        )
-
-
-def plain_examples(still: Still, encoder: CachedPatches) -> Iterator[PolypExample]:
-    """A still as it is, but for the inset's corner, which would give its class away."""
-    picture = black_out_inset(still.read())
-    if scene := find_scene(picture):
-        view = scene.cut(FIRST_SIDE)
-        mask = Image.fromarray(black_out_inset(still.read_mask(picture.shape) * np.uint8(255)))
-        cut = mask.resize((96, 96), Image.Resampling.BOX, view.box.in_pixels(mask.size))
-        yield PolypExample(still, encoder.file_of(view.pixels[None]), np.asarray(cut), plain=True)

@@ -1,6 +1,6 @@
-"""A polyp head's network in PyTorch, for fitting. It equals `segmentation.polyp_network`.
+"""Fitting a polyp head on fixed patch features.
 
-Fitting a polyp head on frozen patch features.
+`run_network` is the head in PyTorch, and must equal `inference.heads.polyps.polyp_logits`.
 """
 
 from collections import defaultdict
@@ -23,23 +23,7 @@ from inference.training.polyp_examples import PolypExample
 _BATCH = 12
 _FEWEST_STEPS = 60
 _VISIBLE = 0.003  # of the picture: a smaller sliver of polyp counts neither way for presence
-_SAMPLED_FOR_SCALE = 64
-
-
-def run_network(weights: Mapping[str, Tensor], patches: Tensor) -> tuple[Tensor, Tensor]:
-    """(n, rows, columns, d) features give logits: (n, 2 rows, 2 columns) of a polyp's outline,
-    and (n,) of there being a polyp at all."""
-    hidden = functional.linear(patches, weights["narrow"], weights["narrow_bias"])
-    whole = functional.linear(hidden.mean((1, 2), keepdim=True), weights["context"])
-    hidden = functional.gelu(hidden + whole).permute(0, 3, 1, 2)
-    for layer, (mixer, bias) in enumerate(
-        zip(weights["mixers"], weights["mixer_biases"], strict=True)
-    ):
-        reach = 2**layer
-        hidden = hidden + functional.gelu(functional.conv2d(hidden, mixer, bias, 1, reach, reach))
-    drawn = functional.conv2d(hidden, weights["draw"], weights["draw_bias"], padding=1).float()
-    presence = drawn[:, 4].flatten(1).topk(STRONGEST_PATCHES).values.mean(1)
-    return functional.pixel_shuffle(drawn[:, :4], 2)[:, 0], presence
+_DRAWN_FOR_SCALE = 64
 
 
 @dataclass(frozen=True)
@@ -71,9 +55,9 @@ def fit_polyp_head(
     if not any(example.mask.any() for example in examples):
         raise RefusedInputError("There are no polyp masks to fit a probe on.")
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-    drawn = rng.permutation(len(examples))[:_SAMPLED_FOR_SCALE]
-    sample = torch.cat([_features([examples[i]], recipe).flatten(0, 2) for i in drawn]).float()
-    mean, scale = sample.mean(0), 1 / (sample.std(0) + 1e-4)
+    drawn = rng.permutation(len(examples))[:_DRAWN_FOR_SCALE]
+    rows = torch.cat([_features([examples[i]], recipe).flatten(0, 2) for i in drawn]).float()
+    mean, scale = rows.mean(0), 1 / (rows.std(0) + 1e-4)
     weights = _first_weights(recipe, len(mean), generator)
 
     def reading(gain: Tensor) -> dict[str, Tensor]:
@@ -102,6 +86,22 @@ def fit_polyp_head(
         schedule.step()
     arrays = {key: weight.detach().numpy() for key, weight in reading(scale).items()}
     return PolypHead(name, encoder, fitted_on, **arrays)
+
+
+def run_network(weights: Mapping[str, Tensor], patches: Tensor) -> tuple[Tensor, Tensor]:
+    """(n, rows, columns, d) features give logits: (n, 2 rows, 2 columns) of a polyp's outline,
+    and (n,) of there being a polyp at all."""
+    hidden = functional.linear(patches, weights["narrow"], weights["narrow_bias"])
+    whole = functional.linear(hidden.mean((1, 2), keepdim=True), weights["context"])
+    hidden = functional.gelu(hidden + whole).permute(0, 3, 1, 2)
+    for layer, (mixer, bias) in enumerate(
+        zip(weights["mixers"], weights["mixer_biases"], strict=True)
+    ):
+        reach = 2**layer
+        hidden = hidden + functional.gelu(functional.conv2d(hidden, mixer, bias, 1, reach, reach))
+    drawn = functional.conv2d(hidden, weights["draw"], weights["draw_bias"], padding=1).float()
+    presence = drawn[:, 4].flatten(1).topk(STRONGEST_PATCHES).values.mean(1)
+    return functional.pixel_shuffle(drawn[:, :4], 2)[:, 0], presence
 
 
 def _first_weights(recipe: Recipe, inputs: int, generator: torch.Generator) -> dict[str, Tensor]:

@@ -1,7 +1,4 @@
-"""The pictures that the cecum and preparation probes are fitted on, each traced to its still.
-
-Fitting the cecum and preparation probes, and measuring them on stills they have not seen.
-"""
+"""Fitting the cecum and preparation probes, and measuring them on stills they have not seen."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,25 +10,29 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
-from inference.datasets.hyperkvasir import choose_stills, read_view
+from inference.datasets.hyperkvasir import CECUM, POLYP, choose_stills, read_view
 from inference.heads.probes import CECUM_PROBE, PREPARATION_PROBE, Probe
 from inference.quality.fitting import fit_linear_layer
-from inference.training import distortions
 from inference.training.distortions import from_image
-from inference.training.starter import CLEAR, FLUID, Examples, Picture, make_pictures
+from inference.training.starter import (
+    CLEAR,
+    FLUID,
+    Examples,
+    LabelledPicture,
+    make_picture,
+    make_pictures,
+)
 
 _DRAWN = 1200
 # The starter's draw holds few stills of the cecum and of stool, so these are shown once more.
 _SHOWN_AGAIN = {
-    "normal-cecum": 400,
+    CECUM: 400,
     "bbps-0-1": 300,
     "impacted-stool": 131,
     "bbps-2-3": 319,
-    "polyp": 200,
+    POLYP: 200,
 }
-_INSET_SHARE = 0.2
 
-_CECUM = "normal-cecum"
 _POOR_PREPARATION = ("bbps-0-1", "impacted-stool")
 # Both are drawn in the colours of liquid stool, so they are neither poor preparation nor good.
 _STOOL_COLOURED = (FLUID, "murky water")
@@ -54,15 +55,12 @@ def choose_probe_stills(images: Path, seed: int) -> tuple[list[Path], list[Path]
 
 def make_probe_pictures(
     drawn: Sequence[Path], again: Sequence[Path], seed: int
-) -> Iterator[Picture]:
+) -> Iterator[LabelledPicture]:
     """The pictures of each still follow one another, its clear one first."""
     yield from make_pictures(drawn, seed)
     for index, still in enumerate(again, len(drawn)):
         rng = np.random.default_rng([seed, index])
-        pixels = distortions.relight(distortions.turn(from_image(read_view(still)), rng), rng)
-        recorded = distortions.record(distortions.frame(pixels, rng), rng)
-        inset = rng.random() < _INSET_SHARE
-        yield Picture(distortions.with_inset(recorded, rng) if inset else recorded, CLEAR, inset)
+        yield make_picture(from_image(read_view(still)), CLEAR, rng)
 
 
 def group_twins(stills: Sequence[Path]) -> NDArray[np.int64]:
@@ -100,7 +98,7 @@ def fit_probes(
         return Probe(name, examples.encoder, fitted_on, held_out, weights, bias)
 
     return (
-        fit(CECUM_PROBE.name, classes == _CECUM, np.zeros_like(clear)),
+        fit(CECUM_PROBE.name, classes == CECUM, np.zeros_like(clear)),
         fit(
             PREPARATION_PROBE.name,
             np.isin(classes, _POOR_PREPARATION),

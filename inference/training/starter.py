@@ -1,10 +1,7 @@
-"""The labelled pictures that the shipped models are fitted on, made from stills by a seed.
+"""Fitting what an installation starts with: the starter model, the in-body head and concepts.
 
-Fitting the starter model, which tells a clear view from a poor one.
-
-Fitting the in-body head, from pictures of the colon alone.
-
-The stills that the starter concepts are discovered in, and sheets to name the clusters by.
+The first two learn from labelled pictures that a seed makes from stills. The starter tells a clear
+view from a poor one; the in-body head sees nothing but the colon.
 """
 
 import hashlib
@@ -36,13 +33,79 @@ from inference.segmentation.result import Segmentation
 from inference.segmentation.scene import enlarge_mask
 from inference.storage import written_by_rename
 from inference.training import distortions
-from inference.training.distortions import POOR_VIEWS, fluid_on_lens, from_image
+from inference.training.distortions import POOR_VIEWS, Pixels, fluid_on_lens, from_image
 from inference.video.cues import CUE_NAMES, measure_cues
 
 CLEAR, FLUID = "clear", "fluid"
 
 _INSET_SHARE = 0.2
 _FLUID_EVERY = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    encoder: EncoderId
+    embedding: NDArray[np.float32]  # (n, d)
+    cues: dict[str, NDArray[np.float32]]  # (n,) each
+    view: NDArray[np.str_]  # (n,) CLEAR, FLUID or a key of POOR_VIEWS
+    inset: NDArray[np.bool_]  # (n,) whether the picture has a position inset
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledPicture:
+    pixels: NDArray[np.uint8]  # (224, 224, 3)
+    view: str
+    inset: bool
+
+
+def make_pictures(stills: Iterable[Path], seed: int) -> Iterator[LabelledPicture]:
+    """A clear and a poor picture of each still, so that what a still shows predicts nothing.
+
+    Every few stills give a third picture, seen through fluid.
+    """
+    shares = [share for share, _ in POOR_VIEWS.values()]
+    for index, still in enumerate(stills):
+        rng = np.random.default_rng([seed, index])
+        source = from_image(read_view(still))
+        views = [CLEAR, str(rng.choice(list(POOR_VIEWS), p=shares))]
+        if index % _FLUID_EVERY == 0:
+            views.append(FLUID)
+        yield from (make_picture(source, view, rng) for view in views)
+
+
+def make_picture(source: Pixels, view: str, rng: np.random.Generator) -> LabelledPicture:
+    """A clear still as that kind of view, through random equipment."""
+    pixels = distortions.turn(source, rng)
+    if view == FLUID:
+        pixels = fluid_on_lens(pixels, rng)
+    elif view != CLEAR:
+        pixels = POOR_VIEWS[view][1](pixels, rng)
+    recorded = distortions.record(distortions.frame(distortions.relight(pixels, rng), rng), rng)
+    inset = rng.random() < _INSET_SHARE
+    return LabelledPicture(
+        distortions.with_inset(recorded, rng) if inset else recorded, view, inset
+    )
+
+
+def measure_examples(
+    pictures: Iterable[LabelledPicture], encoder: Encoder, cache: Path
+) -> Examples:
+    """Embed and measure the pictures. Embeddings are kept in `cache`, under their pixels' hash."""
+    cache.mkdir(parents=True, exist_ok=True)
+    embeddings, cues, labels = [], [], []
+    for picture in pictures:
+        batch = picture.pixels[None]
+        key = hashlib.sha256(repr(encoder.id).encode() + batch.tobytes()).hexdigest()
+        if not (stored := cache / f"{key}.npy").exists():
+            with written_by_rename(stored) as scratch:
+                np.save(scratch, encoder.embed(batch))
+        embeddings.append(np.load(stored))
+        cues.append(measure_cues(batch))
+        labels.append((picture.view, picture.inset))
+    view, inset = (np.array(column) for column in zip(*labels, strict=True))
+    columns = {name: np.concatenate([row[name] for row in cues]) for name in CUE_NAMES}
+    return Examples(encoder.id, np.concatenate(embeddings), columns, view, inset)
+
 
 _STARTER_NAME = "starter-1"
 _ALPHA = 16.0
@@ -68,78 +131,6 @@ _PLAIN_NAMES = {
     "white-out": "Against the wall",
     "dark wall": "Against the wall",
 }
-
-_IN_BODY_NAME = "in-body-1"
-# Added to every variance, as a share of their mean: other hospitals vary in ways the stills do not.
-_SHRINKAGE = 0.3
-# For clear views and for any view, in multiples of the fitted pictures' median distance.
-_INSIDE_WITHIN = (1.6, 1.5)
-_OUTSIDE_BEYOND = (1.85, 1.8)
-
-# Far fewer polyps than the data set has, or most clusters would go to them.
-_STILLS = {POLYP: 160, CECUM: 120, "bbps-2-3": 110, "bbps-0-1": 70, "impacted-stool": 30}
-_TILE, _EXAMPLES = 112, 14
-_DIMMED = 0.3
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    encoder: EncoderId
-    embedding: NDArray[np.float32]  # (n, d)
-    cues: dict[str, NDArray[np.float32]]  # (n,) each
-    view: NDArray[np.str_]  # (n,) CLEAR, FLUID or a key of POOR_VIEWS
-    inset: NDArray[np.bool_]  # (n,) whether the picture has a position inset
-
-
-@dataclass(frozen=True, eq=False)
-class Picture:
-    pixels: NDArray[np.uint8]  # (224, 224, 3)
-    view: str
-    inset: bool
-
-
-def make_pictures(stills: Iterable[Path], seed: int) -> Iterator[Picture]:
-    """A clear and a poor picture of each still, so that what a still shows predicts nothing.
-
-    Every few stills give a third picture, seen through fluid.
-    """
-    shares = [share for share, _ in POOR_VIEWS.values()]
-    for index, still in enumerate(stills):
-        rng = np.random.default_rng([seed, index])
-        source = from_image(read_view(still))
-        views = [CLEAR, str(rng.choice(list(POOR_VIEWS), p=shares))]
-        if index % _FLUID_EVERY == 0:
-            views.append(FLUID)
-        for view in views:
-            pixels = distortions.turn(source, rng)
-            if view == FLUID:
-                pixels = fluid_on_lens(pixels, rng)
-            elif view != CLEAR:
-                pixels = POOR_VIEWS[view][1](pixels, rng)
-            recorded = distortions.record(
-                distortions.frame(distortions.relight(pixels, rng), rng), rng
-            )
-            inset = rng.random() < _INSET_SHARE
-            recorded = distortions.with_inset(recorded, rng) if inset else recorded
-            yield Picture(recorded, view, inset)
-
-
-def measure_examples(pictures: Iterable[Picture], encoder: Encoder, cache: Path) -> Examples:
-    """Embed and measure the pictures. Embeddings are kept in `cache`, under their pixels' hash."""
-    cache.mkdir(parents=True, exist_ok=True)
-    embeddings, cues, labels = [], [], []
-    for picture in pictures:
-        batch = picture.pixels[None]
-        key = hashlib.sha256(repr(encoder.id).encode() + batch.tobytes()).hexdigest()
-        if not (stored := cache / f"{key}.npy").exists():
-            with written_by_rename(stored) as scratch:
-                np.save(scratch, encoder.embed(batch))
-        embeddings.append(np.load(stored))
-        cues.append(measure_cues(batch))
-        labels.append((picture.view, picture.inset))
-    view, inset = (np.array(column) for column in zip(*labels, strict=True))
-    columns = {name: np.concatenate([row[name] for row in cues]) for name in CUE_NAMES}
-    return Examples(encoder.id, np.concatenate(embeddings), columns, view, inset)
 
 
 def fit_starter(examples: Examples, fitted_on: dict[str, Any], *, seed: int) -> QualityModel:
@@ -207,6 +198,14 @@ def _name_clusters(assignment: NDArray[np.float64], views: NDArray[np.str_]) -> 
     )
 
 
+_IN_BODY_NAME = "in-body-1"
+# Added to every variance, as a share of their mean: other hospitals vary in ways the stills do not.
+_SHRINKAGE = 0.3
+# For clear views and for any view, in multiples of the fitted pictures' median distance.
+_INSIDE_WITHIN = (1.6, 1.5)
+_OUTSIDE_BEYOND = (1.85, 1.8)
+
+
 def fit_in_body_head(examples: Examples, fitted_on: dict[str, Any]) -> InBodyHead:
     groups = (examples.embedding[examples.view == CLEAR], examples.embedding)
     return InBodyHead(
@@ -229,11 +228,17 @@ def _whitening(embedding: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(whitening / np.median(distances), np.float32)
 
 
+# Far fewer polyps than the data set has, or most clusters would go to them.
+_CONCEPT_STILLS = {POLYP: 160, CECUM: 120, "bbps-2-3": 110, "bbps-0-1": 70, "impacted-stool": 30}
+_TILE, _TILES_IN_A_ROW = 112, 14
+_DIMMED = 0.3
+
+
 def choose_concept_stills(data: HyperKvasir) -> list[Still]:
     """The first of each class by name. Names are random, so this is a random draw."""
     return [
         still
-        for label, count in _STILLS.items()
+        for label, count in _CONCEPT_STILLS.items()
         for still in [each for each in data.labelled if each.label == label][:count]
     ]
 
@@ -251,10 +256,10 @@ def contact_sheet(
     owners = [(n, k) for n, each in enumerate(found) for k in range(len(each.features))]
     areas = np.concatenate([each.areas for each in found])
     clusters = concepts.assign(np.concatenate([each.features for each in found]))
-    sheet = Image.new("RGB", (_TILE * _EXAMPLES, _TILE * len(concepts.names)))
+    sheet = Image.new("RGB", (_TILE * _TILES_IN_A_ROW, _TILE * len(concepts.names)))
     for row in range(len(concepts.names)):
         weights = areas * (clusters == row)
-        count = min(_EXAMPLES, int(np.count_nonzero(weights)))
+        count = min(_TILES_IN_A_ROW, int(np.count_nonzero(weights)))
         for column, drawn in enumerate(
             rng.choice(len(areas), count, False, weights / weights.sum())
         ):

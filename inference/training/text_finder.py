@@ -1,9 +1,8 @@
-"""Pieces of tissue with made-up text on them, and with things that only look like text.
+"""Fitting the text finder, on pictures that are made as it goes.
 
-Fitting the text finder, on pictures that are made as it goes.
+Each is a piece of tissue with made-up text on it, and with things that only look like text.
 """
 
-import io
 import string
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -18,16 +17,102 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from inference.datasets.hyperkvasir import CREDIT, read_view
-from inference.machine import processor_has
+from inference.machine import cpu_has
 from inference.pictures.printed_text import CELL, LAYERS, TextFinder
+from inference.pictures.review_copies import decode_jpeg, encode_jpeg
 from inference.video.scaling import Picture
 
-SIDE = 160
+_BATCH = 24
+_LEARNING_RATE, _WEIGHT_DECAY = 6e-3, 0.03
+# Nearly all tissue is plainly no text, so the few cells that are mistaken count again.
+_HARDEST_SHARE, _HARDEST_WEIGHT = 0.01, 0.15
 
-Colour = tuple[int, ...]
+
+def fit_text_finder(
+    stills: Sequence[Path],
+    fonts: Sequence[Path],
+    *,
+    name: str,
+    steps: int,
+    seed: int,
+    track: Callable[[range], Iterable[int]] = iter,
+) -> TextFinder:
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    views, lines = [_textless_view(path) for path in stills], _draw_lines(fonts, 2 * steps, rng)
+    network = _Network().to(memory_format=torch.channels_last)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, steps, pct_start=0.1)
+    bfloat16 = cpu_has("avx512_bf16", "amx_bf16")
+    for _ in track(range(steps)):
+        made = [_printed_picture(views[at], lines, rng) for at in rng.choice(len(views), _BATCH)]
+        pictures, where = (
+            torch.from_numpy(np.stack(each)) / 255 for each in zip(*made, strict=True)
+        )
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            logits = network(pictures.permute(0, 3, 1, 2))
+        optimiser.zero_grad()
+        _loss(logits.float(), where[:, None]).backward()
+        optimiser.step()
+        schedule.step()
+    layers: Iterable[Any] = zip(network.eval().convolutions, network.norms, strict=True)
+    fused = [fuse_conv_bn_eval(convolution, norm) for convolution, norm in layers]
+    return TextFinder(
+        name=name,
+        fitted_on={
+            "data": CREDIT,
+            "stills": len(stills),
+            "fonts": len(fonts),
+            "pictures": steps * _BATCH,
+            "seed": seed,
+        },
+        kernels=_flat(each.weight for each in fused),
+        biases=_flat(each.bias for each in fused),
+        answer=_flat(network.answer.parameters()),
+    )
+
+
+class _Network(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(*layer[:4], layer.padding, layer.dilation, bias=False) for layer in LAYERS
+        )
+        self.norms = nn.ModuleList(nn.BatchNorm2d(layer.outputs) for layer in LAYERS)
+        self.answer = nn.Conv2d(LAYERS[-1].outputs, 1, 1)
+
+    def forward(self, planes: Tensor) -> Tensor:
+        for layer, convolve, norm in zip(LAYERS, self.convolutions, self.norms, strict=True):
+            mixed = functional.relu(norm(convolve(planes)), inplace=True)
+            planes = planes + mixed if layer.adds else mixed
+        logits: Tensor = self.answer(planes)
+        return logits
+
+
+def _textless_view(still: Path) -> Image.Image:
+    """HyperKvasir's own text reaches a little way into the left and the bottom of some views."""
+    view = read_view(still)
+    return view.crop((0.15 * view.width, 0, view.width, 0.88 * view.height))
+
+
+def _loss(logits: Tensor, where: Tensor) -> Tensor:
+    covered = (2 * functional.avg_pool2d(where, CELL)).clamp(max=1)
+    losses = functional.binary_cross_entropy_with_logits(logits, covered, reduction="none")
+    clear = losses[functional.max_pool2d(covered, 3, 1, 1) == 0]
+    hardest = clear.topk(round(_HARDEST_SHARE * len(clear))).values
+    return (losses * (1 + 2 * covered)).mean() + _HARDEST_WEIGHT * hardest.mean()
+
+
+def _flat(tensors: Iterable[Tensor]) -> NDArray[np.float32]:
+    return torch.cat([tensor.detach().reshape(-1) for tensor in tensors]).numpy()
+
+
+_SIDE = 160
+
+_Colour = tuple[int, ...]
 
 # Font sizes in pixels. Nothing smaller can be read.
-SMALLEST, LARGEST = 6, 72
+_SMALLEST_FONT, _LARGEST_FONT = 6, 72
 _SCRIPTS = [
     "".join(map(chr, range(first, last + 1)))
     for first, last in [
@@ -58,19 +143,14 @@ _USUAL_INKS = [
 # Levels out of 255. Text that cannot be seen would teach the finder to guess.
 _LEAST_CONTRAST = 11
 
-_BATCH = 24
-_LEARNING_RATE, _WEIGHT_DECAY = 6e-3, 0.03
-# Nearly all tissue is plainly no text, so the few cells that are mistaken count again.
-_HARDEST_SHARE, _HARDEST_WEIGHT = 0.01, 0.15
 
-
-def draw_lines(fonts: Sequence[Path], count: int, rng: np.random.Generator) -> list[Image.Image]:
+def _draw_lines(fonts: Sequence[Path], count: int, rng: np.random.Generator) -> list[Image.Image]:
     """The ink of `count` lines, from 0 to 255, each cut to its letters."""
     scripts = {font: _scripts_of(font) for font in fonts}
     lines: list[Image.Image] = []
     while len(lines) < count:
         path = fonts[int(rng.integers(len(fonts)))]
-        size = SMALLEST * (LARGEST / SMALLEST) ** rng.beta(1.1, 1.7)
+        size = _SMALLEST_FONT * (_LARGEST_FONT / _SMALLEST_FONT) ** rng.beta(1.1, 1.7)
         # Recorders print at their own size, and the picture is resized afterwards.
         scale = rng.uniform(0.8, 2.5)
         font = ImageFont.truetype(path, max(size * scale, 9))
@@ -109,10 +189,10 @@ def _word(letters: list[str], rng: np.random.Generator) -> str:
     return cased + ("", "", "", ",", ":")[rng.integers(5)]
 
 
-def printed_picture(
+def _printed_picture(
     view: Image.Image, lines: Sequence[Image.Image], rng: np.random.Generator
 ) -> tuple[Picture, NDArray[np.uint8]]:
-    """A (SIDE, SIDE, 3) piece of `view`, and 255 wherever a line of text was put on it."""
+    """A (_SIDE, _SIDE, 3) piece of `view`, and 255 wherever a line of text was put on it."""
     picture = _tissue(view, rng)
     if rng.random() < 0.2:
         _draw_instrument(picture, rng)
@@ -127,10 +207,10 @@ def printed_picture(
 
 
 def _tissue(view: Image.Image, rng: np.random.Generator) -> Image.Image:
-    side = min(SIDE * rng.uniform(0.45, 1.5), *view.size)
+    side = min(_SIDE * rng.uniform(0.45, 1.5), *view.size)
     left, top = rng.uniform(0, view.width - side), rng.uniform(0, view.height - side)
     piece = view.resize(
-        (SIDE, SIDE), Image.Resampling.BICUBIC, (left, top, left + side, top + side)
+        (_SIDE, _SIDE), Image.Resampling.BICUBIC, (left, top, left + side, top + side)
     )
     piece = piece.transpose(Image.Transpose(int(rng.integers(7))))
     # Other video processors, narrow-band light and dyes.
@@ -147,10 +227,10 @@ def _tissue(view: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 def _draw_instrument(picture: Image.Image, rng: np.random.Generator) -> None:
     """A banded sheath, and a loop of wire."""
-    layer = Image.new("RGBA", (2 * SIDE, 2 * SIDE))
+    layer = Image.new("RGBA", (2 * _SIDE, 2 * _SIDE))
     pen, width = ImageDraw.Draw(layer), int(rng.integers(12, 90))
     along, colours = 0, [_any_colour(rng), _grey(rng)]
-    tip, left = rng.integers(SIDE // 2, 2 * SIDE), int(rng.integers(SIDE // 2, SIDE))
+    tip, left = rng.integers(_SIDE // 2, 2 * _SIDE), int(rng.integers(_SIDE // 2, _SIDE))
     while along < tip:
         length = int(rng.integers(6, 120))
         pen.rectangle((left, along, left + width, along + length), colours[0])
@@ -166,9 +246,9 @@ def _draw_instrument(picture: Image.Image, rng: np.random.Generator) -> None:
 
 def _draw_highlights(picture: Image.Image, rng: np.random.Generator) -> None:
     """A wet fold's row of glints, sharper than the reduced stills have them."""
-    glints = Image.new("L", (2 * SIDE, 2 * SIDE))
+    glints = Image.new("L", (2 * _SIDE, 2 * _SIDE))
     pen, size = ImageDraw.Draw(glints), rng.uniform(1.5, 7)
-    place, step = rng.uniform(0, 2 * SIDE, 2), rng.normal(0, 1.5 * size, 2)
+    place, step = rng.uniform(0, 2 * _SIDE, 2), rng.normal(0, 1.5 * size, 2)
     smear = rng.normal(0, rng.choice([1, 8]), 2)
     for _ in range(rng.integers(4, 40)):
         place = place + step + rng.normal(0, 2 * size, 2)
@@ -184,11 +264,11 @@ def _draw_surround(picture: Image.Image, rng: np.random.Generator) -> None:
     colour = (0, 0, 0) if rng.random() < 0.75 else _any_colour(rng)
     if rng.random() < 0.5:
         angle = rng.integers(8) * np.pi / 4
-        centre = SIDE / 2 + rng.uniform(300, 370) * np.array([np.cos(angle), np.sin(angle)])
+        centre = _SIDE / 2 + rng.uniform(300, 370) * np.array([np.cos(angle), np.sin(angle)])
         pen.regular_polygon((*centre, 424), 4, -np.degrees(angle), colour)
         return
     for _ in range(rng.integers(1, 4)):
-        left, top = rng.uniform(-20, SIDE, 2)
+        left, top = rng.uniform(-20, _SIDE, 2)
         pen.rectangle((left, top, left + rng.uniform(8, 150), top + rng.uniform(8, 50)), colour)
 
 
@@ -203,11 +283,11 @@ def _print(
     else:
         shape = Image.new("L", ink.size, 255)
     # Part of it may lie outside, but never so much that no letter is left.
-    x = int(rng.integers(min(2 * line.height, ink.width) - ink.width, SIDE - line.height // 2))
-    y = int(rng.integers(-line.height // 4, max(SIDE - 3 * line.height // 4, 1)))
+    x = int(rng.integers(min(2 * line.height, ink.width) - ink.width, _SIDE - line.height // 2))
+    y = int(rng.integers(-line.height // 4, max(_SIDE - 3 * line.height // 4, 1)))
     if turned:
-        x, y = (int((SIDE - side) / 2 + rng.uniform(-40, 40)) for side in ink.size)
-    box = max(x, 0), max(y, 0), min(x + ink.width, SIDE), min(y + ink.height, SIDE)
+        x, y = (int((_SIDE - side) / 2 + rng.uniform(-40, 40)) for side in ink.size)
+    box = max(x, 0), max(y, 0), min(x + ink.width, _SIDE), min(y + ink.height, _SIDE)
     if where.crop(box).getbbox():
         return
     style = rng.random()
@@ -232,24 +312,24 @@ def _print(
     where.paste(255, (x, y), shape)
     if not turned and rng.random() < 0.1:
         # The view's rim, or a bar, may cut a line lengthwise. The rest can still be read.
-        cut, beyond = y + ink.height * rng.uniform(0.35, 0.65), rng.choice([-1, 1]) * SIDE / 4
+        cut, beyond = y + ink.height * rng.uniform(0.35, 0.65), rng.choice([-1, 1]) * _SIDE / 4
         for layer in (picture, where):
             rows = sorted((cut, cut + beyond))
-            ImageDraw.Draw(layer).rectangle((0, rows[0], SIDE, rows[1]), "black")
+            ImageDraw.Draw(layer).rectangle((0, rows[0], _SIDE, rows[1]), "black")
 
 
-def _ink_colour(rng: np.random.Generator) -> Colour:
+def _ink_colour(rng: np.random.Generator) -> _Colour:
     drawn = rng.random()
     if drawn < 0.3:
         return (255, 255, 255)
     return _USUAL_INKS[rng.integers(len(_USUAL_INKS))] if drawn < 0.65 else _any_colour(rng)
 
 
-def _any_colour(rng: np.random.Generator) -> Colour:
+def _any_colour(rng: np.random.Generator) -> _Colour:
     return tuple(rng.integers(256, size=3).tolist())
 
 
-def _grey(rng: np.random.Generator) -> Colour:
+def _grey(rng: np.random.Generator) -> _Colour:
     return (int(rng.integers(30, 256)),) * 3
 
 
@@ -257,88 +337,6 @@ def _recorded(picture: Image.Image, rng: np.random.Generator) -> Picture:
     if rng.random() < 0.2:
         picture = picture.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 0.9)))
     if rng.random() < 0.2:
-        noise = rng.standard_normal((SIDE, SIDE, 1), np.float32) * rng.uniform(1, 10)
+        noise = rng.standard_normal((_SIDE, _SIDE, 1), np.float32) * rng.uniform(1, 10)
         picture = Image.fromarray((np.asarray(picture) + noise).clip(0, 255).astype(np.uint8))
-    stored = io.BytesIO()
-    picture.save(stored, "JPEG", quality=int(rng.integers(35, 98)))
-    with Image.open(stored) as compressed:
-        return np.asarray(compressed)
-
-
-class _Network(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.convolutions = nn.ModuleList(
-            nn.Conv2d(*layer[:4], layer.padding, layer.dilation, bias=False) for layer in LAYERS
-        )
-        self.norms = nn.ModuleList(nn.BatchNorm2d(layer.outputs) for layer in LAYERS)
-        self.answer = nn.Conv2d(LAYERS[-1].outputs, 1, 1)
-
-    def forward(self, planes: Tensor) -> Tensor:
-        for layer, convolve, norm in zip(LAYERS, self.convolutions, self.norms, strict=True):
-            mixed = functional.relu(norm(convolve(planes)), inplace=True)
-            planes = planes + mixed if layer.adds else mixed
-        logits: Tensor = self.answer(planes)
-        return logits
-
-
-def fit_text_finder(
-    stills: Sequence[Path],
-    fonts: Sequence[Path],
-    *,
-    name: str,
-    steps: int,
-    seed: int,
-    track: Callable[[range], Iterable[int]] = iter,
-) -> TextFinder:
-    rng = np.random.default_rng(seed)
-    torch.manual_seed(seed)
-    views, lines = [_textless_view(path) for path in stills], draw_lines(fonts, 2 * steps, rng)
-    network = _Network().to(memory_format=torch.channels_last)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, steps, pct_start=0.1)
-    bfloat16 = processor_has("avx512_bf16", "amx_bf16")
-    for _ in track(range(steps)):
-        made = [printed_picture(views[at], lines, rng) for at in rng.choice(len(views), _BATCH)]
-        pictures, where = (
-            torch.from_numpy(np.stack(each)) / 255 for each in zip(*made, strict=True)
-        )
-        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-            logits = network(pictures.permute(0, 3, 1, 2))
-        optimiser.zero_grad()
-        _loss(logits.float(), where[:, None]).backward()
-        optimiser.step()
-        schedule.step()
-    layers: Iterable[Any] = zip(network.eval().convolutions, network.norms, strict=True)
-    fused = [fuse_conv_bn_eval(convolution, norm) for convolution, norm in layers]
-    return TextFinder(
-        name=name,
-        fitted_on={
-            "data": CREDIT,
-            "stills": len(stills),
-            "fonts": len(fonts),
-            "pictures": steps * _BATCH,
-            "seed": seed,
-        },
-        kernels=_flat(each.weight for each in fused),
-        biases=_flat(each.bias for each in fused),
-        answer=_flat(network.answer.parameters()),
-    )
-
-
-def _textless_view(still: Path) -> Image.Image:
-    """HyperKvasir's own text reaches a little way into the left and the bottom of some views."""
-    view = read_view(still)
-    return view.crop((0.15 * view.width, 0, view.width, 0.88 * view.height))
-
-
-def _loss(logits: Tensor, where: Tensor) -> Tensor:
-    covered = (2 * functional.avg_pool2d(where, CELL)).clamp(max=1)
-    losses = functional.binary_cross_entropy_with_logits(logits, covered, reduction="none")
-    clear = losses[functional.max_pool2d(covered, 3, 1, 1) == 0]
-    hardest = clear.topk(round(_HARDEST_SHARE * len(clear))).values
-    return (losses * (1 + 2 * covered)).mean() + _HARDEST_WEIGHT * hardest.mean()
-
-
-def _flat(tensors: Iterable[Tensor]) -> NDArray[np.float32]:
-    return torch.cat([tensor.detach().reshape(-1) for tensor in tensors]).numpy()
+    return decode_jpeg(encode_jpeg(np.asarray(picture), quality=int(rng.integers(35, 98))))

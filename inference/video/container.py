@@ -1,8 +1,6 @@
-"""Stretches of a file, read as one stream.
+"""The two kinds of Source: a video file, and separate pictures (a folder, or DICOM's frames).
 
-A video file, read as a video file and as nothing else.
-
-A recording kept as separate pictures: a folder of numbered frames, or DICOM's JPEG frames.
+FFmpeg is given bytes without a name, and only demuxers that never open another file or address.
 """
 
 import copy
@@ -51,14 +49,9 @@ _AVI_CHUNK_HEADER = 8
 _PROGRESSIVE = 1  # AVFieldOrder; every higher value is a kind of interlacing
 _PLAYLIST_MARKS = (b"#extm3u", b"ffconcat", b"[playlist]", b"<mpd", b"<asx", b"<smil", b"v=0")
 
-_CODECS = {".jpg": "mjpeg", ".jpeg": "mjpeg", ".png": "png", ".bmp": "bmp"}
-# The last number in the name. REAL-Colon writes some as 12.0.
-_FRAME_NUMBER = re.compile(r"([0-9]+)(?:\.0)?[^0-9]*$")
-_FRAMES_TRIED_FOR_SIZE = 25
-
 
 class JoinedRanges(io.RawIOBase):
-    """It has no name, so FFmpeg can go by nothing but the content."""
+    """Stretches of a file, read as one stream. It has no name, so FFmpeg goes by its content."""
 
     def __init__(self, path: Path, ranges: Sequence[ByteRange]) -> None:
         self._ranges = ranges
@@ -104,6 +97,15 @@ class JoinedRanges(io.RawIOBase):
         if hasattr(self, "_file"):
             self._file.close()
         super().close()
+
+
+def decoder_options(limits: Limits) -> dict[str, str]:
+    # A stream can outgrow its header part-way. Decoders count their padding, hence the margin.
+    return {"max_pixels": str(min(2 * limits.max_pixels + 2**16, 2**31 - 1))}
+
+
+def is_frame_rate(rate: float) -> bool:
+    return math.isfinite(rate) and 0.1 <= rate <= 480
 
 
 class ContainerSource:
@@ -174,11 +176,6 @@ class ContainerSource:
                 raise RefusedInputError(_why_unreadable(file.read(512))) from error
             with container:
                 yield file, container, _main_stream(container)
-
-
-def decoder_options(limits: Limits) -> dict[str, str]:
-    # A stream can outgrow its header part-way. Decoders count their padding, hence the margin.
-    return {"max_pixels": str(min(2 * limits.max_pixels + 2**16, 2**31 - 1))}
 
 
 def _why_unreadable(head: bytes) -> str:
@@ -299,7 +296,15 @@ def _packets(
             return
 
 
+_CODEC_OF_SUFFIX = {".jpg": "mjpeg", ".jpeg": "mjpeg", ".png": "png", ".bmp": "bmp"}
+# The last number in the name. REAL-Colon writes some as 12.0.
+_FRAME_NUMBER = re.compile(r"([0-9]+)(?:\.0)?[^0-9]*$")
+_FRAMES_TRIED_FOR_SIZE = 25
+
+
 class StillsSource:
+    """`load` gives the bytes of the picture with that number."""
+
     def __init__(
         self,
         times_s: Sequence[float],
@@ -358,7 +363,7 @@ def open_frame_folder(folder: Path, frame_rate: float | None, limits: Limits) ->
     numbered = sorted(
         (int(match[1]), path)
         for path in folder.iterdir()
-        if path.suffix.lower() in _CODECS
+        if path.suffix.lower() in _CODEC_OF_SUFFIX
         and not path.name.startswith(".")
         and (match := _FRAME_NUMBER.search(path.stem))
         and path.is_file()
@@ -368,7 +373,7 @@ def open_frame_folder(folder: Path, frame_rate: float | None, limits: Limits) ->
             "The folder holds no numbered JPEG, PNG or BMP frames. Choose the folder of the frames."
         )
     paths = [path for _, path in numbered]
-    codecs = {_CODECS[path.suffix.lower()] for path in paths}
+    codecs = {_CODEC_OF_SUFFIX[path.suffix.lower()] for path in paths}
     if len(codecs) > 1 or len(dict(numbered)) < len(numbered):
         raise RefusedInputError(
             "The folder holds more than one series of frames: numbers repeat or formats differ. "
@@ -377,7 +382,3 @@ def open_frame_folder(folder: Path, frame_rate: float | None, limits: Limits) ->
     limits.check_bytes(sum(path.stat().st_size for path in paths))
     times_s = [(number - numbered[0][0]) / frame_rate for number, _ in numbered]
     return StillsSource(times_s, lambda n: paths[n].read_bytes(), codecs.pop(), frame_rate, limits)
-
-
-def is_frame_rate(rate: float) -> bool:
-    return math.isfinite(rate) and 0.1 <= rate <= 480

@@ -1,8 +1,7 @@
-"""Decoding runs: stretches of packets that start at a keyframe and need nothing before it.
+"""Choosing the packet that stands for each moment, and decoding no more than those need.
 
-Decoding no more of a recording than some chosen pictures need, and surviving damage.
-
-Choosing the picture that stands for a moment, and fetching it.
+A run is a stretch of packets that starts at a keyframe and needs nothing before it. Damaged
+pictures, and those that they smear, are left out and noted in `Findings`.
 """
 
 import math
@@ -19,31 +18,21 @@ from av.codec.context import ThreadType
 from av.video.frame import PictureType
 from numpy.typing import NDArray
 
+from inference.features import runs
 from inference.video.index import LONGEST_SMEAR_S, Index
-from inference.video.scaling import runs
 from inference.video.source import Source, Tick
 from inference.video.threads import in_order
 
-Mask = NDArray[np.bool_]
-Run = Iterable[tuple[int, "av.Packet[Any]"]]
+Numbers = NDArray[np.intp]  # of packets
+_Mask = NDArray[np.bool_]
+_Run = Iterable[tuple[int, "av.Packet[Any]"]]
 # Frames whose pts is their packet's number, and None for each failure.
-Frames = Iterable[av.VideoFrame | None]
-
-# In these codecs no picture depends on one that is marked as no reference.
-_MAY_SKIP = ("h264", "mpeg2video", "mpeg4")
-# In these a new decoder can start at any keyframe.
-_MAY_SHARE = ("h264", "hevc", "mjpeg", "mpeg2video", "prores")
-# Fixed, because it decides how many pictures around a fault are lost.
-_THREADS = 4
-# In packets: the longest run whose pictures wait in memory, and the longest whose packets do.
-_SHORT_RUN, _LONGEST_HELD_RUN = 3, 600
-
-Numbers = NDArray[np.intp]
-
-_KEYFRAMES_TRIED = 3
-REORDER_PICTURES = 4
+_Frames = Iterable[av.VideoFrame | None]
 
 NO_PACKET = -1
+
+# Where a file tells only the order of decoding, a picture may be this many from its place.
+ORDER_SLACK_PICTURES = 4
 
 _HALF_A_SAMPLE_S = 0.501
 _LONG_S = 120
@@ -55,71 +44,16 @@ _EXACT_UP_TO_PIXELS = 4e9
 # A packet may yield no picture of its own; a neighbour this close stands in for it.
 _STAND_IN_S = 0.2
 
+_KEYFRAMES_TRIED = 3
 
-def mostly_lone_keyframes(needed: Mask) -> bool:
-    return bool(needed.sum() < 2 * np.count_nonzero(needed[1:] > needed[:-1]))
-
-
-def decode_runs(
-    source: Source, index: Index, needed: Mask, wanted: Mask, tick: Tick
-) -> Iterator[av.VideoFrame | None]:
-    # Threads that take a frame each only cost time where most runs are a lone keyframe.
-    lone = mostly_lone_keyframes(needed)
-    with ExitStack() as stack:
-        # Entered first, so that it is left last: threads add their decoders to it as they start.
-        readings = stack.enter_context(ExitStack())
-
-        def open_reading(packets: Mask) -> tuple[av.VideoCodecContext, Run]:
-            decoder, read = readings.enter_context(source.read(packets, tick))
-            decoder.thread_type = ThreadType.SLICE if lone else ThreadType.AUTO
-            decoder.thread_count = _THREADS
-            return decoder, read
-
-        decoder, packets = open_reading(needed)
-        decode_here = partial(_decode_run, decoder, wanted, tick)
-
-        def another_decoder() -> Callable[[list[Any]], Frames]:
-            decode = partial(_decode_run, open_reading(np.zeros_like(needed))[0], wanted, _no_tick)
-            # A longer run is left to the calling thread, which takes its pictures one by one.
-            return lambda run: list(decode(run)) if len(run) <= _SHORT_RUN else decode_here(run)
-
-        run_of = np.cumsum(~needed)
-        grouped = (run for _, run in groupby(packets, lambda pair: run_of[pair[0]]))
-        decoded: Iterable[Frames] = map(decode_here, grouped)
-        longest = max((end - start for start, end in runs(needed)), default=0)
-        shared = decoder.name in _MAY_SHARE and not index.reconfigured
-        if lone and shared and longest <= _LONGEST_HELD_RUN:
-            decoded = stack.enter_context(closing(in_order(another_decoder, map(list, grouped))))
-        for frames in decoded:
-            yield from frames
-            tick()
-
-
-def feed(decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None") -> Frames:
-    try:
-        return list(decoder.decode(packet))
-    except av.FFmpegError:
-        return [None]
-
-
-def drain(decoder: av.VideoCodecContext) -> Frames:
-    frames = feed(decoder, None)
-    decoder.flush_buffers()
-    return frames
-
-
-def _decode_run(decoder: av.VideoCodecContext, wanted: Mask, tick: Tick, run: Run) -> Frames:
-    for number, packet in run:
-        if decoder.name in _MAY_SKIP:
-            decoder.skip_frame = "DEFAULT" if wanted[number] else "NONREF"
-        packet.pts = packet.dts = number
-        yield from feed(decoder, packet)
-        tick()
-    yield from drain(decoder)
-
-
-def _no_tick() -> None:
-    """Progress is reported by the calling thread alone."""
+# In these codecs no picture depends on one that is marked as no reference.
+_MAY_SKIP = ("h264", "mpeg2video", "mpeg4")
+# In these a new decoder can start at any keyframe.
+_MAY_SHARE = ("h264", "hevc", "mjpeg", "mpeg2video", "prores")
+# Fixed, because it decides how many pictures around a fault are lost.
+_THREADS = 4
+# In packets: the longest run whose pictures wait in memory, and the longest whose packets do.
+_SHORT_RUN, _LONGEST_HELD_RUN = 3, 600
 
 
 @dataclass
@@ -129,75 +63,6 @@ class Findings:
     damage_s: set[int] = field(default_factory=set)  # whole seconds
     resized_s: float | None = None
     high_dynamic_range: bool = False
-
-
-def decode(
-    source: Source, index: Index, wanted: Numbers, tick: Tick, findings: Findings
-) -> Generator[tuple[float, av.VideoFrame], None, None]:
-    """The sound pictures among the wanted packets and those they need, with their times."""
-    if source.header.split_fields:
-        wanted = np.union1d(wanted, np.clip([wanted - 1, wanted + 1], 0, len(index.key) - 1))
-    last_s, smeared_until_s = 0.0, -math.inf
-    is_wanted = np.zeros_like(index.key)
-    is_wanted[wanted] = True
-    for frame in decode_runs(source, index, needed_for(index, wanted), is_wanted, tick):
-        if frame is None:
-            findings.damage_s.add(int(last_s))
-            smeared_until_s = last_s + LONGEST_SMEAR_S
-            continue
-        number = frame.pts
-        if number is None or not 0 <= number < len(index.t_s) or np.isnan(index.t_s[number]):
-            continue
-        last_s = float(index.t_s[number])
-        if frame.is_corrupt or index.corrupt[number]:
-            findings.damage_s.add(int(last_s))
-            if frame.is_corrupt and frame.pict_type != PictureType.B:
-                smeared_until_s = last_s + LONGEST_SMEAR_S
-            continue
-        if index.key[number]:
-            smeared_until_s = -math.inf
-        if last_s > smeared_until_s:
-            _note_format(frame, last_s, source, findings)
-            yield last_s, frame
-
-
-def with_checked_keyframes(source: Source, index: Index, tick: Tick) -> Index:
-    """The index, without its keyframes if they turn out not to be whole pictures.
-
-    Low-latency encoders refresh a strip at a time, and some muxers mark every packet as a key.
-    """
-    keys = np.flatnonzero(index.key & np.isfinite(index.t_s))[1 : 1 + _KEYFRAMES_TRIED]
-    if not len(keys):
-        return index
-    needed = np.zeros_like(index.key)
-    needed[keys] = True
-    whole = 0
-    with source.read(needed, tick) as (decoder, packets):
-        for _, packet in packets:
-            frames = [*feed(decoder, packet), *drain(decoder)]
-            whole += any(f and (f.key_frame or f.pict_type == PictureType.I) for f in frames)
-    return index if 2 * whole > len(keys) else replace(index, key=np.zeros_like(index.key))
-
-
-def _note_format(frame: av.VideoFrame, t_s: float, source: Source, findings: Findings) -> None:
-    info = source.header.info
-    if findings.resized_s is None and (frame.width, frame.height) != (info.width, info.height):
-        findings.resized_s = t_s
-    findings.high_dynamic_range |= frame.color_trc in (16, 18)  # PQ and HLG
-
-
-def needed_for(index: Index, wanted: Numbers) -> NDArray[np.bool_]:
-    """Every packet from the keyframe before each wanted one."""
-    starts = np.union1d([0], np.flatnonzero(index.key))
-    group = np.searchsorted(starts, wanted, side="right") - 1
-    # In an open group, pictures that are shown before their keyframe lean on the group before.
-    leading = index.t_s[wanted] < index.t_s[starts[group]]
-    if not index.knows_order:
-        leading = (wanted > starts[group]) & (wanted <= starts[group] + REORDER_PICTURES)
-    edges = np.zeros(len(index.key) + 1, np.int64)
-    np.add.at(edges, starts[np.maximum(group - leading, 0)], 1)
-    np.add.at(edges, wanted + 1, -1)
-    return np.cumsum(edges[:-1]) > 0
 
 
 def is_long(index: Index) -> bool:
@@ -235,9 +100,73 @@ def fetch(
         next(pictures, None)
 
 
-def _nearest(
-    index: Index, among: NDArray[np.bool_], times_s: NDArray[np.float64], reach_s: float
-) -> Numbers:
+def decode(
+    source: Source, index: Index, wanted: Numbers, tick: Tick, findings: Findings
+) -> Generator[tuple[float, av.VideoFrame], None, None]:
+    """The sound pictures among the wanted packets and those they need, with their times."""
+    if source.header.split_fields:
+        wanted = np.union1d(wanted, np.clip([wanted - 1, wanted + 1], 0, len(index.key) - 1))
+    last_s, smeared_until_s = 0.0, -math.inf
+    is_wanted = np.zeros_like(index.key)
+    is_wanted[wanted] = True
+    for frame in _decode_runs(source, index, needed_for(index, wanted), is_wanted, tick):
+        if frame is None:
+            findings.damage_s.add(int(last_s))
+            smeared_until_s = last_s + LONGEST_SMEAR_S
+            continue
+        number = frame.pts
+        if number is None or not 0 <= number < len(index.t_s) or np.isnan(index.t_s[number]):
+            continue
+        last_s = float(index.t_s[number])
+        if frame.is_corrupt or index.corrupt[number]:
+            findings.damage_s.add(int(last_s))
+            if frame.is_corrupt and frame.pict_type != PictureType.B:
+                smeared_until_s = last_s + LONGEST_SMEAR_S
+            continue
+        if index.key[number]:
+            smeared_until_s = -math.inf
+        if last_s > smeared_until_s:
+            _note_format(frame, last_s, source, findings)
+            yield last_s, frame
+
+
+def with_checked_keyframes(source: Source, index: Index, tick: Tick) -> Index:
+    """The index, without its keyframes if they turn out not to be whole pictures.
+
+    Low-latency encoders refresh a strip at a time, and some muxers mark every packet as a key.
+    """
+    keys = np.flatnonzero(index.key & np.isfinite(index.t_s))[1 : 1 + _KEYFRAMES_TRIED]
+    if not len(keys):
+        return index
+    needed = np.zeros_like(index.key)
+    needed[keys] = True
+    whole = 0
+    with source.read(needed, tick) as (decoder, packets):
+        for _, packet in packets:
+            frames = [*_feed(decoder, packet), *_drain(decoder)]
+            whole += any(f and (f.key_frame or f.pict_type == PictureType.I) for f in frames)
+    return index if 2 * whole > len(keys) else replace(index, key=np.zeros_like(index.key))
+
+
+def needed_for(index: Index, wanted: Numbers) -> _Mask:
+    """Every packet from the keyframe before each wanted one."""
+    starts = np.union1d([0], np.flatnonzero(index.key))
+    group = np.searchsorted(starts, wanted, side="right") - 1
+    # In an open group, pictures that are shown before their keyframe lean on the group before.
+    leading = index.t_s[wanted] < index.t_s[starts[group]]
+    if not index.knows_order:
+        leading = (wanted > starts[group]) & (wanted <= starts[group] + ORDER_SLACK_PICTURES)
+    edges = np.zeros(len(index.key) + 1, np.int64)
+    np.add.at(edges, starts[np.maximum(group - leading, 0)], 1)
+    np.add.at(edges, wanted + 1, -1)
+    return np.cumsum(edges[:-1]) > 0
+
+
+def mostly_lone_keyframes(needed: _Mask) -> bool:
+    return bool(needed.sum() < 2 * np.count_nonzero(needed[1:] > needed[:-1]))
+
+
+def _nearest(index: Index, among: _Mask, times_s: NDArray[np.float64], reach_s: float) -> Numbers:
     numbers = np.flatnonzero(among)
     if not len(numbers):
         return np.full(len(times_s), NO_PACKET, np.intp)
@@ -275,3 +204,72 @@ def _nearest_pictures(
             yield from settle(int(np.searchsorted(wanted_s, passed_s)))
             previous_s = t_s
     yield from settle(len(wanted))
+
+
+def _note_format(frame: av.VideoFrame, t_s: float, source: Source, findings: Findings) -> None:
+    info = source.header.info
+    if findings.resized_s is None and (frame.width, frame.height) != (info.width, info.height):
+        findings.resized_s = t_s
+    findings.high_dynamic_range |= frame.color_trc in (16, 18)  # PQ and HLG
+
+
+def _decode_runs(
+    source: Source, index: Index, needed: _Mask, wanted: _Mask, tick: Tick
+) -> Iterator[av.VideoFrame | None]:
+    # Threads that take a frame each only cost time where most runs are a lone keyframe.
+    lone = mostly_lone_keyframes(needed)
+    with ExitStack() as stack:
+        # Entered first, so that it is left last: threads add their decoders to it as they start.
+        readings = stack.enter_context(ExitStack())
+
+        def open_reading(packets: _Mask) -> tuple[av.VideoCodecContext, _Run]:
+            decoder, read = readings.enter_context(source.read(packets, tick))
+            decoder.thread_type = ThreadType.SLICE if lone else ThreadType.AUTO
+            decoder.thread_count = _THREADS
+            return decoder, read
+
+        decoder, packets = open_reading(needed)
+        decode_here = partial(_decode_run, decoder, wanted, tick)
+
+        def another_decoder() -> Callable[[list[Any]], _Frames]:
+            decode = partial(_decode_run, open_reading(np.zeros_like(needed))[0], wanted, _no_tick)
+            # A longer run is left to the calling thread, which takes its pictures one by one.
+            return lambda run: list(decode(run)) if len(run) <= _SHORT_RUN else decode_here(run)
+
+        run_of = np.cumsum(~needed)
+        grouped = (run for _, run in groupby(packets, lambda pair: run_of[pair[0]]))
+        decoded: Iterable[_Frames] = map(decode_here, grouped)
+        longest = max((end - start for start, end in runs(needed)), default=0)
+        shared = decoder.name in _MAY_SHARE and not index.reconfigured
+        if lone and shared and longest <= _LONGEST_HELD_RUN:
+            decoded = stack.enter_context(closing(in_order(another_decoder, map(list, grouped))))
+        for frames in decoded:
+            yield from frames
+            tick()
+
+
+def _decode_run(decoder: av.VideoCodecContext, wanted: _Mask, tick: Tick, run: _Run) -> _Frames:
+    for number, packet in run:
+        if decoder.name in _MAY_SKIP:
+            decoder.skip_frame = "DEFAULT" if wanted[number] else "NONREF"
+        packet.pts = packet.dts = number
+        yield from _feed(decoder, packet)
+        tick()
+    yield from _drain(decoder)
+
+
+def _feed(decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None") -> _Frames:
+    try:
+        return list(decoder.decode(packet))
+    except av.FFmpegError:
+        return [None]
+
+
+def _drain(decoder: av.VideoCodecContext) -> _Frames:
+    frames = _feed(decoder, None)
+    decoder.flush_buffers()
+    return frames
+
+
+def _no_tick() -> None:
+    """Progress is reported by the calling thread alone."""

@@ -1,6 +1,7 @@
 """Video inside DICOM. Only the tags that time and describe the pictures are read.
 
-DICOM's separate frames as packets whose colours FFmpeg reads as the tags mean them.
+A compressed stream is read like any video file. Separate frames become packets whose colours
+FFmpeg reads as the tags mean them.
 """
 
 import errno
@@ -36,25 +37,17 @@ from inference.video.container import (
 from inference.video.source import Limits, Source
 
 _Frames = list[list[ByteRange]]
+# FFmpeg's decoder, and what makes its packet of a frame's bytes.
+_Reader = tuple[str, Callable[[bytes], bytes]]
 
 _TIMES_OF_DAY = ("AcquisitionTime", "ContentTime")
-# Big endian is retired, and pydicom would inflate the whole of a deflated file.
-_UNREAD_SYNTAXES = (uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian)
-_NOT_IN_COLOUR = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
-_PIXEL_DATA, _ITEM = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0"
-_EXPLICIT_VRS = (b"OB\0\0", b"OW\0\0", b"UN\0\0")
-_IN_FRAGMENTS = 0xFFFFFFFF
-_JPEG_HEADER_BYTES = 1 << 16
-# Tags that claim less would cut a large file into millions of frames.
-_SMALLEST_FRAME_BYTES = 64 * 64 * 2
-_EXPORT = "Export the video again from the archive, as DICOM video or MP4."
-_UNREADABLE = f"The DICOM file stores its pictures in a way that cannot be read. {_EXPORT}"
-_NO_PICTURES = f"The DICOM file holds no pictures. {_EXPORT}"
-
-# FFmpeg's decoder, and what makes its packet of a frame's bytes.
-Reader = tuple[str, Callable[[bytes], bytes]]
-
-PIXEL_TAGS = (
+_TAGS = (
+    "FrameTime",
+    "FrameTimeVector",
+    "CineRate",
+    "RecommendedDisplayFrameRate",
+    "NumberOfFrames",
+    *_TIMES_OF_DAY,
     "Rows",
     "Columns",
     "SamplesPerPixel",
@@ -63,23 +56,29 @@ PIXEL_TAGS = (
     "BitsAllocated",
     "BitsStored",
 )
-# How a frame starts. FFmpeg's JPEG decoder also reads lossless JPEG and JPEG-LS.
-CODECS = {b"\xff\xd8\xff": "mjpeg", b"\xff\x4f\xff\x51": "jpeg2000", b"\0\0\0\x0cjP  ": "jpeg2000"}
-YCBCR = ("YBR_FULL", "YBR_FULL_422")
 
+# Big endian is retired, and pydicom would inflate the whole of a deflated file.
+_UNREAD_SYNTAXES = (uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian)
+_NOT_IN_COLOUR = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
+_YCBCR = ("YBR_FULL", "YBR_FULL_422")
+
+_PIXEL_DATA, _ITEM = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0"
+_EXPLICIT_VRS = (b"OB\0\0", b"OW\0\0", b"UN\0\0")
+_IN_FRAGMENTS = 0xFFFFFFFF
+_JPEG_HEADER_BYTES = 1 << 16
+# Tags that claim less would cut a large file into millions of frames.
+_SMALLEST_FRAME_BYTES = 64 * 64 * 2
+
+# How a frame starts. FFmpeg's JPEG decoder also reads lossless JPEG and JPEG-LS.
+_CODECS = {b"\xff\xd8\xff": "mjpeg", b"\xff\x4f\xff\x51": "jpeg2000", b"\0\0\0\x0cjP  ": "jpeg2000"}
 _LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _LOSSY_FRAMES, _JPEG_LS, _SCAN = (0xC0, 0xC1, 0xC2), 0xF7, 0xDA  # kinds of JPEG segment
 # Adobe's segment with a transform of 0: the components are red, green and blue.
 _RGB_SEGMENT = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
-_TAGS = (
-    "FrameTime",
-    "FrameTimeVector",
-    "CineRate",
-    "RecommendedDisplayFrameRate",
-    "NumberOfFrames",
-    *_TIMES_OF_DAY,
-    *PIXEL_TAGS,
-)
+
+_EXPORT = "Export the video again from the archive, as DICOM video or MP4."
+_UNREADABLE = f"The DICOM file stores its pictures in a way that cannot be read. {_EXPORT}"
+_NO_PICTURES = f"The DICOM file holds no pictures. {_EXPORT}"
 
 
 def open_dicom(path: Path, limits: Limits) -> Source:
@@ -110,7 +109,7 @@ def open_dicom(path: Path, limits: Limits) -> Source:
 def _stills(
     path: Path,
     frames: _Frames,
-    reader: Reader,
+    reader: _Reader,
     steps_s: list[float],
     rate: float | None,
     stated_count: int,
@@ -195,17 +194,17 @@ def _separate_frames(
     ranges: list[ByteRange],
     in_fragments: bool,
     limits: Limits,
-) -> tuple[_Frames, Reader]:
+) -> tuple[_Frames, _Reader]:
     colours = str(tags.get("PhotometricInterpretation"))
     if colours in _NOT_IN_COLOUR:
         raise RefusedInputError(f"The DICOM file's pictures are not in full colour. {_EXPORT}")
     if in_fragments and syntax != uid.RLELossless:
         frames, codec = _compressed_frames(file, ranges)
-        return frames, compressed_reader(codec, syntax, colours, limits)
-    if colours not in ("RGB", *YCBCR) or tags.get("BitsAllocated") not in (8, 16):
+        return frames, _compressed_reader(codec, syntax, colours, limits)
+    if colours not in ("RGB", *_YCBCR) or tags.get("BitsAllocated") not in (8, 16):
         raise RefusedInputError(_UNREADABLE)
     limits.check_pixels(tags.Columns, tags.Rows)
-    reader = plain_reader(tags, run_length=in_fragments)
+    reader = _plain_reader(tags, run_length=in_fragments)
     if in_fragments:
         return [[fragment] for fragment in ranges], reader
     [(start, length)] = ranges
@@ -223,21 +222,21 @@ def _compressed_frames(file: BinaryIO, fragments: list[ByteRange]) -> tuple[_Fra
     for fragment in fragments:
         file.seek(fragment[0])
         head = file.read(8)
-        starts = next((name for mark, name in CODECS.items() if head.startswith(mark)), None)
+        starts = next((name for mark, name in _CODECS.items() if head.startswith(mark)), None)
         if starts or not frames:
             frames.append([])
         frames[-1].append(fragment)
         codec = codec or starts
     file.seek(fragments[0][0])
-    if codec is None or not is_decodable(file.read(_JPEG_HEADER_BYTES)):
+    if codec is None or not _is_decodable(file.read(_JPEG_HEADER_BYTES)):
         raise RefusedInputError(_UNREADABLE)
     return frames, codec
 
 
-def compressed_reader(codec: str, syntax: uid.UID, colours: str, limits: Limits) -> Reader:
+def _compressed_reader(codec: str, syntax: uid.UID, colours: str, limits: Limits) -> _Reader:
     if colours == "RGB" and codec == "mjpeg":
         return codec, _marked_as_rgb
-    if colours not in YCBCR or syntax in _LOSSY_JPEG:
+    if colours not in _YCBCR or syntax in _LOSSY_JPEG:
         return codec, bytes
 
     def decode(data: bytes) -> NDArray[Any]:
@@ -251,7 +250,7 @@ def compressed_reader(codec: str, syntax: uid.UID, colours: str, limits: Limits)
     return _rgb_reader(decode)
 
 
-def plain_reader(tags: pydicom.Dataset, *, run_length: bool) -> Reader:
+def _plain_reader(tags: pydicom.Dataset, *, run_length: bool) -> _Reader:
     """For frames that are uncompressed, or run-length encoded."""
     decoder = get_decoder(uid.RLELossless if run_length else uid.ExplicitVRLittleEndian)
     bits = int(tags.get("BitsStored") or tags.BitsAllocated)
@@ -273,13 +272,13 @@ def plain_reader(tags: pydicom.Dataset, *, run_length: bool) -> Reader:
             encapsulate([data]) if run_length else data, raw=True, **layout
         )
         picture = (stored >> max(bits - 8, 0)).astype(np.uint8)
-        is_ycbcr = tags.PhotometricInterpretation in YCBCR
+        is_ycbcr = tags.PhotometricInterpretation in _YCBCR
         return convert_color_space(picture, "YBR_FULL", "RGB") if is_ycbcr else picture
 
     return _rgb_reader(decode)
 
 
-def _rgb_reader(decode: Callable[[bytes], NDArray[Any]]) -> Reader:
+def _rgb_reader(decode: Callable[[bytes], NDArray[Any]]) -> _Reader:
     def packet(data: bytes) -> bytes:
         try:
             picture = decode(data)
@@ -290,7 +289,7 @@ def _rgb_reader(decode: Callable[[bytes], NDArray[Any]]) -> Reader:
     return "ppm", packet
 
 
-def is_decodable(frame_start: bytes) -> bool:
+def _is_decodable(frame_start: bytes) -> bool:
     """FFmpeg gives a black picture for JPEG-LS that is interleaved sample by sample."""
     segments = {kind: content for kind, _, content in _segments(frame_start)}
     return not (_JPEG_LS in segments and segments.get(_SCAN, b"")[-2:-1] == b"\x02")

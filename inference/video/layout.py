@@ -1,8 +1,7 @@
-"""How each pixel of the screen behaves over a recording, or over some stretches of it.
+"""Finding the endoscope's picture on the screen, and what is printed over it.
 
-Finding the endoscope's picture on the screen, and what is printed over it.
-
-A diagram of the screen, on which to check a crop. It holds no recorded picture.
+A `Survey` tells how each pixel behaves between pairs of frames a second apart. `find_layout` reads
+the field of view off it, and `write_layout_picture` draws a diagram on which to check the crop.
 """
 
 import math
@@ -20,18 +19,19 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from inference.errors import RefusedInputError
-from inference.features import FieldOfView
+from inference.features import FieldOfView, runs
 from inference.storage import written_by_rename
 from inference.video.decoding import NO_PACKET, Findings, Numbers, fetch, plan
 from inference.video.index import NO_PICTURES, Index
-from inference.video.scaling import Cropper, Picture, Size, display_size, runs
+from inference.video.scaling import Cropper, Picture, Size, display_size
 from inference.video.source import Source, Tick, VideoInfo
 from inference.video.threads import in_order
 
-Share = NDArray[np.float32]  # (height, width), from 0 to 1
-Span = tuple[float, float]  # seconds: from the start of one frame to the end of another
+_Share = NDArray[np.float32]  # (height, width), from 0 to 1
+_Mask = NDArray[np.bool_]
+_Span = tuple[float, float]  # seconds: from the start of one frame to the end of another
 
-_LONG_SIDE = 960
+_SURVEY_LONG_SIDE = 960
 _FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_A_PAIR = 24, 240, 60
 # Far enough apart for tissue to move, near enough for a thumbnail to stay the same.
 _PAIR_S = 1.0
@@ -40,29 +40,17 @@ _SMALLEST_MOVING_SHARE = 0.004
 # Levels out of 255.
 _CHANGE, _LIT, _WARM, _FAINT_EDGE, _SHARP_EDGE = 5, 24, 8, 7, 36
 
-Mask = NDArray[np.bool_]
-
-_SMALLEST_CROP = 32
-# Shares of the surveyed moments.
-_BORDER, _PRINT, _PASSING_PRINT, _LIVE = 0.7, 0.65, 0.3, 0.1
-# Shares of the picture's size.
-_THINNEST_PART, _RIM, _PRINT_MARGIN, _WIDEST_BANNER = 0.08, 0.015, 0.012, 0.15
-
-_DIAGRAM_LONG_SIDE = 960
-_BLOCKS = 24
-_LIT_COLOUR, _MOVING_COLOUR, _TISSUE_COLOUR = (90, 96, 104), (150, 110, 104), (214, 128, 112)
-
 
 @dataclass(frozen=True, eq=False)
 class Survey:
     """For each pixel, the share of moments with motion on screen at which it was so."""
 
-    changed: Share  # different a second later
-    lit: Share
-    warm: Share  # redder than blue, as tissue is
-    edge: Share  # unlike its neighbour
-    steady_edge: Share  # unlike its neighbour, and in the same direction
-    sharp_edge: Share  # very unlike its neighbour, and in the same direction
+    changed: _Share  # different a second later
+    lit: _Share
+    warm: _Share  # redder than blue, as tissue is
+    edge: _Share  # unlike its neighbour
+    steady_edge: _Share  # unlike its neighbour, and in the same direction
+    sharp_edge: _Share  # very unlike its neighbour, and in the same direction
 
 
 def survey_recording(source: Source, index: Index, tick: Tick) -> Survey | None:
@@ -86,6 +74,11 @@ def survey_samples(
     return tally.survey() if tally and tally.pairs else None
 
 
+def survey_size(info: VideoInfo) -> Size:
+    scale = min(1.0, _SURVEY_LONG_SIDE / max(info.width, info.height))
+    return max(round(info.width * scale), 8), max(round(info.height * scale), 8)
+
+
 class Look(NamedTuple):
     blurred: NDArray[np.int16]  # (3, height, width)
     slopes: NDArray[np.int16]
@@ -98,6 +91,8 @@ def look_at(picture: Picture) -> Look:
 
 
 class Tally:
+    """A survey in the making: counts for each pixel, over the pairs that show motion."""
+
     def __init__(self, width: int, height: int) -> None:
         self.saw_picture = False
         self.pairs = 0
@@ -121,7 +116,7 @@ class Tally:
             self._sharp += slopes > _SHARP_EDGE
 
     def survey(self) -> Survey:
-        def share(count: NDArray[np.uint16], each_pair: int = 1) -> Share:
+        def share(count: NDArray[np.uint16], each_pair: int = 1) -> _Share:
             return (count / (each_pair * self.pairs)).astype(np.float32)
 
         return Survey(
@@ -134,12 +129,7 @@ class Tally:
         )
 
 
-def survey_size(info: VideoInfo) -> Size:
-    scale = min(1.0, _LONG_SIDE / max(info.width, info.height))
-    return max(round(info.width * scale), 8), max(round(info.height * scale), 8)
-
-
-def _tally_enough(source: Source, index: Index, spans: list[Span], tick: Tick) -> Tally:
+def _tally_enough(source: Source, index: Index, spans: list[_Span], tick: Tick) -> Tally:
     length_s = sum(end_s - start_s for start_s, end_s in spans)
 
     def tally_of(count: int) -> Tally:
@@ -219,23 +209,30 @@ def _slopes(planes: NDArray[np.int16]) -> NDArray[np.int16]:
     return slopes
 
 
+_SMALLEST_CROP = 32
+# Shares of the surveyed pairs.
+_BORDER, _PRINT, _PASSING_PRINT, _LIVE = 0.7, 0.65, 0.3, 0.1
+# Shares of the picture's size.
+_THINNEST_PART, _RIM, _PRINT_MARGIN, _WIDEST_BANNER = 0.08, 0.015, 0.012, 0.15
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """The masks cover the whole frame, at the survey's size."""
 
     info: VideoInfo
     field_of_view: FieldOfView
-    outline: Mask  # the endoscope's octagon, circle or rectangle
-    showable: Mask  # the outline, less insets and printed text
+    outline: _Mask  # the endoscope's octagon, circle or rectangle
+    showable: _Mask  # the outline, less insets and printed text
     found: FieldOfView  # the same as `field_of_view`, unless that was given
 
-    def outline_at(self, size: Size) -> Mask:
+    def outline_at(self, size: Size) -> _Mask:
         return self._coverage(self.outline, size) > 0
 
-    def showable_at(self, size: Size) -> Mask:
+    def showable_at(self, size: Size) -> _Mask:
         return self._coverage(self.showable, size) > 250
 
-    def _coverage(self, mask: Mask, size: Size) -> NDArray[np.uint8]:
+    def _coverage(self, mask: _Mask, size: Size) -> NDArray[np.uint8]:
         box, (rows, columns) = self.field_of_view, mask.shape
         corners = (
             box.x * columns / self.info.width,
@@ -245,15 +242,6 @@ class Layout:
         )
         image = Image.fromarray(mask.astype(np.uint8) * 255)
         return np.asarray(image.resize(size, Image.Resampling.BILINEAR, corners))
-
-
-def check_fits(box: FieldOfView, info: VideoInfo) -> None:
-    inside = 0 <= box.x <= info.width - box.width and 0 <= box.y <= info.height - box.height
-    if not inside or min(box.width, box.height) < _SMALLEST_CROP:
-        raise RefusedInputError(
-            f"The crop ({box.width} x {box.height} at {box.x}, {box.y}) is too small or does not "
-            f"fit this {info.width} x {info.height} video. Correct it, or have it found for you."
-        )
 
 
 def find_layout(survey: Survey | None, info: VideoInfo, given: FieldOfView | None) -> Layout:
@@ -276,7 +264,16 @@ def is_live(layout: Layout, survey: Survey | None) -> bool:
     return bool(survey and layout.outline.any() and survey.changed[layout.outline].mean() > _LIVE)
 
 
-def _as_mask(box: FieldOfView, info: VideoInfo, survey: Survey) -> Mask:
+def check_fits(box: FieldOfView, info: VideoInfo) -> None:
+    inside = 0 <= box.x <= info.width - box.width and 0 <= box.y <= info.height - box.height
+    if not inside or min(box.width, box.height) < _SMALLEST_CROP:
+        raise RefusedInputError(
+            f"The crop ({box.width} x {box.height} at {box.x}, {box.y}) is too small or does not "
+            f"fit this {info.width} x {info.height} video. Correct it, or have it found for you."
+        )
+
+
+def _as_mask(box: FieldOfView, info: VideoInfo, survey: Survey) -> _Mask:
     rows, columns = survey.changed.shape
     mask = np.zeros((rows, columns), bool)
     top, bottom = (round(y * rows / info.height) for y in (box.y, box.y + box.height))
@@ -285,7 +282,7 @@ def _as_mask(box: FieldOfView, info: VideoInfo, survey: Survey) -> Mask:
     return mask
 
 
-def _find_picture(survey: Survey, within: Mask) -> Mask | None:
+def _find_picture(survey: Survey, within: _Mask) -> _Mask | None:
     changing = survey.changed[within & (survey.changed > 0)]
     if not len(changing):
         return None
@@ -298,7 +295,7 @@ def _find_picture(survey: Survey, within: Mask) -> Mask | None:
     return _best_part(within & (survey.lit > 0.5), survey)
 
 
-def _best_part(mask: Mask, survey: Survey) -> Mask | None:
+def _best_part(mask: _Mask, survey: Survey) -> _Mask | None:
     """The large, solid part that is most like moving tissue."""
     mask = ndimage.binary_fill_holes(mask)
     radius = max(3, round(_THINNEST_PART * _side(mask) / 2))
@@ -325,20 +322,20 @@ def _continues(main: tuple[slice, slice], other: tuple[slice, slice]) -> bool:
     )
 
 
-def _side(mask: Mask) -> float:
+def _side(mask: _Mask) -> float:
     return math.sqrt(mask.sum())
 
 
-def _grow(mask: Mask, radius: int) -> Mask:
-    grown: Mask = ndimage.maximum_filter(mask, 2 * radius + 1, mode="nearest")
+def _grow(mask: _Mask, radius: int) -> _Mask:
+    grown: _Mask = ndimage.maximum_filter(mask, 2 * radius + 1, mode="nearest")
     return grown
 
 
-def _shrink(mask: Mask, radius: int) -> Mask:
+def _shrink(mask: _Mask, radius: int) -> _Mask:
     return ~_grow(~mask, radius)
 
 
-def _hull(region: Mask) -> Mask:
+def _hull(region: _Mask) -> _Mask:
     rim = region & ~ndimage.binary_erosion(region)
     points = np.argwhere(rim)[:, ::-1]
     # Joggled, so that points which all lie on one line are no error.
@@ -349,8 +346,8 @@ def _hull(region: Mask) -> Mask:
     return np.asarray(image) > 0
 
 
-def _bounding_box(region: Mask, info: VideoInfo) -> FieldOfView:
-    def span(occupied: Mask, stored: int) -> tuple[int, int]:
+def _bounding_box(region: _Mask, info: VideoInfo) -> FieldOfView:
+    def span(occupied: _Mask, stored: int) -> tuple[int, int]:
         places = np.flatnonzero(occupied)
         first, end = int(places[0]), int(places[-1]) + 1
         # The survey's blur spreads the picture by a pixel.
@@ -365,8 +362,13 @@ def _bounding_box(region: Mask, info: VideoInfo) -> FieldOfView:
     return FieldOfView(x, y, width, height)
 
 
+_DIAGRAM_LONG_SIDE = 960
+_DIAGRAM_BLOCKS = 24
+_LIT_COLOUR, _MOVING_COLOUR, _TISSUE_COLOUR = (90, 96, 104), (150, 110, 104), (214, 128, 112)
+
+
 def write_layout_picture(layout: Layout, survey: Survey | None, path: Path) -> None:
-    """The endoscope's picture as a flat shape, and all else on the screen as coarse blocks."""
+    """The endoscope's picture as a flat shape and the rest as coarse blocks: nothing recorded."""
     whole = FieldOfView(0, 0, layout.info.width, layout.info.height)
     size = display_size(whole, 1.0, _DIAGRAM_LONG_SIDE)
     picture = Image.new("RGB", size)
@@ -374,10 +376,10 @@ def write_layout_picture(layout: Layout, survey: Survey | None, path: Path) -> N
     def paint(colour: tuple[int, int, int], mask: Image.Image) -> None:
         picture.paste(colour, mask=mask.resize(size, Image.Resampling.NEAREST))
 
-    def blocks(share: Share, least: float) -> Image.Image:
+    def blocks(share: _Share, least: float) -> Image.Image:
         beside = share * ~layout.outline
         coarse = Image.fromarray(beside).resize(
-            display_size(whole, 1.0, _BLOCKS), Image.Resampling.BOX
+            display_size(whole, 1.0, _DIAGRAM_BLOCKS), Image.Resampling.BOX
         )
         return Image.fromarray(np.asarray(coarse) > least)
 

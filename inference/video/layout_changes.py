@@ -22,7 +22,7 @@ from inference.video.sightings import Flags, Sighting, Sightings
 from inference.video.source import DEFAULT_LIMITS, Limits, OnProgress, Progress, Tick
 
 # For each sample, the number of its layout, or one of these.
-Labels = NDArray[np.intp]
+_Labels = NDArray[np.intp]
 _LOST, _UNTOLD = -1, -2
 
 # Bounds the time and memory that a screen with endless changes can take.
@@ -92,7 +92,7 @@ class _Evidence:
         self._seen = np.array([sighting is not None for sighting in sightings])
         self._sightings = Sightings(recording.layout.info, [*filter(None, sightings)])
 
-    def label(self, outside: Flags) -> tuple[list[FieldOfView], Labels]:
+    def label(self, outside: Flags) -> tuple[list[FieldOfView], _Labels]:
         sightings, (boxes, dismissed) = self._sightings, self._find_boxes(outside[self._seen])
         fitting = [sightings.speak_for(box) * sightings.borders_shared(box) for box in boxes]
         merit = np.array(fitting)
@@ -152,7 +152,7 @@ class _Evidence:
         return boxes, dismissed
 
 
-def _filled(labels: Labels) -> Labels:
+def _filled(labels: _Labels) -> _Labels:
     """Untold samples go with those around them, unless the layout changes somewhere among them."""
     told = np.flatnonzero(labels != _UNTOLD)
     if not len(told):
@@ -168,7 +168,7 @@ def _divided(
     recording: Recording,
     evidence: _Evidence,
     found: list[FieldOfView],
-    labels: Labels,
+    labels: _Labels,
     given: FieldOfView | None,
 ) -> Recording:
     longest_first = [label for label, _ in Counter(labels[labels != _LOST].tolist()).most_common()]

@@ -1,10 +1,10 @@
-"""A recording's pictures, one a second, as an encoder takes them and as people may see them.
+"""A recording's samples, one picture a second, as an encoder takes them and as people may see them.
 
-Decoding on the GPU, where that saves time and gives the pictures that software gives.
+They are decoded on the GPU where that saves time and gives the pictures that software gives.
+`FreezeDetector` tells which of them only repeat a frozen picture.
 """
 
 import logging
-import os
 from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import cache, partial
@@ -13,9 +13,12 @@ from typing import NamedTuple
 import av
 import numpy as np
 from av import VideoFrame
+from numpy.typing import NDArray
+from PIL import Image
 
 from inference.errors import RefusedInputError
-from inference.machine import has_gpu_driver
+from inference.features import runs
+from inference.machine import allows_hardware_decoding, has_gpu_driver
 from inference.video.container import ContainerSource
 from inference.video.decoding import (
     NO_PACKET,
@@ -33,9 +36,6 @@ from inference.video.source import Source, Tick
 from inference.video.threads import in_order, read_ahead
 
 logger = logging.getLogger(__name__)
-
-_COMPARED_PICTURES, _COMPARED_SIZE = 3, (224, 224)
-_MOST_DIFFERENCE = 0.25  # on average, in levels out of 255
 
 
 class Sample(NamedTuple):
@@ -61,7 +61,7 @@ def read_samples(
         return (Sample() for _ in range(recording.index.sample_count))
 
     def start_thread() -> Callable[[VideoFrame | None], Sample]:
-        crop = _following_cropper(recording, side, review_size)
+        crop = _frame_cropper(recording, side, review_size)
         if not look_out:
             return crop
         sight = Lookout(recording.layout.info)
@@ -83,7 +83,7 @@ def sample_cropper(
     The layout is known only at the samples, and may change and change back between two of them.
     So every other frame is checked. For one thread.
     """
-    crop, lookout = _following_cropper(recording, side, shown_size), Lookout(recording.layout.info)
+    crop, lookout = _frame_cropper(recording, side, shown_size), Lookout(recording.layout.info)
     samples = set(recording.planned.tolist())
     misleading = False
 
@@ -96,18 +96,6 @@ def sample_cropper(
             # Its layout is settled, so something on the screen only looks like a change.
             misleading = elsewhere
         return Sample() if elsewhere and not misleading else crop(frame)
-
-    return sample
-
-
-def _following_cropper(
-    recording: Recording, side: int | None, shown_size: Size | None
-) -> Callable[[VideoFrame | None], Sample]:
-    cropper = cache(partial(layout_cropper, side=side, shown_size=shown_size))
-
-    def sample(frame: VideoFrame | None) -> Sample:
-        layout = recording.layout_of(frame) if frame else None
-        return cropper(layout)(frame) if layout else Sample()
 
     return sample
 
@@ -133,9 +121,25 @@ def layout_cropper(
     return sample
 
 
+def _frame_cropper(
+    recording: Recording, side: int | None, shown_size: Size | None
+) -> Callable[[VideoFrame | None], Sample]:
+    cropper = cache(partial(layout_cropper, side=side, shown_size=shown_size))
+
+    def sample(frame: VideoFrame | None) -> Sample:
+        layout = recording.layout_of(frame) if frame else None
+        return cropper(layout)(frame) if layout else Sample()
+
+    return sample
+
+
+_COMPARED_PICTURES, _COMPARED_SIZE = 3, (224, 224)
+_MOST_DIFFERENCE = 0.25  # on average, in levels out of 255
+
+
 def fetch_samples(
     recording: Recording, planned: Numbers, tick: Tick, findings: Findings
-) -> Generator[av.VideoFrame | None, None, None]:
+) -> Generator[VideoFrame | None, None, None]:
     """What `fetch` gives. From the first doubt on, software decodes and judges the damage."""
     done = 0
     if hardware := _agreeing_hardware(recording, planned[planned != NO_PACKET], tick):
@@ -151,10 +155,9 @@ def fetch_samples(
 
 
 def _hardware(source: Source) -> Source | None:
-    switched_off = os.environ.get("COLONOQ_HARDWARE_DECODING", "").lower() in ("0", "off", "false")
-    if switched_off or not has_gpu_driver() or not isinstance(source, ContainerSource):
-        return None
-    return source.decoded_by("cuda")
+    if allows_hardware_decoding() and has_gpu_driver() and isinstance(source, ContainerSource):
+        return source.decoded_by("cuda")
+    return None
 
 
 def _agreeing_hardware(recording: Recording, wanted: Numbers, tick: Tick) -> Source | None:
@@ -182,3 +185,49 @@ def _agreeing_hardware(recording: Recording, wanted: Numbers, tick: Tick) -> Sou
         return hardware
     logger.info("The GPU decodes this video differently, so software decodes it.")
     return None
+
+
+# Endoscopists freeze the picture for a second or two to take a photograph.
+SHORTEST_FREEZE_SAMPLES = 5
+# Averaging over blocks hides noise and the flicker of compression, but not motion.
+_FREEZE_BLOCKS = 28
+_SAME_LEVELS = 2.5
+# The rest may hold a running clock.
+_SAME_SHARE = 0.95
+
+
+class FreezeDetector:
+    def __init__(self) -> None:
+        self._held: NDArray[np.float32] | None = None
+        self._repeats: list[bool] = []
+
+    def add(self, picture: Picture | None) -> None:
+        if picture is None:
+            self._repeats.append(False)
+            return
+        grey = Image.fromarray(picture).convert("F")
+        blocks = np.asarray(grey.resize((_FREEZE_BLOCKS, _FREEZE_BLOCKS), Image.Resampling.BOX))
+        # Against the first picture of the run, so that a slow drift adds up to motion.
+        same = self._held is not None and bool(
+            (np.abs(blocks - self._held) <= _SAME_LEVELS).mean() >= _SAME_SHARE
+        )
+        if not same:
+            self._held = blocks
+        self._repeats.append(same)
+
+    @property
+    def repeating(self) -> bool:
+        """Whether the last picture that was added is the same as those before it."""
+        return self._repeats[-1]
+
+    def frozen(self) -> NDArray[np.bool_]:
+        """(n,) true for each sample of a long freeze but the first, which was a real look.
+
+        A recording that is one picture throughout has no real look at all.
+        """
+        frozen = np.zeros(len(self._repeats), bool)
+        for start, end in runs(np.array(self._repeats, bool)):
+            frozen[start:end] = end - start >= SHORTEST_FREEZE_SAMPLES
+        if all(self._repeats[1:]):
+            frozen[:] = True
+        return frozen

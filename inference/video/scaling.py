@@ -1,7 +1,4 @@
-"""The one way from a decoded frame to RGB: crop, deinterlace, resize, convert colour.
-
-Telling when the picture has stopped moving.
-"""
+"""The one way from a decoded frame to RGB: crop, deinterlace, resize, convert colour."""
 
 from typing import cast
 
@@ -10,7 +7,6 @@ import numpy as np
 from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
-from PIL import Image
 
 from inference.features import FieldOfView
 from inference.video.source import VideoInfo
@@ -19,7 +15,7 @@ Picture = NDArray[np.uint8]  # (height, width, 3) RGB, full range
 Size = tuple[int, int]  # width, height
 Timed = tuple[float, Picture | None]  # seconds, and what is shown then; None is a blank
 
-# Antialiased Catmull-Rom, which is PIL's bicubic, rounded the same way on every processor.
+# Antialiased Catmull-Rom, which is PIL's bicubic, rounded the same way on every CPU.
 _SCALER = "flags=bicubic+accurate_rnd+full_chroma_int+full_chroma_inp:param0=0:param1=0.5"
 _UNSPECIFIED = 2
 _KNOWN_MATRICES = (1, 4, 5, 6, 7, 9)  # AVColorSpace: BT.709, FCC, BT.601 twice, 240M, BT.2020
@@ -30,14 +26,6 @@ _SD_ROWS, _HD_COLUMNS = 576, 1280
 _COMBED_RATIO = 0.9
 _COMB_COLUMNS = 96
 _ROWS_TO_SPARE = 720
-
-# Endoscopists freeze the picture for a second or two to take a photograph.
-SHORTEST_FREEZE_SAMPLES = 5
-# Averaging over blocks hides noise and the flicker of compression, but not motion.
-_BLOCKS = 28
-_SAME_LEVELS = 2.5
-# The rest may hold a running clock.
-_SAME_SHARE = 0.95
 
 
 class Cropper:
@@ -132,46 +120,3 @@ def _graph(frame_format: str, box: FieldOfView, spare: int, one_field: bool, siz
     ]
     graph.link_nodes(*(graph.add(name, arguments) for name, arguments in steps)).configure()
     return graph
-
-
-class FreezeDetector:
-    def __init__(self) -> None:
-        self._held: NDArray[np.float32] | None = None
-        self._repeats: list[bool] = []
-
-    def add(self, picture: Picture | None) -> None:
-        if picture is None:
-            self._repeats.append(False)
-            return
-        grey = Image.fromarray(picture).convert("F")
-        blocks = np.asarray(grey.resize((_BLOCKS, _BLOCKS), Image.Resampling.BOX))
-        # Against the first picture of the run, so that a slow drift adds up to motion.
-        same = self._held is not None and bool(
-            (np.abs(blocks - self._held) <= _SAME_LEVELS).mean() >= _SAME_SHARE
-        )
-        if not same:
-            self._held = blocks
-        self._repeats.append(same)
-
-    @property
-    def repeating(self) -> bool:
-        """Whether the last picture that was added is the same as those before it."""
-        return self._repeats[-1]
-
-    def frozen(self) -> NDArray[np.bool_]:
-        """(n,) true for each sample of a long freeze but the first, which was a real look.
-
-        A recording that is one picture throughout has no real look at all.
-        """
-        frozen = np.zeros(len(self._repeats), bool)
-        for start, end in runs(np.array(self._repeats, bool)):
-            frozen[start:end] = end - start >= SHORTEST_FREEZE_SAMPLES
-        if all(self._repeats[1:]):
-            frozen[:] = True
-        return frozen
-
-
-def runs(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """The start and end of each stretch of true values."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))

@@ -18,8 +18,8 @@ from inference.video.scaling import Picture, Size
 from inference.video.source import VideoInfo
 
 Flags = NDArray[np.bool_]
-Sides = NDArray[np.float64]  # (..., 4): left, right, top, bottom; in pixels of the small screen
-Planes = NDArray[np.int16]  # (3, height, width)
+_Sides = NDArray[np.float64]  # (..., 4): left, right, top, bottom; in pixels of the small screen
+_Planes = NDArray[np.int16]  # (3, height, width)
 
 _LONG_SIDE = 192
 # Levels out of 255.
@@ -35,7 +35,7 @@ _OUTWARDS = np.array([-1, 1, -1, 1])
 class Sighting(NamedTuple):
     """The largest patch of tissue on the screen."""
 
-    sides: Sides
+    sides: _Sides
     straight: NDArray[np.float64]  # (4,) the share of each side that is a border
     plain: Flags  # (4,) whether one even colour lies beside it
     # The longest straight edge in each column and in each row, whatever it belongs to.
@@ -54,38 +54,11 @@ class Lookout:
         small = self._reformatter.reformat(
             frame, *self._size, "rgb24", interpolation="AREA", threads=1
         )
-        return sight(np.asarray(small.to_ndarray(), np.uint8))
+        return _sight(np.asarray(small.to_ndarray(), np.uint8))
 
     def sees_another_layout(self, frame: VideoFrame, box: FieldOfView) -> bool:
         sighting = self(frame)
         return bool(sighting and Sightings(self._info, [sighting]).speak_against(box)[0])
-
-
-def sight(screen: Picture) -> Sighting | None:
-    planes = np.moveaxis(screen, 2, 0).astype(np.int16, order="C")
-    padded = np.pad(planes, ((0, 0), (1, 1), (1, 1)), mode="edge")
-    across = np.abs(padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]).max(axis=0)
-    down = np.abs(padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]).max(axis=0)
-    # Red, brown, yellow, or the green of narrow-band light; but not a panel of one such colour.
-    strongest = np.maximum(planes[0], planes[1])
-    coloured = (strongest > _LIT) & (strongest > planes[2] + _COLOURED)
-    flat = _spread(_core(np.maximum(across, down) <= _FLAT, _FLAT_AREA), _FLAT_AREA + 2)
-    labels, count = ndimage.label(_spread(_core(coloured & ~flat, _THINNEST), _THINNEST))
-    if not count:
-        return None
-    largest = int(np.bincount(labels.ravel())[1:].argmax())
-    rows, columns = ndimage.find_objects(labels)[largest]
-    if min(rows.stop - rows.start, columns.stop - columns.start) < _SMALLEST:
-        return None
-    patch = labels == largest + 1
-    upright, level = across > np.maximum(_EDGE, 3 * down), down > np.maximum(_EDGE, 3 * across)
-    borders = [
-        *_borders(planes[:, rows], patch[rows], upright[rows], columns),
-        *_borders(planes.swapaxes(1, 2)[:, columns], patch.T[columns], level.T[columns], rows),
-    ]
-    straight, plain = map(np.array, zip(*borders, strict=True))
-    sides = np.array([columns.start, columns.stop, rows.start, rows.stop], np.float64)
-    return Sighting(sides, straight, plain, _longest_runs(upright), _longest_runs(level.T))
 
 
 class Sightings:
@@ -129,10 +102,10 @@ class Sightings:
         # With the scope outside the body, a thumbnail is the largest patch.
         return np.asarray(against & (self.overlap(box) | (seen.sum(axis=1) < 2)))
 
-    def _sides_of(self, box: FieldOfView) -> Sides:
+    def _sides_of(self, box: FieldOfView) -> _Sides:
         return np.asarray([box.x, box.x + box.width, box.y, box.y + box.height] * self._scale)
 
-    def _beyond(self, box: FieldOfView) -> Sides:
+    def _beyond(self, box: FieldOfView) -> _Sides:
         """How far each side of the patch lies outside the box: from -1 to 1 is the same place."""
         sides = self._sides_of(box)
         leeway = _BLUR + _SAME_PLACE * np.repeat(sides[1::2] - sides[::2], 2)
@@ -149,6 +122,33 @@ class Sightings:
         return np.stack(seen, axis=1)
 
 
+def _sight(screen: Picture) -> Sighting | None:
+    planes = np.moveaxis(screen, 2, 0).astype(np.int16, order="C")
+    padded = np.pad(planes, ((0, 0), (1, 1), (1, 1)), mode="edge")
+    across = np.abs(padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]).max(axis=0)
+    down = np.abs(padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]).max(axis=0)
+    # Red, brown, yellow, or the green of narrow-band light; but not a panel of one such colour.
+    strongest = np.maximum(planes[0], planes[1])
+    coloured = (strongest > _LIT) & (strongest > planes[2] + _COLOURED)
+    flat = _spread(_core(np.maximum(across, down) <= _FLAT, _FLAT_AREA), _FLAT_AREA + 2)
+    labels, count = ndimage.label(_spread(_core(coloured & ~flat, _THINNEST), _THINNEST))
+    if not count:
+        return None
+    largest = int(np.bincount(labels.ravel())[1:].argmax())
+    rows, columns = ndimage.find_objects(labels)[largest]
+    if min(rows.stop - rows.start, columns.stop - columns.start) < _SMALLEST:
+        return None
+    patch = labels == largest + 1
+    upright, level = across > np.maximum(_EDGE, 3 * down), down > np.maximum(_EDGE, 3 * across)
+    borders = [
+        *_borders(planes[:, rows], patch[rows], upright[rows], columns),
+        *_borders(planes.swapaxes(1, 2)[:, columns], patch.T[columns], level.T[columns], rows),
+    ]
+    straight, plain = map(np.array, zip(*borders, strict=True))
+    sides = np.array([columns.start, columns.stop, rows.start, rows.stop], np.float64)
+    return Sighting(sides, straight, plain, _longest_runs(upright), _longest_runs(level.T))
+
+
 def _small_size(info: VideoInfo) -> Size:
     scale = min(1.0, _LONG_SIDE / max(info.width, info.height))
     width, height = (max(2 * round(side * scale / 2), 8) for side in (info.width, info.height))
@@ -156,14 +156,14 @@ def _small_size(info: VideoInfo) -> Size:
 
 
 def _borders(
-    planes: Planes, patch: Flags, edges: Flags, columns: slice
+    planes: _Planes, patch: Flags, edges: Flags, columns: slice
 ) -> list[tuple[float, bool]]:
     """For the patch's left side and its right: how straight it is, and whether plain beside."""
     mirrored = planes[..., ::-1], patch[:, ::-1], edges[:, ::-1], patch.shape[1] - columns.stop
     return [_left_border(planes, patch, edges, columns.start), _left_border(*mirrored)]
 
 
-def _left_border(planes: Planes, patch: Flags, edges: Flags, x: int) -> tuple[float, bool]:
+def _left_border(planes: _Planes, patch: Flags, edges: Flags, x: int) -> tuple[float, bool]:
     if x <= _BLUR:  # The screen ends here.
         return float(patch[:, x + _BLUR].mean()), False
     straight = float(edges[:, _around(x)].mean(axis=0).max())

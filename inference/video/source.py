@@ -1,8 +1,6 @@
 """What every kind of recording offers: numbered packets of compressed pictures.
 
-How large a recording may be.
-
-Telling the caller that work advances.
+Also what every reader of a recording is given: the limits on its size, and a way to tell progress.
 """
 
 import math
@@ -21,13 +19,12 @@ from inference.errors import RefusedInputError
 
 # Called whenever work advances. It may raise, to cancel.
 Tick = Callable[[], None]
+OnProgress = Callable[[float, float | None], None]
 Reading = tuple[VideoCodecContext, Iterator[tuple[int, "Packet[Any]"]]]
 
-_REMEDY = "or ask an administrator to raise the limit."
+_OR_RAISE_THE_LIMIT = "or ask an administrator to raise the limit."
 
-OnProgress = Callable[[float, float | None], None]
-
-_INTERVAL_S = 0.25
+_REPORT_EVERY_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -84,21 +81,21 @@ class Limits:
         if size > self.max_bytes:
             raise RefusedInputError(
                 f"The recording is larger than the limit of {self.max_bytes / 1e9:g} GB. "
-                f"Split it into parts, {_REMEDY}"
+                f"Split it into parts, {_OR_RAISE_THE_LIMIT}"
             )
 
     def check_duration(self, duration_s: float) -> None:
         if duration_s > self.max_duration_s:
             raise RefusedInputError(
                 f"The recording is longer than the limit of {format_clock(self.max_duration_s)}. "
-                f"Trim it to one procedure, {_REMEDY}"
+                f"Trim it to one procedure, {_OR_RAISE_THE_LIMIT}"
             )
 
     def check_pixels(self, width: int, height: int) -> None:
         if width * height > self.max_pixels:
             raise RefusedInputError(
                 f"The picture, {width} x {height}, is larger than the limit of "
-                f"{self.max_pixels / 1e6:.3g} megapixels. Export it smaller, {_REMEDY}"
+                f"{self.max_pixels / 1e6:.3g} megapixels. Export it smaller, {_OR_RAISE_THE_LIMIT}"
             )
 
 
@@ -114,7 +111,7 @@ class Progress:
 
     def tick(self) -> None:
         """Cheap enough to call for every packet."""
-        if time.monotonic() - self._reported_at >= _INTERVAL_S:
+        if time.monotonic() - self._reported_at >= _REPORT_EVERY_S:
             self.report(self._done_s)
 
     def advance(self, done_s: float) -> None:

@@ -1,7 +1,4 @@
-"""Work on several threads whose results come back in order, in bounded memory.
-
-Running a generator on a thread of its own, so that decoding overlaps with embedding.
-"""
+"""Two ways to spread decoding over threads. Both keep the order, in bounded memory."""
 
 import queue
 import threading
@@ -14,32 +11,31 @@ from typing import Generic, TypeVar
 from inference.machine import cores
 from inference.video.source import Tick
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 # About what decodes 1080p keyframes as fast as one GPU embeds them.
 _MOST_THREADS = 12
 
-T = TypeVar("T")
 
 _POLL_S = 0.1
 _STOP_WAIT_S = 5.0
 
 
 def in_order(
-    start: Callable[[], Callable[[Item], Result]], items: Iterable[Item]
-) -> Generator[Result, None, None]:
+    start: Callable[[], Callable[[_Item], _Result]], items: Iterable[_Item]
+) -> Generator[_Result, None, None]:
     """Each thread calls `start` once, for a function of its own: decoders cannot be shared."""
     threads = min(cores(), _MOST_THREADS)
     own = threading.local()
 
-    def work(item: Item) -> Result:
+    def work(item: _Item) -> _Result:
         if not hasattr(own, "function"):
             own.function = start()
-        result: Result = own.function(item)
+        result: _Result = own.function(item)
         return result
 
-    pending: deque[Future[Result]] = deque()
+    pending: deque[Future[_Result]] = deque()
     pool = ThreadPoolExecutor(threads, "colonoq-pictures")
     try:
         for item in items:
@@ -52,13 +48,9 @@ def in_order(
         pool.shutdown(cancel_futures=True)
 
 
-class _AbandonedError(Exception):
-    pass
-
-
 def read_ahead(
-    produce: Callable[[Tick], Generator[T, None, None]], depth: int, tick: Tick
-) -> Generator[T, None, None]:
+    produce: Callable[[Tick], Generator[_Item, None, None]], depth: int, tick: Tick
+) -> Generator[_Item, None, None]:
     """What `produce` yields or raises, at most `depth` items early. Close it to stop the thread.
 
     The producer's ticks are passed on to `tick` on the calling thread. A producer that hangs
@@ -80,12 +72,16 @@ def read_ahead(
         producer.join(_STOP_WAIT_S)
 
 
-class _Producer(threading.Thread, Generic[T]):
-    def __init__(self, produce: Callable[[Tick], Generator[T, None, None]], depth: int) -> None:
+class _AbandonedError(Exception):
+    pass
+
+
+class _Producer(threading.Thread, Generic[_Item]):
+    def __init__(self, produce: Callable[[Tick], Generator[_Item, None, None]], depth: int) -> None:
         # A daemon, so that a decoder that hangs cannot keep the process from ending.
         super().__init__(name="colonoq-decoder", daemon=True)
         self._produce = produce
-        self.items: queue.Queue[T] = queue.Queue(depth)
+        self.items: queue.Queue[_Item] = queue.Queue(depth)
         self.error: BaseException | None = None
         self.advanced = self.abandoned = False
 
@@ -102,7 +98,7 @@ class _Producer(threading.Thread, Generic[T]):
             raise _AbandonedError
         self.advanced = True
 
-    def _put(self, item: T) -> None:
+    def _put(self, item: _Item) -> None:
         while True:
             self._tick()
             with suppress(queue.Full):

@@ -1,10 +1,7 @@
-"""The augmented views of a frame, as each paper makes them.
+"""What each training step is fed: which frames, and each paper's augmented views of them.
 
-Which frames each step sees. It follows from the seed and the step alone, so it can resume.
-
-Each step's views for one process, the same however many processes and workers there are.
-
-Which of a cache's frames a method trains on.
+Both follow from the seed and the step alone. So a run can resume, and is the same however many
+processes and workers there are.
 """
 
 import os
@@ -26,19 +23,145 @@ from inference.training.self_supervised.frame_cache import FrameCache
 from inference.training.self_supervised.processes import Process
 from inference.training.self_supervised.recipes import DinoRecipe, Recipe
 
-# The brightest channel where a frame was blanked, with what JPEG adds to it.
-_BLANK = 7
-_LOCAL_SHARE = 96 / 224
-_SLIGHT_HUE = 0.02  # of the colour circle, either way; DINO's own is 0.1
+_FEWEST_WORTH_SIFTING = 4
 
 _Share = tuple[int, list[int]]  # a step, and this process's frames in it
 
-_FEWEST_WORTH_SIFTING = 4
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    cache: FrameCache
+    numbers: NDArray[np.intp]  # of those that are trained on, in order
+
+
+class Selection(NamedTuple):
+    frames: Frames
+    recipe: Recipe  # with a batch that the frames can fill
+    warnings: list[str]
+
+
+def select(cache: FrameCache, recipe: Recipe, keep_all: bool, processes: int) -> Selection:
+    """SimCLR goes without polyps and treatments, and DINO without poor views."""
+    unwanted, shows = cache.polyp, "a polyp or a treatment"
+    if isinstance(recipe, DinoRecipe):
+        unwanted, shows = cache.poor_view, "a poor view"
+    numbers, warnings = np.flatnonzero(keep_all | ~unwanted), []
+    if len(numbers) < min(_FEWEST_WORTH_SIFTING, len(cache)):
+        numbers = np.arange(len(cache))
+        warnings.append(f"Too few frames are left without those of {shows}, so all are used.")
+    fillable = len(numbers) // processes * processes
+    if fillable < 2:
+        raise RefusedInputError(
+            f"Training needs {max(processes, 2)} frames or more, and there are {len(numbers)}."
+        )
+    if fillable < recipe.batch_size:
+        recipe = replace(recipe, batch_size=fillable)
+        warnings.append(f"There are only {len(numbers)} frames, so a batch holds {fillable}.")
+    if not (keep_all or cache.sampling.images_judged):
+        warnings.append("These frames were sampled with --keep-all, so no image is left out.")
+    nearby_view = isinstance(recipe, DinoRecipe) and recipe.nearby_view
+    if nearby_view and not any(map(cache.has_nearby_view, numbers.tolist())):
+        warnings.append("No frame has a nearby view: only videos sampled with --nearby-view do.")
+    return Selection(Frames(cache, numbers), recipe, warnings)
 
 
 class Views(Protocol):
     def __call__(self, cache: FrameCache, number: int) -> list[Tensor]:
         """A (views, 3, side, side) tensor for each size of view, drawn by torch's generator."""
+
+
+def load_views(
+    frames: Frames, views: Views, recipe: Recipe, process: Process, first_step: int, workers: int
+) -> Iterator[list[Tensor]]:
+    """For each step from `first_step`, (n, views, 3, side, side) pixels for each size of view."""
+    shard = frames.cache.shard[frames.numbers]
+    planned = batches(shard, recipe.batch_size, recipe.neighbours, recipe.seed, first_step)
+    shares = (
+        (step, np.split(frames.numbers[places], process.count)[process.rank].tolist())
+        for step, places in zip(range(first_step, recipe.steps), planned, strict=False)
+    )
+    loader = DataLoader(
+        _Steps(frames.cache, views, recipe.seed),
+        batch_size=None,
+        sampler=shares,
+        num_workers=workers,
+        pin_memory=process.device.type == "cuda",
+        prefetch_factor=1 if workers else None,  # A batch of 512 takes up to a gigabyte.
+        worker_init_fn=_leave_process_group,
+    )
+    for loaded in loader:
+        if isinstance(loaded, str):
+            raise RefusedInputError(loaded)
+        yield [size.to(process.device, non_blocking=True) for size in loaded]
+
+
+def batches(
+    shard: NDArray[np.intp], batch_size: int, neighbours: int, seed: int, first_step: int = 0
+) -> Iterator[NDArray[np.intp]]:
+    """Without end, (batch_size,) places in `shard`, which gives each frame's video in time order.
+
+    No frame comes twice in an epoch. Frames come in runs of `neighbours` that follow each other
+    in a video: the hard negatives of Kligvasser et al., 2.1.
+    """
+    epoch, done = divmod(first_step, len(shard) // batch_size)
+    while True:
+        rng = np.random.default_rng([seed, epoch])
+        yield from _epoch(shard, batch_size, neighbours, rng)[done:]
+        epoch, done = epoch + 1, 0
+
+
+def seed_of(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
+
+
+def _epoch(
+    shard: NDArray[np.intp], batch_size: int, neighbours: int, rng: np.random.Generator
+) -> NDArray[np.intp]:
+    runs, scraps = [], []
+    for video in np.split(np.arange(len(shard)), np.flatnonzero(np.diff(shard)) + 1):
+        # The cuts move, so that a frame meets the neighbours on both its sides.
+        start = rng.integers(min(neighbours, max(len(video) - neighbours, 0) + 1))
+        end = start + (len(video) - start) // neighbours * neighbours
+        runs.append(video[start:end].reshape(-1, neighbours))
+        scraps += [video[:start], video[end:]]
+    # Scraps go last, where they cannot push a whole run across the edge of a batch.
+    order = np.concatenate(
+        [
+            rng.permutation(np.concatenate(runs)).ravel(),
+            *(scraps[at] for at in rng.permutation(len(scraps))),
+        ]
+    )
+    whole = order[: len(order) // batch_size * batch_size]
+    return rng.permutation(whole.reshape(-1, batch_size))
+
+
+class _Steps(Dataset[list[Tensor] | str]):
+    def __init__(self, cache: FrameCache, views: Views, seed: int) -> None:
+        self._cache, self._views, self._seed = cache, views, seed
+
+    def __getitem__(self, share: _Share) -> list[Tensor] | str:
+        """A refusal comes as its message: raised in a worker, it would gain a traceback."""
+        step, numbers = share
+        drawn = []
+        for number in numbers:
+            torch.default_generator.manual_seed(seed_of(self._seed, step, number))
+            try:
+                drawn.append(self._views(self._cache, number))
+            except RefusedInputError as error:
+                return str(error)
+        collated: list[Tensor] = default_collate(drawn)
+        return collated
+
+
+def _leave_process_group(_worker: int) -> None:
+    """Ctrl-C and torchrun signal a whole group, but the step under way must finish."""
+    os.setpgrp()
+
+
+# The brightest channel where a frame was blanked, with what JPEG adds to it.
+_BLANK = 7
+_LOCAL_SHARE = 96 / 224
+_SLIGHT_HUE = 0.02  # of the colour circle, either way; DINO's own is 0.1
 
 
 class SimclrViews:
@@ -111,129 +234,3 @@ def _without_highlights(picture: NDArray[np.uint8]) -> Image.Image:
 
 def _normalising(mean: Sequence[float], std: Sequence[float]) -> list[Any]:
     return [v2.PILToTensor(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(mean, std)]
-
-
-def batches(
-    shard: NDArray[np.intp], batch_size: int, neighbours: int, seed: int, first_step: int = 0
-) -> Iterator[NDArray[np.intp]]:
-    """Without end, (batch_size,) places in `shard`, which gives each frame's video in time order.
-
-    No frame comes twice in an epoch. Frames come in runs of `neighbours` that follow each other
-    in a video: the hard negatives of Kligvasser et al., 2.1.
-    """
-    epoch, done = divmod(first_step, len(shard) // batch_size)
-    while True:
-        yield from _epoch(shard, batch_size, neighbours, np.random.default_rng([seed, epoch]))[
-            done:
-        ]
-        epoch, done = epoch + 1, 0
-
-
-def _epoch(
-    shard: NDArray[np.intp], batch_size: int, neighbours: int, rng: np.random.Generator
-) -> NDArray[np.intp]:
-    runs, scraps = [], []
-    for video in np.split(np.arange(len(shard)), np.flatnonzero(np.diff(shard)) + 1):
-        # The cuts move, so that a frame meets the neighbours on both its sides.
-        start = rng.integers(min(neighbours, max(len(video) - neighbours, 0) + 1))
-        end = start + (len(video) - start) // neighbours * neighbours
-        runs.append(video[start:end].reshape(-1, neighbours))
-        scraps += [video[:start], video[end:]]
-    # Scraps go last, where they cannot push a whole run across the edge of a batch.
-    order = np.concatenate(
-        [
-            rng.permutation(np.concatenate(runs)).ravel(),
-            *(scraps[at] for at in rng.permutation(len(scraps))),
-        ]
-    )
-    whole = order[: len(order) // batch_size * batch_size]
-    return rng.permutation(whole.reshape(-1, batch_size))
-
-
-@dataclass(frozen=True, eq=False)
-class Frames:
-    cache: FrameCache
-    numbers: NDArray[np.intp]  # of those that are trained on, in order
-
-
-def seed_of(*numbers: int) -> int:
-    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
-
-
-def load_views(
-    frames: Frames, views: Views, recipe: Recipe, process: Process, first_step: int, workers: int
-) -> Iterator[list[Tensor]]:
-    """For each step from `first_step`, (n, views, 3, side, side) pixels for each size of view."""
-    shard = frames.cache.shard[frames.numbers]
-    planned = batches(shard, recipe.batch_size, recipe.neighbours, recipe.seed, first_step)
-    shares = (
-        (step, np.split(frames.numbers[places], process.count)[process.rank].tolist())
-        for step, places in zip(range(first_step, recipe.steps), planned, strict=False)
-    )
-    loader = DataLoader(
-        _Steps(frames.cache, views, recipe.seed),
-        batch_size=None,
-        sampler=shares,
-        num_workers=workers,
-        pin_memory=process.device.type == "cuda",
-        prefetch_factor=1 if workers else None,  # A batch of 512 takes up to a gigabyte.
-        worker_init_fn=_leave_process_group,
-    )
-    for loaded in loader:
-        if isinstance(loaded, str):
-            raise RefusedInputError(loaded)
-        yield [size.to(process.device, non_blocking=True) for size in loaded]
-
-
-class _Steps(Dataset[list[Tensor] | str]):
-    def __init__(self, cache: FrameCache, views: Views, seed: int) -> None:
-        self._cache, self._views, self._seed = cache, views, seed
-
-    def __getitem__(self, share: _Share) -> list[Tensor] | str:
-        """A refusal comes as its message: raised in a worker, it would gain a traceback."""
-        step, numbers = share
-        drawn = []
-        for number in numbers:
-            torch.default_generator.manual_seed(seed_of(self._seed, step, number))
-            try:
-                drawn.append(self._views(self._cache, number))
-            except RefusedInputError as error:
-                return str(error)
-        collated: list[Tensor] = default_collate(drawn)
-        return collated
-
-
-def _leave_process_group(_worker: int) -> None:
-    """Ctrl-C and torchrun signal a whole group, but the step under way must finish."""
-    os.setpgrp()
-
-
-class Selection(NamedTuple):
-    frames: Frames
-    recipe: Recipe  # with a batch that the frames can fill
-    warnings: list[str]
-
-
-def select(cache: FrameCache, recipe: Recipe, keep_all: bool, processes: int) -> Selection:
-    """SimCLR goes without polyps and treatments, and DINO without poor views."""
-    unwanted, shows = cache.polyp, "a polyp or a treatment"
-    if isinstance(recipe, DinoRecipe):
-        unwanted, shows = cache.poor_view, "a poor view"
-    numbers, warnings = np.flatnonzero(keep_all | ~unwanted), []
-    if len(numbers) < min(_FEWEST_WORTH_SIFTING, len(cache)):
-        numbers = np.arange(len(cache))
-        warnings.append(f"Too few frames are left without those of {shows}, so all are used.")
-    fillable = len(numbers) // processes * processes
-    if fillable < 2:
-        raise RefusedInputError(
-            f"Training needs {max(processes, 2)} frames or more, and there are {len(numbers)}."
-        )
-    if fillable < recipe.batch_size:
-        recipe = replace(recipe, batch_size=fillable)
-        warnings.append(f"There are only {len(numbers)} frames, so a batch holds {fillable}.")
-    if not (keep_all or cache.sampling.images_judged):
-        warnings.append("These frames were sampled with --keep-all, so no image is left out.")
-    nearby_view = isinstance(recipe, DinoRecipe) and recipe.nearby_view
-    if nearby_view and not any(map(cache.has_nearby_view, numbers.tolist())):
-        warnings.append("No frame has a nearby view: only videos sampled with --nearby-view do.")
-    return Selection(Frames(cache, numbers), recipe, warnings)

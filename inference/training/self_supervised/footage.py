@@ -1,4 +1,4 @@
-"""What frames are sampled from: videos, and runs of images. Imports no torch."""
+"""What training frames are taken from: videos, and runs of images. Imports no torch."""
 
 import hashlib
 import os

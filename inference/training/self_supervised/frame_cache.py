@@ -1,11 +1,10 @@
-"""Sampled frames on disk: frames.json, and a safetensors shard of JPEGs for each video.
+"""Training frames on disk: frames.json, and a safetensors shard of JPEGs for each video.
 
 Only a few numbers for each frame are held in memory, so a million frames take about 40 MB.
 The pictures are patient data: the folder is its owner's alone, and no file's name is kept.
 """
 
 import hashlib
-import io
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,21 +16,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
-from PIL import Image
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save_file
 
 from inference.errors import RefusedInputError
 from inference.pictures.checks import CHECK_VERSION, checked_jpeg
 from inference.pictures.printed_text import blank_text
+from inference.pictures.review_copies import decode_jpeg, encode_jpeg
 from inference.storage import written_by_rename
 
 FRAME_SIDE = 256
-INDEX_FILE = "frames.json"
+_INDEX_FILE = "frames.json"
 
 _FORMAT_VERSION = 1
 _INDEX_START = b'{\n  "format_version":'
-_JPEG_QUALITY = 92
 _UNREADABLE = (OSError, SafetensorError, KeyError, TypeError, ValueError)
 
 
@@ -53,14 +51,12 @@ class Frame(NamedTuple):
 
 
 def encode(picture: NDArray[np.uint8]) -> bytes:
-    stream = io.BytesIO()
-    Image.fromarray(blank_text(picture)).save(stream, "JPEG", quality=_JPEG_QUALITY)
-    return stream.getvalue()
+    return encode_jpeg(blank_text(picture))
 
 
 def is_cache(folder: Path) -> bool:
     """An export of frames may bring a frames.json of its own, and must not pass for damaged."""
-    index = folder / INDEX_FILE
+    index = folder / _INDEX_FILE
     if not index.is_file():
         return False
     with index.open("rb") as file:
@@ -114,14 +110,14 @@ class CacheWriter:
 
     def discard(self) -> None:
         for path in self.folder.iterdir():
-            if path.name == INDEX_FILE or path.suffix in (".safetensors", ".lock"):
+            if path.name == _INDEX_FILE or path.suffix in (".safetensors", ".lock"):
                 path.unlink(missing_ok=True)
         with suppress(OSError):
             self.folder.rmdir()
 
     def _write_index(self, sampling: Sampling, keys: list[str] | None) -> None:
         index = {"format_version": _FORMAT_VERSION, "sampling": asdict(sampling), "shards": keys}
-        with written_by_rename(self.folder / INDEX_FILE) as scratch:
+        with written_by_rename(self.folder / _INDEX_FILE) as scratch:
             scratch.touch(0o600)
             scratch.write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
 
@@ -171,8 +167,7 @@ class FrameCache:
         try:
             with safe_open(path, framework="numpy") as shard:
                 jpeg = shard.get_slice("jpegs")[start:end].tobytes()
-            with Image.open(io.BytesIO(jpeg), formats=["JPEG"]) as image:
-                return np.asarray(image.convert("RGB"))
+            return decode_jpeg(jpeg)
         except _UNREADABLE as error:
             raise _damaged(self.folder) from error
 
@@ -197,7 +192,7 @@ def _write_shard(
 
 
 def _check_again(folder: Path, keys: Sequence[str], say: Callable[[str], None]) -> None:
-    """A shard keeps the hash of its frames as they were sampled, so that a stopped run goes on."""
+    """A shard keeps the hash of its frames as they were gathered, so that a stopped run goes on."""
     unchecked = [key for key in keys if _unchecked_hash(folder, key)]
     if unchecked:
         say(f"Checking the frames in {folder} for printed text, once after an upgrade.")
@@ -230,7 +225,7 @@ def _lock(folder: Path, key: str) -> FileLock:
 def _read_index(folder: Path) -> tuple[Sampling, list[str] | None]:
     """The shards are None until the last has been written."""
     try:
-        index = json.loads((folder / INDEX_FILE).read_bytes())
+        index = json.loads((folder / _INDEX_FILE).read_bytes())
         if index["format_version"] > _FORMAT_VERSION:
             raise RefusedInputError(f"The frames in {folder} come from a newer ColonoQ. Upgrade.")
         return Sampling(**index["sampling"]), index["shards"]

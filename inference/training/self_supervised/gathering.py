@@ -1,8 +1,6 @@
-"""Filling a frame cache from footage. Processes that share the cache share the work.
+"""Filling a frame cache from videos and images. Processes that share the cache share the work.
 
-A video's frames for training: inside the body, cropped, and without printed text.
-
-Images as frames for training: cropped to the field of view, and judged one by one.
+A frame is inside the body, cropped to the field of view, and without printed text.
 """
 
 import math
@@ -22,10 +20,11 @@ from inference.errors import ModelError, RefusedInputError
 from inference.extract import extract_features
 from inference.features import Features, Validity, load_features
 from inference.heads.in_body import load_in_body_head
-from inference.heads.polyps import spotting_pass, suggest_polyps
+from inference.heads.polyps import CLEAR_SCORE, spotting_pass, suggest_polyps
 from inference.pictures.glimpses import shown_samples
 from inference.quality.marked import samples_touching
 from inference.quality.model import load_model
+from inference.quality.moments import CLEAR_Q
 from inference.segmentation.scene import find_scene, read_image
 from inference.training.self_supervised.footage import Footage, ImageFootage, VideoFootage
 from inference.training.self_supervised.frame_cache import FRAME_SIDE, CacheWriter, Frame, encode
@@ -40,12 +39,7 @@ from inference.video.source import Limits, Progress
 _POOR_IMAGE = "The image is unreadable, blank, or unlike the colon (--keep-all keeps those)."
 _NO_COLON = "The video shows no moving picture of the colon."
 
-NEARBY_S = 0.2  # Yao et al., C.1
-
-_CLEAR = 0.5
-
-# A video's suggestion needs this score twice; an image has no neighbour to confirm it.
-_POLYP_SCORE = 0.8
+_NEARBY_S = 0.2  # Yao et al., C.1
 
 
 def gather_frames(
@@ -63,7 +57,7 @@ def gather_frames(
     def frames_of(item: Footage) -> list[Frame]:
         if isinstance(item, ImageFootage):
             judge = default_encoder() if sampling.images_judged else None
-            frames, unfit = image_frames(item, most, judge)
+            frames, unfit = _image_frames(item, most, judge)
             passed_over[_POOR_IMAGE] += unfit
             return frames
         try:
@@ -109,7 +103,7 @@ def video_frames(
 ) -> list[Frame]:
     """Up to `most` of the very samples that `features` vouch for, spread evenly."""
     counted = shown_samples(features) & (features.validity == Validity.VALID)
-    seconds = spread_evenly(np.flatnonzero(counted), most)
+    seconds = _spread_evenly(np.flatnonzero(counted), most)
     if not len(seconds):
         return []
     recording = examine_again(video.path, features, limits, None, Progress(None))
@@ -120,7 +114,10 @@ def video_frames(
         followed = np.append(counted[1:], False)[seconds]
         nearby[followed] = _last_within_reach(recording.index, packets[followed])
     jpegs = _read(recording, np.append(packets, nearby))
-    polyp, poor_view = polyp_seconds(video, features), poor_views(features.embedding, features.cues)
+    polyp, poor_view = (
+        polyp_seconds(video, features),
+        _poor_views(features.embedding, features.cues),
+    )
     return [
         Frame(jpegs[packet], polyp[second], poor_view[second], jpegs.get(other, b""))
         for second, packet, other in zip(seconds, packets, nearby, strict=True)
@@ -138,25 +135,11 @@ def polyp_seconds(video: VideoFootage, features: Features) -> NDArray[np.bool_]:
     return samples_touching([*video.marked, *suggested], features.t_s, features.duration_s)
 
 
-def poor_views(
-    embedding: NDArray[np.floating], cues: dict[str, NDArray[np.float32]]
-) -> NDArray[np.bool_]:
-    """(n,) by the starter, since a fitted model's Q measures something else than clarity."""
-    starter = load_model()
-    return starter.q(starter.assign(embedding, cues)) < _CLEAR
-
-
-def spread_evenly(numbers: Numbers, most: int) -> Numbers:
-    if len(numbers) <= most:
-        return numbers
-    return numbers[(2 * np.arange(most) + 1) * len(numbers) // (2 * most)]
-
-
 def _last_within_reach(index: Index, packets: Numbers) -> Numbers:
     shown = np.flatnonzero(np.isfinite(index.t_s))
     shown = shown[np.argsort(index.t_s[shown], kind="stable")]
     # The margin is for the rounding of timestamps.
-    last = shown[np.searchsorted(index.t_s[shown], index.t_s[packets] + NEARBY_S + 1e-4) - 1]
+    last = shown[np.searchsorted(index.t_s[shown], index.t_s[packets] + _NEARBY_S + 1e-4) - 1]
     return np.where(last == packets, NO_PACKET, last)
 
 
@@ -173,12 +156,14 @@ def _read(recording: Recording, packets: Numbers) -> dict[int, bytes]:
         }
 
 
-def image_frames(images: ImageFootage, most: int, judge: Encoder | None) -> tuple[list[Frame], int]:
+def _image_frames(
+    images: ImageFootage, most: int, judge: Encoder | None
+) -> tuple[list[Frame], int]:
     """The frames, and the number of images that are unreadable, blank or outside the body.
 
     `judge` is the default encoder. Without it, every image counts as a clear view of the colon.
     """
-    chosen = spread_evenly(np.arange(len(images.paths)), most)
+    chosen = _spread_evenly(np.arange(len(images.paths)), most)
     views = [view for at in chosen if (view := _field_of_view(images.paths[at])) is not None]
     frames = _judged(views, judge) if judge and views else [Frame(encode(view)) for view in views]
     return frames, len(chosen) - len(frames)
@@ -209,8 +194,23 @@ def _judged(views: list[Picture], judge: Encoder) -> list[Frame]:
     embed_and_spot = spotting_pass(judge)
     assert embed_and_spot is not None
     (embedding, polyp_score), cues = embed_and_spot(pictures), measure_cues(pictures)
-    inside, poor_view = load_in_body_head().score(embedding, cues) > 0, poor_views(embedding, cues)
+    inside, poor_view = load_in_body_head().score(embedding, cues) > 0, _poor_views(embedding, cues)
+    # A video's suggestion needs a clear score twice; an image has no neighbour to confirm it.
     return [
-        Frame(encode(views[at]), polyp_score[at] >= _POLYP_SCORE, poor_view[at])
+        Frame(encode(views[at]), polyp_score[at] >= CLEAR_SCORE, poor_view[at])
         for at in np.flatnonzero(inside)
     ]
+
+
+def _poor_views(
+    embedding: NDArray[np.floating], cues: dict[str, NDArray[np.float32]]
+) -> NDArray[np.bool_]:
+    """(n,) by the starter, since a fitted model's Q measures something else than clarity."""
+    starter = load_model()
+    return starter.q(starter.assign(embedding, cues)) < CLEAR_Q
+
+
+def _spread_evenly(numbers: Numbers, most: int) -> Numbers:
+    if len(numbers) <= most:
+        return numbers
+    return numbers[(2 * np.arange(most) + 1) * len(numbers) // (2 * most)]

@@ -1,8 +1,6 @@
-"""All that a run needs to go on, in one safetensors file. Random numbers follow from the step.
+"""The training loop of both methods, with its progress, interruptions and checkpoint.
 
-The training loop of both methods.
-
-Seeing a training through: progress, checkpoints, interruptions and the watch for collapse.
+The checkpoint is one safetensors file. It holds no random state: that follows from the step.
 """
 
 import hashlib
@@ -34,13 +32,6 @@ from inference.training.self_supervised.objectives import Objective
 from inference.training.self_supervised.processes import Process, WholeBatchNorm, gathered, total
 from inference.training.self_supervised.recipes import Recipe
 
-_FORMAT_VERSION = 1
-_NETWORKS, _OPTIMISER = "networks.", "optimiser."
-_UNREADABLE = (OSError, SafetensorError, KeyError, RuntimeError, TypeError, ValueError)
-
-# Keeps the seeds of the networks' chance apart from those of the views.
-_NETWORKS_STREAM = 1
-
 REPORT_EVERY_S = 15
 COLLAPSE = (
     "The training has collapsed: it gives every frame nearly the same embedding. "
@@ -51,67 +42,8 @@ _SAVE_EVERY_S = 300
 _DAY_S = 86_400
 _COLLAPSED_BELOW, _COLLAPSED_STEPS = 1e-3, 10
 
-
-@dataclass(frozen=True)
-class Checkpoint:
-    path: Path
-    settings: dict[str, Any]  # only a run with the same ones may go on from it
-    networks: torch.nn.Module
-    optimiser: torch.optim.Optimizer
-    scaler: torch.amp.GradScaler
-
-    def save(self, steps_done: int) -> None:
-        tensors = {_NETWORKS + key: value for key, value in self.networks.state_dict().items()}
-        for number, state in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"{_OPTIMISER}{number}.{key}": value for key, value in state.items()}
-        header = {
-            "format_version": _FORMAT_VERSION,
-            "settings": self.settings,
-            "steps_done": steps_done,
-            "scaler": self.scaler.state_dict(),
-        }
-        plain = {key: value.cpu().contiguous() for key, value in tensors.items()}
-        with written_by_rename(self.path) as scratch:
-            save_file(plain, scratch, {"colonoq": json.dumps(header)})
-
-    def restore(self) -> int:
-        """The number of steps done: 0 if there is no checkpoint."""
-        if not self.path.exists():
-            return 0
-        try:
-            with safe_open(self.path, framework="pt") as stored:
-                header = json.loads(stored.metadata()["colonoq"])
-                self._check(header)
-                # Cloned, or they would stay mapped to a file that the next checkpoint replaces.
-                tensors = {key: stored.get_tensor(key).clone() for key in stored.keys()}  # noqa: SIM118
-            self._load(tensors)
-            if header["scaler"]:
-                self.scaler.load_state_dict(header["scaler"])
-            return int(header["steps_done"])
-        except _UNREADABLE as error:
-            raise ModelError(f"{self.path} is damaged. Delete it to start again.") from error
-
-    def _check(self, header: dict[str, Any]) -> None:
-        if header["format_version"] > _FORMAT_VERSION:
-            raise ModelError(f"{self.path} comes from a newer ColonoQ. Upgrade to go on from it.")
-        for key, value in self.settings.items():
-            if (earlier := header["settings"].get(key)) != value:
-                raise RefusedInputError(
-                    f"The unfinished run differs in its {key.replace('_', ' ')} ({earlier}, not "
-                    f"{value}). Repeat its command, or delete {self.path} to start again."
-                )
-
-    def _load(self, tensors: dict[str, torch.Tensor]) -> None:
-        networks = {}
-        state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
-        for key, value in tensors.items():
-            if key.startswith(_NETWORKS):
-                networks[key.removeprefix(_NETWORKS)] = value
-            else:
-                number, name = key.removeprefix(_OPTIMISER).split(".")
-                state[int(number)][name] = value
-        self.networks.load_state_dict(networks)
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": dict(state)})
+# Keeps the seeds of the networks' chance apart from those of the views.
+_NETWORKS_STREAM = 1
 
 
 class Step(NamedTuple):
@@ -148,7 +80,7 @@ class Training:
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._precision == torch.float16)
         chosen = hashlib.sha256(frames.cache.digest.encode() + frames.numbers.tobytes())
         settings = {"method": recipe.method, **asdict(recipe), "frames": chosen.hexdigest()[:16]}
-        self._checkpoint = Checkpoint(
+        self._checkpoint = _Checkpoint(
             checkpoint, settings, objective, self._optimiser, self._scaler
         )
         self.steps_done = self._checkpoint.restore()
@@ -257,3 +189,70 @@ def _catching_signals() -> Iterator[threading.Event]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+_CHECKPOINT_VERSION = 1
+_NETWORKS, _OPTIMISER = "networks.", "optimiser."
+_UNREADABLE = (OSError, SafetensorError, KeyError, RuntimeError, TypeError, ValueError)
+
+
+@dataclass(frozen=True)
+class _Checkpoint:
+    path: Path
+    settings: dict[str, Any]  # only a run with the same ones may go on from it
+    networks: torch.nn.Module
+    optimiser: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler
+
+    def save(self, steps_done: int) -> None:
+        tensors = {_NETWORKS + key: value for key, value in self.networks.state_dict().items()}
+        for number, state in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"{_OPTIMISER}{number}.{key}": value for key, value in state.items()}
+        header = {
+            "format_version": _CHECKPOINT_VERSION,
+            "settings": self.settings,
+            "steps_done": steps_done,
+            "scaler": self.scaler.state_dict(),
+        }
+        plain = {key: value.cpu().contiguous() for key, value in tensors.items()}
+        with written_by_rename(self.path) as scratch:
+            save_file(plain, scratch, {"colonoq": json.dumps(header)})
+
+    def restore(self) -> int:
+        """The number of steps done: 0 if there is no checkpoint."""
+        if not self.path.exists():
+            return 0
+        try:
+            with safe_open(self.path, framework="pt") as stored:
+                header = json.loads(stored.metadata()["colonoq"])
+                self._check(header)
+                # Cloned, or they would stay mapped to a file that the next checkpoint replaces.
+                tensors = {key: stored.get_tensor(key).clone() for key in stored.keys()}  # noqa: SIM118
+            self._load(tensors)
+            if header["scaler"]:
+                self.scaler.load_state_dict(header["scaler"])
+            return int(header["steps_done"])
+        except _UNREADABLE as error:
+            raise ModelError(f"{self.path} is damaged. Delete it to start again.") from error
+
+    def _check(self, header: dict[str, Any]) -> None:
+        if header["format_version"] > _CHECKPOINT_VERSION:
+            raise ModelError(f"{self.path} comes from a newer ColonoQ. Upgrade to go on from it.")
+        for key, value in self.settings.items():
+            if (earlier := header["settings"].get(key)) != value:
+                raise RefusedInputError(
+                    f"The unfinished run differs in its {key.replace('_', ' ')} ({earlier}, not "
+                    f"{value}). Repeat its command, or delete {self.path} to start again."
+                )
+
+    def _load(self, tensors: dict[str, torch.Tensor]) -> None:
+        networks = {}
+        state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+        for key, value in tensors.items():
+            if key.startswith(_NETWORKS):
+                networks[key.removeprefix(_NETWORKS)] = value
+            else:
+                number, name = key.removeprefix(_OPTIMISER).split(".")
+                state[int(number)][name] = value
+        self.networks.load_state_dict(networks)
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": dict(state)})

@@ -1,7 +1,4 @@
-"""Several processes under torchrun, computing what one would with the whole batch.
-
-Refusing a batch that cannot fit. A GPU says so itself; a processor's machine would seize up.
-"""
+"""Several processes under torchrun, computing what one would with the whole batch, if it fits."""
 
 import os
 from collections.abc import Iterator
@@ -129,6 +126,7 @@ def _batch_norm(
 
 @contextmanager
 def within_memory(backbone: Any, recipe: Recipe, process: Process) -> Iterator[None]:
+    """Refuses a batch that cannot fit. A GPU says so itself; on a CPU the machine would hang."""
     if process.device.type == "cpu" and recipe.steps:
         frames = recipe.batch_size // process.count * process.on_this_machine
         # A lower bound: each frame has at least two views, kept in at least half precision.

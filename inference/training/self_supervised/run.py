@@ -34,7 +34,7 @@ from inference.training.self_supervised.processes import (
 from inference.training.self_supervised.recipes import Recipe
 from inference.video.source import Limits
 
-UNFINISHED = "unfinished"
+_UNFINISHED = "unfinished"
 
 _CHECKPOINT, _FRAMES = "checkpoint.safetensors", "frames"
 _MOST_WORKERS = 12
@@ -42,7 +42,7 @@ _MOST_WORKERS = 12
 
 @dataclass(frozen=True)
 class Source:
-    """Footage, and how it is to be sampled."""
+    """Footage, and how its frames are to be gathered."""
 
     list_footage: Callable[[], Sequence[Footage]]  # not called if the cache is finished
     sampling: Sampling
@@ -64,16 +64,16 @@ class Run:
 
 def train_encoder(run: Run, data: Source | FrameCache) -> bool:
     """False if it was interrupted: the same call then goes on from there."""
-    process, unfinished = this_process(), run.out / UNFINISHED
+    process, unfinished = this_process(), run.out / _UNFINISHED
     if run.recipe.batch_size % process.count:
         raise RefusedInputError(f"The batch size must be a multiple of {process.count} processes.")
     _check_free(run.out)
     say, warn = (run.say, run.warn) if process.leads else (_be_silent, _be_silent)
-    # Before the sampling, which may take hours, so that a wrong name is refused at once.
+    # Before the frames are gathered, which may take hours, so that a wrong name is refused now.
     objective = build_objective(run.recipe, run.weights_dir)
     unfinished.mkdir(0o700, parents=True, exist_ok=True)
     with _alone_in(unfinished, process):
-        cache = data if isinstance(data, FrameCache) else _sampled(data, run, process, say)
+        cache = data if isinstance(data, FrameCache) else _gathered(data, run, process, say)
         frames, recipe, warnings = select(cache, run.recipe, run.keep_all, process.count)
         with within_memory(objective.result(), recipe, process), joined(process):
             checkpoint, workers = unfinished / _CHECKPOINT, _workers(run, process)
@@ -90,7 +90,7 @@ def train_encoder(run: Run, data: Source | FrameCache) -> bool:
 
 
 def _check_free(out: Path) -> None:
-    unfinished = out / UNFINISHED
+    unfinished = out / _UNFINISHED
     if not unfinished.exists() and any((out / name).exists() for name in ENCODER_FILES):
         raise RefusedInputError(f"{out} already holds an encoder or a model. Name a new folder.")
     if {path.name for path in unfinished.glob("[!.]*")} - {_CHECKPOINT, _FRAMES}:
@@ -100,8 +100,8 @@ def _check_free(out: Path) -> None:
         )
 
 
-def _sampled(source: Source, run: Run, process: Process, say: Callable[[str], None]) -> FrameCache:
-    writer = CacheWriter(source.cache or run.out / UNFINISHED / _FRAMES, source.sampling)
+def _gathered(source: Source, run: Run, process: Process, say: Callable[[str], None]) -> FrameCache:
+    writer = CacheWriter(source.cache or run.out / _UNFINISHED / _FRAMES, source.sampling)
     if writer.finished:
         say(f"Using the frames in {writer.folder}. They do not follow later changes to the data.")
         return FrameCache(writer.folder, say)
@@ -147,12 +147,12 @@ def _finish(
         method=recipe.method,
         training={**asdict(recipe), "frames": used},
     )
-    shutil.rmtree(out / UNFINISHED)
+    shutil.rmtree(out / _UNFINISHED)
     say(f"{saved.id} is in {out}.")
 
 
 def _workers(run: Run, process: Process) -> int:
-    """On a processor, they would only take cores from the training."""
+    """How many processes prepare the views. On a CPU they would take cores from the training."""
     if run.workers is not None:
         return run.workers
     if process.device.type != "cuda":
