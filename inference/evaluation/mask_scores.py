@@ -34,7 +34,7 @@ class Match:
 
 @dataclass(frozen=True)
 class MaskScores:
-    _f1_by_image: float
+    f1_by_image: float
     f1_by_region: float
     mean_iou: float
 
