@@ -163,6 +163,16 @@ def write_dicom(path, syntax, *, stream=None, frames=None, fragments=1, implicit
     return path
 
 
+def zero_out(path, start_s, end_s):
+    """Makes a hole in a video of 20 seconds."""
+    with av.open(str(path)) as container:
+        places = [p.pos for p in container.demux(video=0) if p.size and p.pos is not None]
+    start, end = (places[round(t_s / 20 * len(places))] + 20 for t_s in (start_s, end_s))
+    data = bytearray(path.read_bytes())
+    data[start:end] = bytes(end - start)
+    path.write_bytes(data)
+
+
 def read_video(path):
     """Every frame as (time, RGB array)."""
     with av.open(str(path)) as container:

@@ -1,20 +1,31 @@
 import io
 import threading
+from dataclasses import replace
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
-from inference.errors import InferenceError
-from inference.extract import extract_features
-from inference.features import Validity
+from inference.encoder_id import EncoderId
+from inference.errors import InferenceError, RefusedInputError
+from inference.extract import embed_again, extract_features
+from inference.features import FieldOfView, Validity
 from inference.pictures.review_copies import read_picture
 from inference.quality.model import load_model
 from inference.quality.score import q_minutes
 from inference.quality.timeline import build_timeline
-from tests.inference.real_encoder import real_encoder
-from tests.recordings import extract, on_screen, print_on, read_video, room, tissue, write_video
+from tests.inference.real_encoder import real_encoder, real_features
+from tests.recordings import (
+    ThumbnailEncoder,
+    extract,
+    on_screen,
+    print_on,
+    read_video,
+    room,
+    tissue,
+    write_video,
+)
 from tests.shared_data import shared
 
 
@@ -134,10 +145,46 @@ def test_another_recorder_gives_real_footage_the_same_score(tmp_path):
         return print_on(on_screen(picture, (1280, 720), (440, 40)), (20, 60), height=28)
 
     other = write_video(tmp_path / "b.ts", scene, 15, rate=1, colorspace=1, color_range=2)
-    encoder, model = real_encoder(), load_model()
     original, copy = (
-        q_minutes(build_timeline([extract_features(path, encoder)], model), 0, 15)
-        for path in (clip, other)
+        q_minutes(build_timeline([features], load_model()), 0, 15)
+        for features in (real_features(clip.name), extract_features(other, real_encoder()))
     )
     assert original > 0.05
     assert copy == pytest.approx(original, rel=0.05)
+
+
+class Mirrored(ThumbnailEncoder):
+    id = EncoderId("mirrored", "1" * 64, 1)
+    batch_size = 3
+
+    def embed(self, pictures):
+        return super().embed(pictures)[:, ::-1]
+
+
+def screen(t_s):
+    return print_on(on_screen(tissue(t_s), (320, 180), (140, 30)), (4, 4))
+
+
+@pytest.fixture(scope="module")
+def video(tmp_path_factory):
+    path = tmp_path_factory.mktemp("again") / "gap.mp4"
+    return write_video(path, screen, 16, keep=lambda t_s: not 5 <= t_s < 10)
+
+
+@pytest.mark.parametrize("crop", [None, FieldOfView(150, 40, 120, 100)])
+def test_the_second_encoder_is_shown_the_very_pictures_of_the_first(video, crop):
+    first = extract(video, field_of_view=crop)
+    second = embed_again(video, first, Mirrored())
+    assert (first.validity == Validity.MISSING).any()
+    assert (second.encoder, second.field_of_view) == (Mirrored.id, first.field_of_view)
+    np.testing.assert_array_equal(second.embedding[:, ::-1], first.embedding)
+    np.testing.assert_array_equal(second.in_body, first.in_body)
+
+
+def test_a_video_that_gives_other_pictures_is_refused(video, tmp_path):
+    first = extract(video)
+    with pytest.raises(RefusedInputError, match="not the one"):
+        embed_again(write_video(tmp_path / "shorter.mp4", screen, 4), first, Mirrored())
+    whole = replace(first, validity=np.zeros_like(first.validity))
+    with pytest.raises(RefusedInputError, match="not the one"):
+        embed_again(video, whole, Mirrored())

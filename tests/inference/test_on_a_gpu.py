@@ -33,7 +33,7 @@ def test_a_gpu_is_used_by_default_and_scores_real_footage_as_float32_does(monkey
     assert scores[0].q_offline == pytest.approx(scores[1].q_offline, rel=0.02)
 
 
-def test_patches_agree_with_the_processor():
+def test_patches_agree_with_the_cpu():
     fast, plain = (
         load_patch_encoder(device=each).patches(drawn(1, 336)) for each in ("cuda", "cpu")
     )

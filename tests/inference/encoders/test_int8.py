@@ -13,11 +13,11 @@ from inference.quality.model import load_model
 from inference.quality.score import q_minutes
 from inference.quality.timeline import build_timeline
 from inference.video import decoding
-from tests.inference.real_encoder import real_encoder
+from tests.inference.real_encoder import real_encoder, real_features
 from tests.shared_data import shared
 
 with_int8 = pytest.mark.skipif(
-    not openvino_runtime.gains_by_int8(), reason="This processor does not use int8."
+    not openvino_runtime.gains_by_int8(), reason="This CPU does not use int8."
 )
 
 
@@ -25,7 +25,7 @@ with_int8 = pytest.mark.skipif(
 @pytest.mark.parametrize("clip", ["inspection-a", "polyp-appears", "not-a-colonoscopy"])
 def test_a_long_recording_is_embedded_in_int8_and_judged_alike(clip, monkeypatch):
     path = shared(f"clips/{clip}.mp4")
-    short = extract_features(path, real_encoder())
+    short = real_features(path.name)
     monkeypatch.setattr(decoding, "_LONG_S", 0)
     long = extract_features(path, real_encoder())
 
@@ -60,7 +60,7 @@ def test_int8_that_gets_the_check_picture_wrong_is_not_used(monkeypatch):
         ("avx2 avx512_vnni avx512_bf16", "AVX2", True, False),
     ],
 )
-def test_kernels_are_chosen_by_what_the_processor_may_use(
+def test_kernels_are_chosen_by_what_the_cpu_may_use(
     flags, limit, int8, vnni, tmp_path, monkeypatch
 ):
     (tmp_path / "cpuinfo").write_text(f"flags : {flags}")

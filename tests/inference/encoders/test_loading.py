@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import huggingface_hub
 import numpy as np
 import pytest
 import timm
@@ -69,7 +70,7 @@ def test_an_embedding_does_not_depend_on_its_batch(pictures, in_float32):
     assert in_float32.embed(pictures[:0]).shape == (0, 384)
 
 
-def test_the_precision_that_this_processor_gets_agrees_with_float32(pictures, in_float32):
+def test_the_precision_that_this_cpu_gets_agrees_with_float32(pictures, in_float32):
     reduced, exact = real_encoder().embed(pictures), in_float32.embed(pictures)
     assert np.array_equal(reduced, exact) != has_bfloat16()
     assert (reduced * exact).sum(1).min() > 0.999
@@ -148,20 +149,58 @@ def test_another_model_never_runs_on_random_weights(name, tmp_path):
 
 def test_scoring_and_the_encoders_package_import_no_torch():
     code = (
-        "import sys, inference.encoders, inference.quality.cues, inference.quality.in_body;"
+        "import sys, inference.encoders.loading, inference.video.cues, inference.heads.in_body;"
         "print(*{'torch', 'timm', 'scipy', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).strip() == b""
 
 
-def test_a_processor_embeds_and_segments_without_torch_or_telemetry():
+def test_a_cpu_embeds_and_segments_without_torch_or_telemetry():
     code = """
 import sys, numpy
-from inference.encoders import load_encoder
+from inference.encoders.loading import load_encoder
 from inference.segmentation.segmenter import load_segmenter
-from inference.segmentation.spotting import spotting_pass
+from inference.heads.polyps import spotting_pass
 spotting_pass(load_encoder(device="cpu"))(numpy.zeros((1, 224, 224, 3), "uint8"))
 load_segmenter(device="cpu")
 print(*{"torch", "timm", "openvino_telemetry"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).strip() == b""
+
+
+def _offline(*args, **kwargs):
+    raise ConnectionError("no route\nto host")
+
+
+@pytest.fixture
+def downloaded():
+    return fetch_weights()
+
+
+def test_cached_weights_need_no_download(downloaded, monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", _offline)
+    assert fetch_weights() == downloaded
+
+
+def test_weights_come_from_the_folder_given(downloaded, tmp_path):
+    (tmp_path / "model.safetensors").symlink_to(downloaded)
+    assert fetch_weights(tmp_path) == tmp_path / "model.safetensors"
+
+
+def test_an_empty_folder_is_an_error_even_with_weights_in_the_cache(downloaded, tmp_path):
+    with pytest.raises(ModelError, match=r"cannot be read.*COLONOQ_WEIGHTS_DIR"):
+        load_encoder(weights_dir=tmp_path)
+
+
+def test_other_weights_are_refused(tmp_path):
+    (tmp_path / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(ModelError, match="damaged"):
+        fetch_weights(tmp_path)
+
+
+def test_a_failed_download_says_in_one_line_how_to_supply_a_folder(monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *args: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", _offline)
+    with pytest.raises(ModelError, match="COLONOQ_WEIGHTS_DIR") as raised:
+        fetch_weights()
+    assert "\n" not in str(raised.value)

@@ -4,7 +4,9 @@ from inference.evaluation import held_out
 from inference.quality import fitting
 
 
-@pytest.fixture(autouse=True)
-def _fewer_repeats(monkeypatch):
-    monkeypatch.setattr(fitting, "_RESTARTS", 2)
-    monkeypatch.setattr(held_out, "_RESAMPLES", 60)
+@pytest.fixture(autouse=True, scope="module")
+def _fewer_repeats():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fitting, "_RESTARTS", 2)
+        patch.setattr(held_out, "_RESAMPLES", 60)
+        yield

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from inference.errors import ModelError
-from inference.evaluation.fit_report import fit_model
-from inference.extract import extract_features
+from inference.evaluation.fit_report import fit_model, study_clusters
 from inference.quality import fitting
 from inference.quality.marked import TooFewMarksError
 from inference.quality.model import load_model
 from inference.quality.timeline import UNFAMILIAR, build_timeline
-from tests.inference.real_encoder import real_encoder
+from tests.inference.real_encoder import real_features
 from tests.made_units import (
     GOOD,
     INSTRUMENT,
@@ -33,7 +33,7 @@ from tests.shared_data import shared
 def splice():
     """Makes features of any run of looks from real frames: clear, poor, and of a polyp."""
     clips = {
-        name: extract_features(shared(f"clips/{name}"), real_encoder())
+        name: real_features(name)
         for name in ("inspection-a.mp4", "inspection-b.mp4", "polyp-appears.mp4")
     }
     polyp = clips["polyp-appears.mp4"]
@@ -66,7 +66,7 @@ def fit_toy(unit, **options):
     return fit_model(unit, TOY_ENCODER, with_study=False, **options)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def toy_fit():
     return fit_toy(planted(toy_features))
 
@@ -193,3 +193,26 @@ def test_the_timeline_gives_a_chance_of_detection_wherever_it_gives_q(toy_fit):
     assert 0 <= chance[25] < 0.3
     assert 0.8 < chance[55] <= 1
     assert load_model().detection_chance(np.array([0.5])) is None
+
+
+def study(spread):
+    cluster = np.arange(120) % 4
+    points = np.eye(8)[cluster] + np.random.default_rng(0).normal(0, spread, (120, 8))
+    with threadpool_limits(1):
+        return study_clusters(points.astype(np.float32), cluster, seed=0, tick=lambda: None)
+
+
+def test_four_even_blobs_are_found():
+    found = study(0.05)
+    assert np.argmin(found.bic) + 1 == 4
+    optics = next(each for each in found.groupings if each.method == "OPTICS")
+    assert (optics.groups, optics.entropy) == (4, pytest.approx(np.log(4)))
+    places = np.array(found.map)
+    nearest = np.linalg.norm(places[:, None, :2] - places[:, :2], axis=2).argsort(1)[:, 1]
+    assert (places[nearest, 2] == places[:, 2]).all()
+
+
+def test_repeated_frames_still_give_numbers():
+    found = study(0.0)
+    entropies = [each.entropy for each in found.groupings]
+    assert np.isfinite([*found.bic, *entropies, *np.ravel(found.map)]).all()

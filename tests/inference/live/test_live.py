@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from colonoq_web.cli import _app
 from inference.errors import RefusedInputError
-from inference.extract import _Table, extract_features
+from inference.extract import _Table
 from inference.features import Validity
 from inference.live.scorer import score_live
 from inference.live.sources import (
@@ -32,7 +32,7 @@ from inference.quality.model import DetectionCurve, load_model, save_model
 from inference.quality.timeline import build_timeline
 from inference.video.recording import examine
 from inference.video.source import DEFAULT_LIMITS, Progress
-from tests.inference.real_encoder import real_encoder
+from tests.inference.real_encoder import real_encoder, real_features
 from tests.made_procedures import features_from
 from tests.recordings import (
     RednessHead,
@@ -89,6 +89,11 @@ def video(tmp_path_factory):
     return write_video(path, _scene, 30, keep=lambda t_s: not 23 < t_s < 26)
 
 
+@pytest.fixture(scope="module")
+def offline(video):
+    return extract(video)
+
+
 def _play(video, cost_s, speed=1):
     """The readings, and how late each picture was taken up."""
     clock, late_s = _Clock(), []
@@ -115,21 +120,20 @@ def _assert_equal(readings, timeline):
 
 
 @pytest.mark.parametrize("speed", [1, 4])
-def test_each_sample_comes_at_its_time_with_the_offline_q(video, speed):
+def test_each_sample_comes_at_its_time_with_the_offline_q(video, offline, speed):
     readings, late_s = _play(video, 0.2, speed)
     assert [(each.t_s, each.dropped) for each in readings] == [(t_s, 0) for t_s in range(30)]
     assert late_s == pytest.approx(0)
     assert {each.validity for each in readings} == set(Validity)
     assert np.ptp([each.q for each in readings if each.q]) > 0.1
-    _assert_equal(readings, build_timeline([extract(video)], MODEL))
+    _assert_equal(readings, build_timeline([offline], MODEL))
 
 
 @pytest.mark.parametrize("cost_s", [2.3, 6.5])
-def test_a_slow_machine_drops_samples_rather_than_lag(video, cost_s):
+def test_a_slow_machine_drops_samples_rather_than_lag(video, offline, cost_s):
     readings, late_s = _play(video, cost_s)
     assert late_s[:-1].max() < 1
     assert readings[-1].dropped == 30 - len(readings) > 15
-    offline = extract(video)
     shown = np.isin(offline.t_s, [each.t_s for each in readings]) & (offline.validity != 1)
     # With its neighbours dropped, a still picture can no longer be known for a freeze.
     same = replace(offline, validity=np.uint8(~shown), in_body=offline.in_body & shown)
@@ -227,7 +231,7 @@ def test_the_command_gives_the_offline_q_of_real_footage(monkeypatch):
     clip = shared("clips/polyp-appears.mp4")
     result = _live(clip, "--json", "--speed", 0)
     lines = [json.loads(line) for line in result.stdout.splitlines()]
-    timeline = build_timeline([extract_features(clip, real_encoder())], load_model())
+    timeline = build_timeline([real_features(clip.name)], load_model())
     # In bfloat16, a batch of one is rounded a little otherwise.
     assert [line["q"] for line in lines] == pytest.approx(timeline.q, abs=5e-3)
     assert {line["detection"] for line in lines} == {None}

@@ -1,7 +1,6 @@
 """The shipped starter and in-body head, on footage that they were not fitted on."""
 
 import csv
-from functools import cache
 
 import av
 import numpy as np
@@ -15,14 +14,9 @@ from inference.heads.in_body import load_in_body_head
 from inference.quality.model import load_model
 from inference.quality.repeats import find_copies
 from inference.video.cues import measure_cues
-from tests.inference.real_encoder import real_encoder
+from tests.inference.real_encoder import real_encoder, real_features
 from tests.recordings import write_video
 from tests.shared_data import shared
-
-
-@cache
-def _features(clip):
-    return extract_features(shared(f"clips/{clip}"), real_encoder())
 
 
 def _q_frame(embedding, cues):
@@ -31,7 +25,7 @@ def _q_frame(embedding, cues):
 
 
 def _clip_q(clip):
-    return _q_frame(_features(clip).embedding, _features(clip).cues)
+    return _q_frame(real_features(clip).embedding, real_features(clip).cues)
 
 
 def _measure(images):
@@ -51,7 +45,7 @@ def test_both_name_the_default_encoder():
 def test_q_frame_separates_clear_from_poor_views():
     q = {"clear": [], "poor": []}
     for row in csv.DictReader(shared("clips/view-labels.csv").read_text().splitlines()):
-        t_s = _features(row["clip"]).t_s
+        t_s = real_features(row["clip"]).t_s
         within = (t_s >= float(row["start_s"])) & (t_s < float(row["end_s"]))
         q[row["view"]].extend(_clip_q(row["clip"])[within])
     labels = [1] * len(q["clear"]) + [0] * len(q["poor"])
@@ -78,8 +72,8 @@ def test_q_frame_falls_with_blur_but_not_with_resolution_or_an_inset():
     "clip", ["inspection-a.mp4", "inspection-b.mp4", "lumen-no-border.mp4", "polyp-appears.mp4"]
 )
 def test_a_colon_is_inside_the_body_throughout(clip):
-    assert _features(clip).in_body.all()
-    assert not _features(clip).doubtful
+    assert real_features(clip).in_body.all()
+    assert not real_features(clip).doubtful
 
 
 def test_a_smaller_excerpt_in_another_codec_is_a_copy_and_the_next_clip_is_not(tmp_path):
@@ -89,13 +83,15 @@ def test_a_smaller_excerpt_in_another_codec_is_a_copy_and_the_next_clip_is_not(t
     write_video(path, lambda t_s: frames[round(25 * (t_s + 3.48))], 16, rate=5, codec="mpeg4")
     excerpt = extract_features(path, real_encoder(), spot_polyps=False)
 
-    copies = find_copies([excerpt, _features("inspection-a.mp4"), _features("inspection-b.mp4")])
+    copies = find_copies(
+        [excerpt, real_features("inspection-a.mp4"), real_features("inspection-b.mp4")]
+    )
 
     assert {index: copy.locate(5) for index, copy in copies.items()} == {0: (2, 8.5)}
 
 
 def test_open_surgery_does_not_pass_for_a_colonoscopy():
-    features = _features("not-a-colonoscopy.mp4")
+    features = real_features("not-a-colonoscopy.mp4")
     assert features.doubtful or not features.in_body.any()
 
 

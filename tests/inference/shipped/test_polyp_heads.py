@@ -10,14 +10,14 @@ from inference.extract import extract_features
 from inference.heads.polyps import suggest_polyps
 from inference.segmentation.concepts import load_concepts
 from inference.segmentation.segmenter import load_segmenter
-from tests.inference.real_encoder import real_encoder
+from tests.inference.real_encoder import real_encoder, real_features
 from tests.shared_data import shared
 
 segmenter = cache(lambda: load_segmenter(device="cpu"))
 
 
 def suggestions(clip):
-    return suggest_polyps(extract_features(shared(f"clips/{clip}.mp4"), real_encoder()))
+    return suggest_polyps(real_features(f"{clip}.mp4"))
 
 
 def frame_of(clip, t_s):
@@ -38,7 +38,7 @@ def test_spotting_leaves_the_embeddings_as_they_are():
     clip = shared("clips/polyp-appears.mp4")
     without = extract_features(clip, real_encoder(), spot_polyps=False)
     assert suggest_polyps(without) == []
-    assert np.array_equal(without.embedding, extract_features(clip, real_encoder()).embedding)
+    assert np.array_equal(without.embedding, real_features(clip.name).embedding)
 
 
 def test_clips_without_a_polyp_get_one_suggestion_at_most():

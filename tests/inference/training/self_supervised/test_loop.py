@@ -21,7 +21,7 @@ from tests.shared_data import ROOT
 
 
 @pytest.fixture(autouse=True)
-def _on_the_processor(monkeypatch):
+def _on_the_cpu(monkeypatch):
     """A GPU's convolutions do not repeat to the last bit."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

@@ -6,15 +6,14 @@ import pytest
 from inference.video import samples
 from inference.video.recording import open_source
 from inference.video.source import DEFAULT_LIMITS
-from tests.inference.video.test_decoding import zero_out
-from tests.recordings import extract, tissue, write_video
+from tests.recordings import extract, tissue, write_video, zero_out
 
 LONG_GROUPS = {"seconds": 20, "options": {"g": "45"}}
 
 
-@pytest.fixture
-def video(tmp_path):
-    return write_video(tmp_path / "a.mp4", **LONG_GROUPS)
+@pytest.fixture(scope="module")
+def video(tmp_path_factory):
+    return write_video(tmp_path_factory.mktemp("hardware") / "a.mp4", **LONG_GROUPS)
 
 
 def packets_read_by_stand_in(stand_in, video, monkeypatch):

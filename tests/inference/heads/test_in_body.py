@@ -9,9 +9,9 @@ from inference.heads.in_body import (
     SMOOTHING_RADIUS,
     InBodyHead,
     load_in_body_head,
-    save_in_body_head,
     smooth_in_body,
 )
+from inference.storage import save_head
 
 # Clear views lie around (0, 0), and views of any quality around (10, 0).
 HEAD = InBodyHead(
@@ -89,7 +89,7 @@ def test_smoothing_is_local_and_never_admits_what_is_clearly_outside(seed):
 
 
 def test_a_saved_head_scores_alike_and_a_newer_or_broken_one_is_refused(tmp_path):
-    save_in_body_head(HEAD, tmp_path)
+    save_head(HEAD, tmp_path)
     loaded, embedding, cues = load_in_body_head(tmp_path), np.array([[9, 3]]), _cues(RED)
     assert loaded.encoder == HEAD.encoder
     assert loaded.score(embedding, cues) == HEAD.score(embedding, cues)

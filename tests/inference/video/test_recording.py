@@ -99,6 +99,6 @@ def test_a_jump_of_the_clock_does_not_count_against_the_limit(tmp_path):
 
 
 def test_the_web_process_can_import_it_cheaply():
-    check = "import sys, inference.video; print({'torch', 'pydicom'} & set(sys.modules))"
+    check = "import sys, inference.video.recording; print({'torch', 'pydicom'} & set(sys.modules))"
     printed = subprocess.check_output([sys.executable, "-c", check], cwd=ROOT, text=True)
     assert printed.strip() == "set()"

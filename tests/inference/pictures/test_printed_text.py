@@ -12,9 +12,9 @@ from inference.pictures.printed_text import (
     TextBlanker,
     blank_text,
     load_text_finder,
-    save_text_finder,
 )
 from inference.pictures.review_copies import read_moments, write_full_rate_copy
+from inference.storage import save_head
 from inference.training.self_supervised.frame_cache import encode
 from inference.training.text_finder import fit_text_finder
 from tests.recordings import (
@@ -126,7 +126,7 @@ def test_frames_for_training_show_no_name(tmp_path):
 def test_a_finder_that_is_fitted_learns_and_is_stored_whole(tmp_path):
     stills = sorted(shared("stills/hyperkvasir/images/normal-cecum").glob("*.jpg"))[:4]
     fonts = [Path(__file__).parents[3] / "static/vendor/dejavu/DejaVuSansCondensed.ttf"]
-    save_text_finder(fit_text_finder(stills, fonts, name="a", steps=30, seed=0), tmp_path / "a")
+    save_head(fit_text_finder(stills, fonts, name="a", steps=30, seed=0), tmp_path / "a")
     found = load_text_finder(tmp_path / "a")(np.asarray(print_on(tissue(0), (8, 56), height=12)))
     assert found.shape == (16, 20)
     assert found[7:9, 3:17].mean() > 1.2 * found[2:4, 6:14].mean()

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inference.errors import ModelError
-from inference.extract import extract_features
 from inference.heads.probes import (
     CECUM_PROBE,
     PREPARATION_PROBE,
@@ -19,9 +18,8 @@ from inference.heads.probes import (
     sums_around,
 )
 from inference.quality.model import load_model
-from tests.inference.real_encoder import real_encoder
+from tests.inference.real_encoder import real_features
 from tests.made_procedures import features_from
-from tests.shared_data import shared
 
 
 def _part(folder, script, **changes):
@@ -84,6 +82,6 @@ def test_sums_around_equals_the_plain_sums(values, first, length):
 
 
 def test_a_real_red_out_is_neither_stool_nor_the_cecum():
-    clip = extract_features(shared("clips/inspection-a.mp4"), real_encoder())
+    clip = real_features("inspection-a.mp4")
     assert poor_preparation_share([clip], 10, 15) == 0
     assert all(each.t_s < 12 for each in suggest_cecum([clip]))

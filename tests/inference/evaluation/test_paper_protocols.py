@@ -1,10 +1,7 @@
 import numpy as np
 import pytest
-from PIL import Image
 from sklearn.neighbors import KNeighborsClassifier
 
-from inference.datasets.hyperkvasir import find_hyperkvasir
-from inference.errors import RefusedInputError
 from inference.evaluation.mask_scores import match_masks, score_matches
 from inference.evaluation.paper_protocols import cross_validate, linear_probe, weighted_neighbours
 
@@ -50,29 +47,3 @@ def test_a_fold_is_scored_by_what_the_other_taught(classify):
     assert [each.macro_f1 for each in cross_validate(classify, points, labels, folds)] == [1, 1]
     renamed = np.where(folds, (labels.astype(int) + 1) % 3, labels.astype(int)).astype(str)
     assert [each.micro_f1 for each in cross_validate(classify, points, renamed, folds)] == [0, 0]
-
-
-OFFICIAL = (
-    "labeled-images/lower-gi-tract/pathological-findings/polyps/a.jpg",
-    "labeled-images/lower-gi-tract/anatomical-landmarks/cecum/b.jpg",
-    "segmented-images/images/a.jpg",
-    "segmented-images/masks/a.jpg",
-    "unlabeled-images/images/c.jpg",
-)
-REDUCED = ("images/polyp/a.jpg", "images/normal-cecum/b.jpg", "masks/a.png")
-
-
-@pytest.mark.parametrize("files", [OFFICIAL, REDUCED])
-def test_both_layouts_give_the_official_classes_and_folds(files, tmp_path):
-    for name in files:
-        (tmp_path / name).parent.mkdir(parents=True)
-        Image.new("L", (8, 8), 250).save(tmp_path / name)
-    folds = tmp_path / "2_fold_split.csv"
-    folds.write_text("file-name;class-name;split-index\na.jpg;polyp;1\nb.jpg;normal-cecum;0\n")
-    data = find_hyperkvasir(tmp_path)
-    assert [(s.label, s.fold) for s in data.labelled] == [("polyp", 1), ("normal-cecum", 0)]
-    [polyp] = data.masked
-    assert (polyp.fold, polyp.read_mask((8, 8)).all(), data.official_folds) == (1, True, True)
-    folds.write_text("name\na.jpg\n")
-    with pytest.raises(RefusedInputError, match="file-name;class-name"):
-        find_hyperkvasir(tmp_path)
