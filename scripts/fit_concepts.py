@@ -18,9 +18,9 @@ from inference.segmentation.concepts import (
     DEFAULT_CONCEPTS,
     STARTER_CONCEPTS,
     discover_concepts,
-    save_concepts,
 )
 from inference.segmentation.segmenter import Segmenter
+from inference.storage import save_head
 from inference.training.polyp_examples import CachedPatches
 from inference.training.starter import choose_concept_stills, concept_picture, contact_sheet
 
@@ -36,7 +36,7 @@ def _fit(arguments: argparse.Namespace, cache: Path) -> None:
     if arguments.names:
         about = {"data": CREDIT, "stills": len(stills), "names": arguments.named_by}
         fitted_on = {**about, **concepts.fitted_on}
-        save_concepts(replace(concepts, names=arguments.names, fitted_on=fitted_on), arguments.out)
+        save_head(replace(concepts, names=arguments.names, fitted_on=fitted_on), arguments.out)
         print(f"Wrote {arguments.out}.")
 
 

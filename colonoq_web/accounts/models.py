@@ -62,8 +62,8 @@ class User(AbstractBaseUser):
         if saved is not None and {"username", "is_active"}.isdisjoint(saved):
             return super().save(*args, **kwargs)
         if saved is not None:
-            following = ("key", "namesake", "session_generation", "link_generation")
-            kwargs["update_fields"] = {*saved, *following}
+            derived = ("key", "namesake", "session_generation", "link_generation")
+            kwargs["update_fields"] = {*saved, *derived}
         if self.key != name_key(self.username):
             self.key, self.namesake = name_key(self.username), 0
         if stored := User.objects.select_for_update().filter(pk=self.pk).first():

@@ -193,10 +193,11 @@ def _segment_all(
 
 
 def _discover(found: list["Segmentation"], count: int, seed: int, folder: Path) -> "ConceptSet":
-    from inference.segmentation.concepts import discover_concepts, save_concepts
+    from inference.segmentation.concepts import discover_concepts
+    from inference.storage import save_head
 
     concepts = discover_concepts(found, count=count, seed=seed)
-    save_concepts(concepts, folder)
+    save_head(concepts, folder)
     return concepts
 
 

@@ -76,7 +76,7 @@ class TorchEncoder:
                 if failed_at == 1:
                     raise ModelError(
                         "The GPU has no memory left for even one picture. "
-                        "Stop what else uses it, or run this worker on the processor."
+                        "Stop what else uses it, or run this worker on the CPU."
                     ) from error
             # Outside the handler, whose traceback still holds the failed batch.
             torch.cuda.empty_cache()
@@ -95,7 +95,7 @@ class TorchEncoder:
         for turn, (rows, read) in zip(turns, done, strict=True):
             embedding[turn], readings[turn] = rows.numpy(), read
         if not np.isfinite(embedding).all():
-            raise ModelError(f"The encoder overflowed on {self._device}. Run it on the processor.")
+            raise ModelError(f"The encoder overflowed on {self._device}. Run it on the CPU.")
         return embedding, readings
 
     @torch.inference_mode()
@@ -137,7 +137,7 @@ class TorchPatchEncoder:
             blocks = self._backbone(pixels)
         joined = torch.cat([functional.normalize(b.float(), dim=2).half() for b in blocks], dim=2)
         if not joined.sum(dtype=torch.float32).isfinite():
-            raise ModelError(f"The encoder overflowed on {self._device}. Run it on the processor.")
+            raise ModelError(f"The encoder overflowed on {self._device}. Run it on the CPU.")
         features: NDArray[np.float16] = joined.unflatten(1, (rows, rows)).cpu().numpy()
         return features
 

@@ -20,7 +20,7 @@ from inference.encoder_id import EncoderId
 from inference.errors import RefusedInputError
 from inference.features import Features
 from inference.heads.probes import CECUM_PROBE, Joined, join_parts, load_probe, sums_around
-from inference.storage import load_head, save_head
+from inference.storage import load_head
 
 _Column = NDArray[np.float64]
 _Weights = NDArray[np.float64]
@@ -153,10 +153,6 @@ def fit_timing(
         start_weights=weights[None][0],
         end_weights=weights[None][1],
     )
-
-
-def save_timing(model: TimingModel, folder: Path) -> None:
-    save_head(model, folder)
 
 
 def load_timing(folder: Path) -> TimingModel:

@@ -12,7 +12,7 @@ from inference.encoder_id import EncoderId
 from inference.errors import ModelError, RefusedInputError
 from inference.quality.model import squared_distances
 from inference.segmentation.result import Segmentation
-from inference.storage import SHIPPED, load_head, save_head
+from inference.storage import SHIPPED, load_head
 
 STARTER_CONCEPTS = SHIPPED / "concepts-1"
 DEFAULT_CONCEPTS, MAX_CONCEPTS = 15, 30
@@ -68,10 +68,6 @@ class ConceptSet:
     def _clusters(self, segmentation: Segmentation) -> NDArray[np.int64]:
         self.check_reads(segmentation.encoder)
         return self.assign(segmentation.features)
-
-
-def save_concepts(concepts: ConceptSet, folder: Path) -> None:
-    save_head(concepts, folder)
 
 
 def load_concepts(folder: Path = STARTER_CONCEPTS) -> ConceptSet:

@@ -13,8 +13,6 @@ from inference.segmentation.concepts import ConceptSet
 from inference.segmentation.result import Segmentation
 from inference.segmentation.scene import enlarge, enlarge_mask, map_shape
 
-__all__ = ["enlarge"]
-
 # Okabe and Ito's and Paul Tol's colours for colour-blind readers, those least like mucosa first.
 # No fifteen colours are distinct to everyone, so regions are numbered too.
 _PALETTE = (

@@ -37,7 +37,7 @@ from inference.quality.score import q_minutes
 from inference.quality.timeline import build_timeline
 from inference.video.cues import CUE_NAMES
 
-__all__ = ["LONGEST_CLUSTER_NAME", "SIMULATED_NOTE"]
+__all__ = ["LONGEST_CLUSTER_NAME", "SIMULATED_NOTE"]  # for the pages
 
 
 PICTURES_OF_A_CLUSTER = 5

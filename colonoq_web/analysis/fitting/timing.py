@@ -20,8 +20,9 @@ from colonoq_web.analysis.scoring.rescoring import features_of, rescore
 from colonoq_web.procedures.models import Procedure
 from inference.errors import ModelError
 from inference.features import Features
-from inference.heads.timing import FEWEST_TIMING_EXAMPLES, TimingExample, fit_timing, save_timing
+from inference.heads.timing import FEWEST_TIMING_EXAMPLES, TimingExample, fit_timing
 from inference.quality.withdrawal import WithdrawalSource
+from inference.storage import save_head
 
 UNCONFIRMED = (WithdrawalSource.WHOLE_RECORDING, WithdrawalSource.ESTIMATED)
 _GROWTH_TO_RELEARN = 1.25
@@ -72,7 +73,7 @@ def learn_timing(job: Job, lease: Lease) -> Callable[[], None]:
         limit_s=environment.TIMING_LIMIT_S,
         folder_name=uuid.uuid4().hex,
     )
-    save_timing(model, timing.folder)
+    save_head(model, timing.folder)
     timing.save()
     changing = UNCONFIRMED if timing.is_trusted else [WithdrawalSource.ESTIMATED]
     ids = list(Score.objects.filter(withdrawal_source__in=changing).values_list("pk", flat=True))

@@ -31,8 +31,9 @@ from colonoq_web.analysis.mucosa.frame_selection import save_shares, shares_of, 
 from colonoq_web.analysis.outages import ruling_out_an_outage
 from colonoq_web.analysis.scoring.active_model import simulated_label
 from inference.errors import ModelError, RefusedInputError
-from inference.segmentation.concepts import MAX_CONCEPTS, discover_concepts, save_concepts
+from inference.segmentation.concepts import MAX_CONCEPTS, discover_concepts
 from inference.segmentation.result import Segmentation, load_segmentation
+from inference.storage import save_head
 
 _NEWEST = 50_000
 
@@ -75,7 +76,7 @@ def discover(job: Job, lease: Lease) -> Callable[[], None]:
         name, key = f"own-{StoredConceptSet.objects.exclude(key=None).count() + 1}", uuid.uuid4()
         StoredConceptSet.objects.create(name=name, key=key, cluster_names=list(concepts.names))
         described = replace(concepts, name=name, fitted_on=concepts.fitted_on | fitted_on)
-        save_concepts(described, concept_folder(key))
+        save_head(described, concept_folder(key))
         job.result = {"name": name}
 
     return record

@@ -3,7 +3,6 @@
 Overlays are drawn when asked for, since concepts can be merged and hidden at any time.
 """
 
-import io
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,13 +28,15 @@ from colonoq_web.analysis.videos.parts import has_footage
 from colonoq_web.environment import frames_per_withdrawal
 from colonoq_web.procedures.models import Status
 from inference.errors import ModelError
-from inference.segmentation.overlay import POLYP_COLOUR, draw_overlay, enlarge
+from inference.pictures.review_copies import encode_jpeg
+from inference.segmentation.overlay import POLYP_COLOUR, draw_overlay
 from inference.segmentation.result import load_segmentation
-from inference.video.scaling import Picture
+from inference.segmentation.scene import enlarge
 
-__all__ = ["POLYP_COLOUR", "overlay_jpeg", "plain_jpeg", "segment_jpeg"]
+__all__ = ["POLYP_COLOUR"]  # for the pages, which import nothing from `inference`
 
 
+_QUALITY = 88
 _EXAMPLE_SIZE = (400, 400)
 _DIMMED, _MARGIN = 0.6, 40
 
@@ -134,7 +135,7 @@ def overlay_jpeg(frame: Frame, named: NamedSet) -> bytes | None:
     regions = np.full_like(clusters, -1)
     for concept in named.shown:
         regions[np.isin(clusters, concept.clusters)] = concept.id - 1
-    return _jpeg(draw_overlay(np.asarray(picture), regions, segmentation.polyp))
+    return encode_jpeg(draw_overlay(np.asarray(picture), regions, segmentation.polyp), _QUALITY)
 
 
 def segment_jpeg(frame: Frame, segment: int) -> bytes | None:
@@ -151,7 +152,9 @@ def segment_jpeg(frame: Frame, segment: int) -> bytes | None:
     picture[ndimage.binary_dilation(inside, iterations=2) & ~inside] = 255
     rows, columns = np.nonzero(inside)
     reach = max(int(np.ptp(rows)), int(np.ptp(columns))) // 2 + _MARGIN
-    return _jpeg(picture[_around(rows, reach, whole.height), _around(columns, reach, whole.width)])
+    return encode_jpeg(
+        picture[_around(rows, reach, whole.height), _around(columns, reach, whole.width)], _QUALITY
+    )
 
 
 def _around(places: NDArray[np.intp], reach: int, length: int) -> slice:
@@ -162,9 +165,3 @@ def _around(places: NDArray[np.intp], reach: int, length: int) -> slice:
 def _opened(frame: Frame) -> Image.Image:
     with Image.open(frame.picture) as stored:
         return stored.convert("RGB")
-
-
-def _jpeg(picture: Picture) -> bytes:
-    data = io.BytesIO()
-    Image.fromarray(picture).save(data, "JPEG", quality=88)
-    return data.getvalue()

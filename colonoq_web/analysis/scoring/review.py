@@ -18,14 +18,7 @@ from inference.quality.moments import Stretch, best_and_worst
 from inference.quality.timeline import build_timeline
 from inference.quality.withdrawal import Withdrawal, WithdrawalSource
 
-__all__ = [
-    "Review",
-    "cecum_probe_accuracy",
-    "format_clock",
-    "parse_clock",
-    "picture_at",
-    "review_of",
-]
+__all__ = ["cecum_probe_accuracy", "format_clock", "parse_clock"]  # for the pages
 
 
 class Review:

@@ -57,11 +57,11 @@ def select(cache: FrameCache, recipe: Recipe, keep_all: bool, processes: int) ->
     if fillable < recipe.batch_size:
         recipe = replace(recipe, batch_size=fillable)
         warnings.append(f"There are only {len(numbers)} frames, so a batch holds {fillable}.")
-    if not (keep_all or cache.sampling.images_judged):
-        warnings.append("These frames were sampled with --keep-all, so no image is left out.")
+    if not (keep_all or cache.options.images_judged):
+        warnings.append("These frames were gathered with --keep-all, so no image is left out.")
     nearby_view = isinstance(recipe, DinoRecipe) and recipe.nearby_view
     if nearby_view and not any(map(cache.has_nearby_view, numbers.tolist())):
-        warnings.append("No frame has a nearby view: only videos sampled with --nearby-view do.")
+        warnings.append("No frame has a nearby view: only videos gathered with --nearby-view do.")
     return Selection(Frames(cache, numbers), recipe, warnings)
 
 

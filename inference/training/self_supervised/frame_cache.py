@@ -68,18 +68,18 @@ def is_cache(folder: Path) -> bool:
 class CacheWriter:
     """Several processes may fill one cache, and an interrupted one keeps its whole shards."""
 
-    def __init__(self, folder: Path, sampling: Sampling) -> None:
-        self.folder, self.sampling = folder, sampling
+    def __init__(self, folder: Path, options: Sampling) -> None:
+        self.folder, self.options = folder, options
         folder.mkdir(0o700, parents=True, exist_ok=True)
         if _visible(folder) and not is_cache(folder):
             raise RefusedInputError(f"{folder} holds other files. Name a new folder as the cache.")
         folder.chmod(0o700)
         with self.lock("index"):
             if not is_cache(folder):
-                self._write_index(sampling, None)
-        if _read_index(folder)[0] != sampling:
+                self._write_index(options, None)
+        if _read_index(folder)[0] != options:
             raise RefusedInputError(
-                f"The frames in {folder} were sampled from other data or with other options. "
+                f"The frames in {folder} were gathered from other data or with other options. "
                 "Give that folder as DATA to use them as they are, or delete it."
             )
 
@@ -106,7 +106,7 @@ class CacheWriter:
     def finish(self, keys: Sequence[str]) -> None:
         with self.lock("index"):
             if not self.finished:
-                self._write_index(self.sampling, list(keys))
+                self._write_index(self.options, list(keys))
 
     def discard(self) -> None:
         for path in self.folder.iterdir():
@@ -115,8 +115,8 @@ class CacheWriter:
         with suppress(OSError):
             self.folder.rmdir()
 
-    def _write_index(self, sampling: Sampling, keys: list[str] | None) -> None:
-        index = {"format_version": _FORMAT_VERSION, "sampling": asdict(sampling), "shards": keys}
+    def _write_index(self, options: Sampling, keys: list[str] | None) -> None:
+        index = {"format_version": _FORMAT_VERSION, "sampling": asdict(options), "shards": keys}
         with written_by_rename(self.folder / _INDEX_FILE) as scratch:
             scratch.touch(0o600)
             scratch.write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
@@ -130,10 +130,10 @@ class FrameCache:
 
     def __init__(self, folder: Path, on_check: Callable[[str], None] = lambda _: None) -> None:
         self.folder = folder
-        self.sampling, keys = _read_index(folder)
+        self.options, keys = _read_index(folder)
         if keys is None:
             raise RefusedInputError(
-                f"The sampling into {folder} is unfinished. Run the command that began it again."
+                f"The gathering into {folder} is unfinished. Run the command that began it again."
             )
         _check_again(folder, keys, on_check)
         self._keys, self._edges = keys, []

@@ -50,13 +50,13 @@ def gather_frames(
     on_progress: Callable[[int, int], None],
 ) -> Counter[str]:
     """Finishes the cache. Returns the number of files that this process passed over, by cause."""
-    sampling = writer.sampling
-    most = math.ceil(sampling.most_frames / max(len(footage), 1))
+    options = writer.options
+    most = math.ceil(options.most_frames / max(len(footage), 1))
     default_encoder, passed_over = cache(load_default_encoder), Counter[str]()
 
     def frames_of(item: Footage) -> list[Frame]:
         if isinstance(item, ImageFootage):
-            judge = default_encoder() if sampling.images_judged else None
+            judge = default_encoder() if options.images_judged else None
             frames, unfit = _image_frames(item, most, judge)
             passed_over[_POOR_IMAGE] += unfit
             return frames
@@ -66,7 +66,7 @@ def gather_frames(
             else:
                 probe(item.path, limits)  # so that a stray file does not load the encoder
                 features = extract_features(item.path, default_encoder(), limits=limits)
-            frames = video_frames(item, features, most, sampling.nearby_views, limits)
+            frames = video_frames(item, features, most, options.nearby_views, limits)
         except RefusedInputError as error:
             passed_over[str(error)] += 1
             return []

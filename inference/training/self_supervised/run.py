@@ -45,7 +45,7 @@ class Source:
     """Footage, and how its frames are to be gathered."""
 
     list_footage: Callable[[], Sequence[Footage]]  # not called if the cache is finished
-    sampling: Sampling
+    options: Sampling
     limits: Limits
     default_weights_dir: Path | None = None
     cache: Path | None = None  # a folder that outlasts the run
@@ -101,7 +101,7 @@ def _check_free(out: Path) -> None:
 
 
 def _gathered(source: Source, run: Run, process: Process, say: Callable[[str], None]) -> FrameCache:
-    writer = CacheWriter(source.cache or run.out / _UNFINISHED / _FRAMES, source.sampling)
+    writer = CacheWriter(source.cache or run.out / _UNFINISHED / _FRAMES, source.options)
     if writer.finished:
         say(f"Using the frames in {writer.folder}. They do not follow later changes to the data.")
         return FrameCache(writer.folder, say)
@@ -110,7 +110,7 @@ def _gathered(source: Source, run: Run, process: Process, say: Callable[[str], N
     def report(done: int, count: int) -> None:
         nonlocal reported_at
         if time.monotonic() - reported_at >= REPORT_EVERY_S:
-            say(f"Sampling frames: {done:,} of {count:,} videos and runs of images")
+            say(f"Gathering frames: {done:,} of {count:,} videos and runs of images")
             reported_at = time.monotonic()
 
     load = partial(load_encoder, weights_dir=source.default_weights_dir, device=str(process.device))
@@ -127,12 +127,12 @@ def _gathered(source: Source, run: Run, process: Process, say: Callable[[str], N
     return cache
 
 
-def _opening(recipe: Recipe, used: int, sampled: int, process: Process, done: int) -> str:
+def _opening(recipe: Recipe, used: int, gathered: int, process: Process, done: int) -> str:
     start = "pretrained weights" if recipe.pretrained else "random weights"
-    place = "GPU" if process.device.type == "cuda" else "processor"
+    place = "GPU" if process.device.type == "cuda" else "CPU"
     return (
         f"Training {recipe.architecture} from {f'step {done:,}' if done else start}, "
-        f"on {used:,} of {sampled:,} sampled frames. Processes: {process.count}, on the {place}."
+        f"on {used:,} of {gathered:,} gathered frames. Processes: {process.count}, on the {place}."
     )
 
 

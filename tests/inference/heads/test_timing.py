@@ -17,8 +17,8 @@ from inference.heads.timing import (
     TimingExample,
     fit_timing,
     load_timing,
-    save_timing,
 )
+from inference.storage import save_head
 from tests.made_procedures import example_of, features_from, simulate
 
 UNSEEN = range(1000, 1030)
@@ -156,14 +156,14 @@ def test_features_of_another_encoder_are_refused():
 
 
 def test_a_saved_model_estimates_the_same(tmp_path):
-    save_timing(_model(), tmp_path / "timing")
+    save_head(_model(), tmp_path / "timing")
     loaded, part = load_timing(tmp_path / "timing"), simulate(1000)[0]
     assert loaded.estimate([part]) == _model().estimate([part])
     assert (loaded.encoder, loaded.p90_error_s) == (_model().encoder, _model().p90_error_s)
 
 
 def test_a_newer_or_damaged_folder_is_refused(tmp_path):
-    save_timing(_model(), tmp_path)
+    save_head(_model(), tmp_path)
     described = json.loads((tmp_path / "model.json").read_bytes())
     (tmp_path / "model.safetensors").write_bytes(b"damaged")
     with pytest.raises(ModelError, match="not a readable model"):

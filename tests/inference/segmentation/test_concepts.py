@@ -10,9 +10,9 @@ from inference.segmentation.concepts import (
     cluster_segments,
     discover_concepts,
     load_concepts,
-    save_concepts,
 )
 from inference.segmentation.result import Segmentation, load_segmentation, save_segmentation
+from inference.storage import save_head
 
 ENCODER = EncoderId("made", "0" * 64, 1)
 LOOKS = np.repeat([0, 1, 2], [60, 40, 20])
@@ -63,7 +63,7 @@ def test_too_few_different_segments_are_refused(features):
 
 
 def test_what_is_stored_comes_back_and_a_newer_format_does_not(concepts, tmp_path):
-    save_concepts(concepts, tmp_path / "set")
+    save_head(concepts, tmp_path / "set")
     save_segmentation(FRAME, tmp_path / "frame")
     frame = load_segmentation(tmp_path / "frame")
     assert np.array_equal(frame.polyp, FRAME.polyp)
