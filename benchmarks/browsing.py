@@ -12,9 +12,9 @@ from colonoq_web.analysis.mucosa.concept_sets import active_set
 from colonoq_web.analysis.scoring.active_model import STARTER_NAME
 from colonoq_web.audit.comparison import X_AXES, Y_AXES
 from colonoq_web.audit.gaps import gaps
+from colonoq_web.audit.indicators import DISPLAY_ORDER
 from colonoq_web.audit.models import FrozenAudit, Profile
 from colonoq_web.audit.selection import Selection
-from colonoq_web.dashboards.audit_pages.figure_tables import DISPLAY_ORDER
 from colonoq_web.procedures.models import Physician, Procedure, Status
 
 USERS = ("admin", "manager", "physician", "uploader", "integration")

@@ -25,7 +25,7 @@ from colonoq_web.analysis.mucosa.concept_sets import active_set
 from colonoq_web.analysis.scoring.active_model import STARTER_NAME
 from colonoq_web.audit.mirror.current import current_mirror
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signoff import freeze
+from colonoq_web.audit.signoff import sign_off
 from colonoq_web.procedures.models import Indication, Physician, Procedure, Status, Video
 
 FIRST_DAY, DAYS = date(2021, 1, 1), 5 * 365
@@ -57,14 +57,14 @@ def populate(procedures: int, physicians: int, seed: int = 0) -> None:
         AccessEntry.objects.bulk_create(map(_viewing, batch))
 
 
-def sign_off(days: int) -> None:
+def sign_off_periods(days: int) -> None:
     """Audits of this length, one after another, by the admin and the manager in turn."""
     users = cycle(User.objects.filter(username__in=("admin", "manager")).order_by("username"))
     mirror = cache(current_mirror)
     for start, user in zip(range(0, DAYS - days + 1, days), users, strict=False):
         first = FIRST_DAY + timedelta(days=start)
         period = Selection(user, first, first + timedelta(days=days - 1), mirror=mirror)
-        freeze(period, title=f"Simulated audit from {first}")
+        sign_off(period, title=f"Simulated audit from {first}")
 
 
 def _procedure(

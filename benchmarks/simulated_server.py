@@ -84,7 +84,7 @@ def _prepare(folder: Path, options: argparse.Namespace) -> None:
         raise SystemExit(f"{folder} holds other data.")
     marker.touch()
     start_django()
-    from benchmarks.simulated_group import populate, sign_off
+    from benchmarks.simulated_group import populate, sign_off_periods
     from colonoq_web.accounts.models import Site
 
     if Site.objects.exclude(name__startswith="Simulated site").exists():
@@ -92,7 +92,7 @@ def _prepare(folder: Path, options: argparse.Namespace) -> None:
     if not Site.objects.exists():
         print(f"Writing {options.procedures:,} simulated procedures", flush=True)
         populate(options.procedures, options.physicians)
-        sign_off(_QUARTER_DAYS)
+        sign_off_periods(_QUARTER_DAYS)
 
 
 def _wait_until_ready(process: "subprocess.Popen[bytes]", port: int) -> None:

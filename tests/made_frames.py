@@ -4,10 +4,10 @@ import numpy as np
 
 from inference.training.self_supervised.feeding import Frames
 from inference.training.self_supervised.frame_cache import (
+    CacheOptions,
     CacheWriter,
     Frame,
     FrameCache,
-    Sampling,
     encode,
 )
 from inference.training.self_supervised.loop import Training
@@ -16,7 +16,7 @@ from inference.training.self_supervised.processes import this_process
 from inference.training.self_supervised.recipes import DinoRecipe, SimclrRecipe
 from tests.recordings import tissue
 
-SAMPLING = Sampling("drawn", 100, nearby_views=False, images_judged=True)
+SAMPLING = CacheOptions("drawn", 100, nearby_views=False, images_judged=True)
 _SMALL = {"picture_size": 32, "batch_size": 8, "steps": 6, "pretrained": False}
 RECIPES = {
     "simclr": SimclrRecipe(architecture="test_resnet", **_SMALL),

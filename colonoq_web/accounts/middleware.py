@@ -18,10 +18,10 @@ from colonoq_web import environment
 
 logger = logging.getLogger(__name__)
 
-_View = Callable[[HttpRequest], HttpResponseBase]
+Handler = Callable[[HttpRequest], HttpResponseBase]
 
 
-def keep_out_of_caches(get_response: _View) -> _View:
+def keep_out_of_caches(get_response: Handler) -> Handler:
     """Ward computers are shared, so nothing may be left for the next person who sits down."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
@@ -32,7 +32,7 @@ def keep_out_of_caches(get_response: _View) -> _View:
     return middleware
 
 
-def refuse_null_characters(get_response: _View) -> _View:
+def refuse_null_characters(get_response: Handler) -> Handler:
     """PostgreSQL raises on them, which would turn a bad filter into a server error."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
@@ -43,7 +43,7 @@ def refuse_null_characters(get_response: _View) -> _View:
     return middleware
 
 
-def use_public_address(get_response: _View) -> _View:
+def use_public_address(get_response: Handler) -> Handler:
     """Many proxies drop the port from Host, or put their target there. Links would follow suit."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
@@ -55,7 +55,7 @@ def use_public_address(get_response: _View) -> _View:
     return middleware
 
 
-def spare_loopback(get_response: _View) -> _View:
+def spare_loopback(get_response: Handler) -> Handler:
     """Keeps SecurityMiddleware, which follows, from sending this machine's own requests to https.
 
     Django can exempt paths from that redirect, but not hosts.
@@ -69,7 +69,7 @@ def spare_loopback(get_response: _View) -> _View:
     return middleware
 
 
-def stop_sparing_loopback(get_response: _View) -> _View:
+def stop_sparing_loopback(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponseBase:
         vars(request).pop("is_secure", None)
         return get_response(request)
@@ -77,7 +77,7 @@ def stop_sparing_loopback(get_response: _View) -> _View:
     return middleware
 
 
-def extend_active_sessions(get_response: _View) -> _View:
+def extend_active_sessions(get_response: Handler) -> Handler:
     """A session expires in the database, and only a person's activity puts that off."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:

@@ -10,7 +10,7 @@ from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.scoring import marks
-from colonoq_web.analysis.scoring.rescoring import lock, rescore_holders_of, rescoring
+from colonoq_web.analysis.scoring.rescoring import lock_procedure, rescore_holders_of, rescoring
 from colonoq_web.analysis.videos import parts
 from colonoq_web.procedures.models import Procedure
 from colonoq_web.procedures.models.procedure import implied_preparation
@@ -69,7 +69,7 @@ def _save(procedure: Procedure) -> None:
 @transaction.atomic
 def delete_procedure(*, user: User, procedure: Procedure) -> None:
     user.require(Right.MANAGE)
-    if not lock(procedure.pk):
+    if not lock_procedure(procedure.pk):
         raise Http404("This procedure has been deleted.")
     procedure.refresh_from_db()  # Its removal is announced to the site that has it now.
     videos = list(procedure.videos.all())

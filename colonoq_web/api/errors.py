@@ -12,7 +12,7 @@ from rest_framework.fields import get_error_detail
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from colonoq_web.accounts.middleware import _View
+from colonoq_web.accounts.middleware import Handler
 from colonoq_web.analysis.outages import (
     DATABASE_OUTAGES,
     PassingError,
@@ -92,7 +92,7 @@ def _as_text(quoted: object) -> str:
     return str(quoted).encode(errors="backslashreplace").decode()
 
 
-def keep_one_error_shape(get_response: _View) -> _View:
+def keep_one_error_shape(get_response: Handler) -> Handler:
     """Also where no view of the API gave the answer, or one that does not speak JSON."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:

@@ -33,7 +33,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from colonoq_web import environment
-from colonoq_web.accounts.middleware import _View
+from colonoq_web.accounts.middleware import Handler
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.api.access import unknown_among, user_of
@@ -56,7 +56,7 @@ _TYPES_WITH_FIELDS = ("application/json", "application/x-www-form-urlencoded", _
 _BODY_BROKE_OFF = (OSError, ParseException)
 
 
-def speak_tus(get_response: _View) -> _View:
+def speak_tus(get_response: Handler) -> Handler:
     """As middleware, so that the CSRF check and the access log see the method that is meant."""
     root = reverse("api:uploads")
 
@@ -277,7 +277,7 @@ def _pieces(reader: ChunkedReader | LengthReader) -> Iterator[bytes]:
         yield piece
 
 
-def read_chunked_fields(get_response: _View) -> _View:
+def read_chunked_fields(get_response: Handler) -> Handler:
     """Django takes a body of unstated length for an empty one, and an edit would be lost."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:

@@ -25,6 +25,25 @@ Reason = tuple[Q, str]
 Measure = Callable[[Columns], Numbers]
 Unit = Literal["%", "Q-minutes", "minutes", ""]
 
+# Every indicator's key. The guideline's come first, since they are what a meeting asks about.
+DISPLAY_ORDER = (
+    "adr",
+    "adr_positive_test",
+    "cecal_intubation",
+    "adequate_preparation",
+    "video_withdrawal_min",
+    "reported_withdrawal_min",
+    "serrated_rate",
+    "apc",
+    "ppc",
+    "pdr",
+    "q_offline",
+    "inspection_q_offline",
+    "polyp_free_q_offline",
+    "mean_q",
+    "scored_withdrawal_min",
+    "video_share",
+)
 ADR_COHORTS = ("adr", "adr_positive_test")
 # A count has no ceiling. This is more than a procedure with any polyp has on average.
 POLYPS_AT_BEST = 3

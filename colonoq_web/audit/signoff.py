@@ -36,7 +36,7 @@ _FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
-class FrozenContent:
+class SignedOffContent:
     model: dict[str, str]
     profile: dict[str, Any]
     site_names: list[str]
@@ -51,7 +51,7 @@ def last_ended_day() -> date:
     return timezone.localdate() - timedelta(days=1)
 
 
-def freeze(selection: Selection, *, title: str) -> FrozenAudit:
+def sign_off(selection: Selection, *, title: str) -> FrozenAudit:
     selection.user.require(Right.MANAGE)
     if not (selection.first_day and selection.last_day):
         raise ValidationError("An audit needs a first and a last day.")
@@ -83,12 +83,12 @@ def freeze(selection: Selection, *, title: str) -> FrozenAudit:
     return audit
 
 
-def _content(selection: Selection) -> FrozenContent:
+def _content(selection: Selection) -> SignedOffContent:
     figures, funnels = figures_of(selection), funnels_of(selection)
     assessments = assess(selection, figures.physicians, funnels)
     profile = model_to_dict(selection.profile, exclude=["id"])
     profile["targets"] = list(selection.profile.targets.values("kind", "minimum", "target"))
-    return FrozenContent(
+    return SignedOffContent(
         model={"name": active_model().name, "kind": active_model().kind},
         profile=profile,
         site_names=[row.name for row in figures.sites],
@@ -100,7 +100,7 @@ def _content(selection: Selection) -> FrozenContent:
     )
 
 
-def content_of(audit: FrozenAudit) -> FrozenContent:
+def content_of(audit: FrozenAudit) -> SignedOffContent:
     stored = audit.content
     if stored["format_version"] > _FORMAT_VERSION:
         raise ValueError("This audit was signed off by a newer ColonoQ.")
@@ -120,7 +120,7 @@ def content_of(audit: FrozenAudit) -> FrozenContent:
         return Assessment(**{**fields, "flags": flags, "unjudged": unjudged})
 
     rows = stored["figures"]
-    return FrozenContent(
+    return SignedOffContent(
         model=stored["model"],
         profile=stored["profile"],
         site_names=stored["site_names"],

@@ -167,7 +167,7 @@ def _train(
     from colonoq_web.analysis.videos.probing import LIMITS
     from inference.encoders.loading import DEFAULT_ENCODER
     from inference.training.self_supervised.footage import find_footage, origin_of
-    from inference.training.self_supervised.frame_cache import FrameCache, Sampling, is_cache
+    from inference.training.self_supervised.frame_cache import CacheOptions, FrameCache, is_cache
     from inference.training.self_supervised.run import Run, Source, train_encoder
 
     if recipe.architecture == DEFAULT_ENCODER:
@@ -177,7 +177,7 @@ def _train(
     origin = origin_of(folder) if folder else f"{_INSTALLATION} {origin_of(environment.DATA_DIR)}"
     source = Source(
         partial(find_footage, folder, [out, cache or out]) if folder else _in_installation,
-        Sampling(origin, most_frames, nearby_views, images_judged=not (keep_all and folder)),
+        CacheOptions(origin, most_frames, nearby_views, images_judged=not (keep_all and folder)),
         LIMITS,
         environment.WEIGHTS_DIR,
         cache,

@@ -21,7 +21,7 @@ from django.views.decorators.http import require_GET, require_http_methods
 from mozilla_django_oidc import views as oidc
 
 from colonoq_web.accounts import access_log, middleware, sign_in
-from colonoq_web.accounts.middleware import _View
+from colonoq_web.accounts.middleware import Handler
 from colonoq_web.accounts.models import Action, User
 from colonoq_web.accounts.roles import Role
 from colonoq_web.accounts.single_sign_on import (
@@ -154,7 +154,7 @@ def _note_sign_in(request: HttpRequest, how: str) -> None:
 # Single sign-on: to the provider, and back.
 
 
-def _single_sign_on_step(view: _View) -> _View:
+def _single_sign_on_step(view: Handler) -> Handler:
     """Turns whatever can go wrong in the view into a page that explains it."""
 
     @wraps(view)

@@ -26,7 +26,7 @@ _CLEAREST_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Stretch:
+class RatedStretch:
     start_s: float
     end_s: float
     mean_q: float
@@ -35,7 +35,7 @@ class Stretch:
 
 def best_and_worst(
     timeline: Timeline, withdrawal: Withdrawal, count: int = 3
-) -> tuple[list[Stretch], list[Stretch]]:
+) -> tuple[list[RatedStretch], list[RatedStretch]]:
     """Up to `count` of each, none overlapping, wholly of counted samples.
 
     They are ranked by `q_frame`, since Q(t) lags behind what the picture shows.
@@ -44,8 +44,8 @@ def best_and_worst(
     free = timeline.counted & within
     length = int(np.clip(free.sum() // (4 * count), 1, _LONGEST_STRETCH_SAMPLES))
     means = sliding_window_view(timeline.q_frame, length).mean(1)
-    best: list[Stretch] = []
-    worst: list[Stretch] = []
+    best: list[RatedStretch] = []
+    worst: list[RatedStretch] = []
     for chosen, sign in [(best, 1), (worst, -1)] * count:
         candidates = np.flatnonzero(sliding_window_view(free, length).all(1))
         if not candidates.size:
@@ -56,7 +56,7 @@ def best_and_worst(
         typical = first + int(np.abs(timeline.q_frame[rows] - means[first]).argmin())
         end_s = min(float(timeline.until_s[rows][-1]), withdrawal.end_s)
         start_s, picture_s = float(timeline.t_s[first]), float(timeline.t_s[typical])
-        chosen.append(Stretch(start_s, end_s, float(means[first]), picture_s))
+        chosen.append(RatedStretch(start_s, end_s, float(means[first]), picture_s))
     return best, worst
 
 

@@ -26,7 +26,7 @@ def fill():
     from colonoq_web.analysis.jobs import queue
     from colonoq_web.analysis.scoring.marks import add_mark
     from colonoq_web.audit.selection import Selection
-    from colonoq_web.audit.signoff import freeze
+    from colonoq_web.audit.signoff import sign_off
     from inference.quality.model import load_model
     from tests.web import factories
 
@@ -46,7 +46,7 @@ def fill():
         part.extraction.review_copy.touch()
         part.extraction.layout_picture.touch()
     store(replace(load_model(), name="imported"))
-    freeze(Selection(admin, date(2026, 1, 1), date(2026, 12, 1)), title="Simulated")
+    sign_off(Selection(admin, date(2026, 1, 1), date(2026, 12, 1)), title="Simulated")
 
 
 def show():

@@ -19,7 +19,7 @@ from colonoq_web.analysis.models import Frame, Job, JobKind, JobState, StoredEnc
 from colonoq_web.analysis.mucosa.concept_sets import STARTER_NAME
 from colonoq_web.analysis.scoring.marks import add_mark
 from colonoq_web.audit.selection import Selection, default_profile
-from colonoq_web.audit.signoff import freeze
+from colonoq_web.audit.signoff import sign_off
 from colonoq_web.dashboards.common import access_logging
 from colonoq_web.importing.staging import StagedTable
 from colonoq_web.procedures.models import Physician
@@ -190,7 +190,7 @@ def north(admin, small_video, monkeypatch):
     for path in (extraction.review_copy, extraction.layout_picture, copy.full_rate_copy):
         path.write_bytes(small_video)
     mark = add_mark(user=admin, procedure=procedure, kind="withdrawal", start_s=0, end_s=3)
-    audit = freeze(Selection(admin, date(2026, 1, 1), date(2026, 12, 1)), title="North's audit")
+    audit = sign_off(Selection(admin, date(2026, 1, 1), date(2026, 12, 1)), title="North's audit")
     upload = Upload.objects.create(user=admin, site=procedure.site, length=9, name="north.mp4")
     create_token(admin)
     frame = Frame.objects.of_procedure(segment(procedure).pk).first()

@@ -35,7 +35,7 @@ class _Staging:
         self._scores: dict[int, Score | None] = {}
 
     def outdated(self) -> list[int]:
-        """Every write that can move a score stamps its procedure (see rescoring.lock)."""
+        """Every write that can move a score stamps its procedure (see lock_procedure)."""
         stamps = _scored().order_by("pk").values_list("pk", "updated_at")
         return [pk for pk, as_of in stamps if self._scored_as_of.get(pk) != as_of]
 

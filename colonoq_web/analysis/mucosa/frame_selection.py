@@ -31,7 +31,12 @@ from colonoq_web.analysis.models.mucosa import SHARE_FIELDS
 from colonoq_web.analysis.mucosa.concept_sets import NamedSet, active_set
 from colonoq_web.analysis.outages import StorageOutageError, ruling_out_an_outage
 from colonoq_web.analysis.scoring.clock import ProcedureClock
-from colonoq_web.analysis.scoring.rescoring import basis_of, features_of, lock, lock_unstamped
+from colonoq_web.analysis.scoring.rescoring import (
+    basis_of,
+    features_of,
+    lock_procedure,
+    lock_unstamped,
+)
 from colonoq_web.analysis.videos.intake import require_room_for_a_job
 from colonoq_web.analysis.videos.parts import has_footage
 from colonoq_web.environment import frames_per_withdrawal
@@ -168,7 +173,7 @@ def settle(procedure_id: int) -> None:
         if sampling.error or not counted.filter(state=FrameState.WAITING).exists():
             under_way.update(state=SamplingState.SETTLED)
             shares_of(sampling, active_set()).save()
-            lock(procedure_id)  # Marks it as changed, for the change feed.
+            lock_procedure(procedure_id)  # Marks it as changed, for the change feed.
 
 
 def shares_of(sampling: Sampling, named: NamedSet) -> ConceptShares:

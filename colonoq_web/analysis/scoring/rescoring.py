@@ -58,14 +58,14 @@ _LENGTHS = {
 }
 
 
-def lock(procedure_id: int | None) -> bool:
+def lock_procedure(procedure_id: int | None) -> bool:
     """Hold a procedure until the transaction ends, and mark it as changed. False if it is gone."""
     return procedure_id is not None and bool(Procedure.objects.filter(pk=procedure_id).touch())
 
 
 def lock_video(video: Video) -> None:
     """Until the transaction ends, so that retention and a new job on the video take turns."""
-    lock(video.procedure_id)
+    lock_procedure(video.procedure_id)
     Video.objects.filter(pk=video.pk).update(position=F("position"))
 
 
@@ -81,7 +81,7 @@ def lock_unstamped(procedure_id: int) -> Iterator[None]:
 def rescoring(procedure: Procedure) -> Iterator[None]:
     """A transaction that holds the procedure, and rescores it before anyone sees the change."""
     with transaction.atomic():
-        if not lock(procedure.pk):
+        if not lock_procedure(procedure.pk):
             raise Http404("This procedure has been deleted.")
         yield
         rescore(procedure.pk)
@@ -96,7 +96,7 @@ def rescoring_if_analysis(job: Job) -> Iterator[None]:
     with transaction.atomic():
         if job.rules.locks_procedure:
             # In the order that every other write takes them: procedure, then video.
-            lock(owner.first())
+            lock_procedure(owner.first())
             video.update(position=F("position"))
         yield
         if job.kind == JobKind.ANALYSE:
@@ -111,7 +111,7 @@ def features_of(clock: ProcedureClock) -> list[Features]:
 @transaction.atomic
 def rescore(procedure_id: int | None) -> None:
     """Works from stored features alone. With no such procedure, it does nothing."""
-    if procedure_id is None or not lock(procedure_id):
+    if procedure_id is None or not lock_procedure(procedure_id):
         return
     procedure = Procedure.objects.get(pk=procedure_id)
     copies.forget_outdated(procedure)

@@ -14,7 +14,7 @@ from inference.errors import InferenceError, ModelError
 from inference.heads.probes import cecum_probe_accuracy
 from inference.pictures.review_copies import read_picture
 from inference.quality.model import QualityModel
-from inference.quality.moments import Stretch, best_and_worst
+from inference.quality.moments import RatedStretch, best_and_worst
 from inference.quality.timeline import build_timeline
 from inference.quality.withdrawal import Withdrawal, WithdrawalSource
 
@@ -45,7 +45,7 @@ class Review:
     def suggestions(self) -> list[Suggestion]:
         return suggested_starts(self.features)
 
-    def _located(self, stretch: Stretch) -> dict[str, Any]:
+    def _located(self, stretch: RatedStretch) -> dict[str, Any]:
         video, offset_s = self.clock.locate(stretch.picture_s + 1e-3)
         return {**asdict(stretch), "video_id": video.pk, "second": int(offset_s)}
 

@@ -14,7 +14,12 @@ from colonoq_web.analysis.models.video import SIMULATED_FOLDER
 from colonoq_web.analysis.outages import require_volume
 from colonoq_web.analysis.scoring import copies
 from colonoq_web.analysis.scoring.clock import put_in_order
-from colonoq_web.analysis.scoring.rescoring import lock, rescore, rescore_holders_of, rescoring
+from colonoq_web.analysis.scoring.rescoring import (
+    lock_procedure,
+    rescore,
+    rescore_holders_of,
+    rescoring,
+)
 from colonoq_web.procedures.file_names import natural_key, numbered_alike
 from colonoq_web.procedures.matching import matches
 from colonoq_web.procedures.models import Procedure, Video
@@ -65,7 +70,7 @@ def reorder_parts(*, user: User, procedure: Procedure, video_ids: list[int]) -> 
 def unassign_video(*, user: User, video: Video) -> None:
     """Back to the waiting list, without its marks, and never again matched by its name."""
     user.require(Right.RECORD)
-    lock(video.procedure_id)
+    lock_procedure(video.procedure_id)
     Mark.objects.filter(Q(start_video=video) | Q(end_video=video)).delete()
     Video.objects.filter(pk=video.pk).update(procedure=None, position=0, placed_by_hand=True)
     _rescore_after_removal(video)
@@ -74,7 +79,7 @@ def unassign_video(*, user: User, video: Video) -> None:
 @transaction.atomic
 def delete_video(*, user: User, video: Video) -> None:
     user.require(Right.RECORD)
-    lock(video.procedure_id)
+    lock_procedure(video.procedure_id)
     copies.hand_over(video)
     _discard(video)
 
@@ -82,7 +87,7 @@ def delete_video(*, user: User, video: Video) -> None:
 @transaction.atomic
 def supersede(shorter: Video, longer: Video) -> None:
     """Give a recording's place and marks to a later copy of it that runs on for longer."""
-    lock(shorter.procedure_id)
+    lock_procedure(shorter.procedure_id)
     matched_id = longer.procedure_id
     place = ("site_id", "procedure_id", "position", "placed_by_hand")
     Video.objects.filter(pk=longer.pk).update(**{name: getattr(shorter, name) for name in place})
@@ -96,7 +101,7 @@ def supersede(shorter: Video, longer: Video) -> None:
 
 @transaction.atomic
 def _discard(video: Video) -> None:
-    lock(video.procedure_id)
+    lock_procedure(video.procedure_id)
     remove_on_commit(video.folder)
     video.delete()
     _rescore_after_removal(video)

@@ -11,7 +11,7 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState, SiteCrop
 from colonoq_web.analysis.models.job import CHECKS
-from colonoq_web.analysis.scoring.rescoring import lock, lock_video, rescore, rescoring
+from colonoq_web.analysis.scoring.rescoring import lock_procedure, lock_video, rescore, rescoring
 from colonoq_web.analysis.scoring.review import review_of
 from colonoq_web.analysis.videos.intake import require_room_for_a_job
 from colonoq_web.analysis.videos.parts import match_waiting_videos, remove_on_commit
@@ -121,7 +121,7 @@ def start_over(video: Video, **job_fields: Any) -> None:
 @transaction.atomic
 def request_full_rate(*, user: User, procedure: Procedure) -> None:
     user.require(Right.WATCH)
-    lock(procedure.pk)
+    lock_procedure(procedure.pk)
     under_way = Job.objects.filter(kind=JobKind.FULL_RATE).exclude(state=JobState.FAILED)
     videos = procedure.videos.filter(extraction__isnull=False, copy=None).exclude(
         jobs__in=under_way

@@ -18,7 +18,7 @@ from colonoq_web.analysis.models.video import SIMULATED_FOLDER
 from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.analysis.scoring.rescoring import rescore
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signoff import freeze, record_follow_up
+from colonoq_web.audit.signoff import record_follow_up, sign_off
 from colonoq_web.cli.simulation import unit
 from colonoq_web.cli.simulation.footage import (
     FRAME,
@@ -110,7 +110,9 @@ def _add_users(password: str) -> list[User]:
 
 def _sign_off_first_year(manager: User, today: date) -> None:
     year = timedelta(days=365)
-    audit = freeze(Selection(manager, today - 2 * year, today - year), title="Simulated first year")
+    audit = sign_off(
+        Selection(manager, today - 2 * year, today - year), title="Simulated first year"
+    )
     note = "Simulated follow-up: reviewed three recordings together, and agreed on a new audit."
     record_follow_up(user=manager, audit=audit, flag=0, note=note)
 

@@ -7,7 +7,7 @@ from colonoq_web.audit.attention import Assessment, State
 from colonoq_web.audit.comparison import Comparison, Fifth, Point
 from colonoq_web.audit.figures import Row, Trend
 from colonoq_web.audit.funnels import Funnel
-from colonoq_web.audit.indicators import Indicator
+from colonoq_web.audit.indicators import DISPLAY_ORDER, Indicator
 from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
@@ -15,26 +15,6 @@ from colonoq_web.dashboards.audit_pages.charts import month_link
 from colonoq_web.dashboards.common.filters import link, narrowed, procedures_link
 from colonoq_web.dashboards.common.tables import Cell, Column, Table, simple_table
 from colonoq_web.procedures.models import Procedure
-
-# The guideline's indicators first, since they are what a meeting asks about.
-DISPLAY_ORDER = (
-    "adr",
-    "adr_positive_test",
-    "cecal_intubation",
-    "adequate_preparation",
-    "video_withdrawal_min",
-    "reported_withdrawal_min",
-    "serrated_rate",
-    "apc",
-    "ppc",
-    "pdr",
-    "q_offline",
-    "inspection_q_offline",
-    "polyp_free_q_offline",
-    "mean_q",
-    "scored_withdrawal_min",
-    "video_share",
-)
 
 
 def indicator_table(noun: str, rows: Sequence[Row], selection: Selection | None) -> Table:

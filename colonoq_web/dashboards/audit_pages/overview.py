@@ -13,11 +13,9 @@ from colonoq_web.audit.comparison import PAPERS_X, X_AXES, Y_AXES, comparison_of
 from colonoq_web.audit.figures import figures_of, trend_of
 from colonoq_web.audit.funnels import Funnel, funnels_of
 from colonoq_web.audit.gaps import count_gaps, gaps
+from colonoq_web.audit.indicators import DISPLAY_ORDER
 from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.audit_pages import charts, figure_tables, sentences
-from colonoq_web.dashboards.audit_pages.figure_tables import (
-    DISPLAY_ORDER,
-)
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,

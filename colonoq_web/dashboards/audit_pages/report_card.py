@@ -33,12 +33,12 @@ from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.cards import Card, physician_card, site_card
 from colonoq_web.audit.figures import Trend, trend_of
+from colonoq_web.audit.indicators import DISPLAY_ORDER
 from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure, Verdict
 from colonoq_web.dashboards.audit_pages import card_drawing, sentences
 from colonoq_web.dashboards.audit_pages.card_drawing import BOLD, MARGIN, REGULAR, WIDTH, text
-from colonoq_web.dashboards.audit_pages.figure_tables import DISPLAY_ORDER
 from colonoq_web.dashboards.common.access import page
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,

@@ -12,7 +12,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.models import FrozenAudit
 from colonoq_web.audit.selection import SelectionForm
-from colonoq_web.audit.signoff import content_of, freeze, last_ended_day, record_follow_up
+from colonoq_web.audit.signoff import content_of, last_ended_day, record_follow_up, sign_off
 from colonoq_web.dashboards.audit_pages import figure_tables
 from colonoq_web.dashboards.audit_pages.overview import funnel_section
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
@@ -34,7 +34,7 @@ def audits(request: SignedInRequest) -> HttpResponse:
     form.fields["to"].help_text = f"The period must have ended: {last_ended_day()} at the latest."
     if form.is_valid():
         try:
-            signed_off = freeze(form.selection(), title=form.cleaned_data["title"])
+            signed_off = sign_off(form.selection(), title=form.cleaned_data["title"])
         except ValidationError as error:
             form.add_error(None, error)
         else:

@@ -16,7 +16,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.urls import Resolver404, resolve
 
 from colonoq_web.accounts import access_log
-from colonoq_web.accounts.middleware import _View
+from colonoq_web.accounts.middleware import Handler
 from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.sign_in import token_label
@@ -44,7 +44,7 @@ class _Subject:
 
 
 class AccessLogMiddleware:
-    def __init__(self, get_response: _View) -> None:
+    def __init__(self, get_response: Handler) -> None:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:

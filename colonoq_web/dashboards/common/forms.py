@@ -30,7 +30,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.safestring import SafeString
 
 from colonoq_web.accounts import access_log
-from colonoq_web.accounts.middleware import _View
+from colonoq_web.accounts.middleware import Handler
 from colonoq_web.accounts.models import Action, SentForm
 from colonoq_web.dashboards.common.access_logging import has_written, messages_left
 
@@ -68,7 +68,7 @@ class BootstrapRenderer(TemplatesSetting):
 
 
 class RepeatedFormMiddleware:
-    def __init__(self, get_response: _View) -> None:
+    def __init__(self, get_response: Handler) -> None:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:

@@ -3,12 +3,12 @@
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
 
-from colonoq_web.accounts.middleware import _View
+from colonoq_web.accounts.middleware import Handler
 
 NOTICE = "Simulated data. No real patient, physician or site is shown."
 
 
-def label_responses(get_response: _View) -> _View:
+def label_responses(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponseBase:
         response = get_response(request)
         if settings.SIMULATED:

@@ -34,7 +34,7 @@ _UNREADABLE = (OSError, SafetensorError, KeyError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
-class Sampling:
+class CacheOptions:
     """What a cache was made of, and how."""
 
     origin: str  # a hash, since a path may name a patient
@@ -68,7 +68,7 @@ def is_cache(folder: Path) -> bool:
 class CacheWriter:
     """Several processes may fill one cache, and an interrupted one keeps its whole shards."""
 
-    def __init__(self, folder: Path, options: Sampling) -> None:
+    def __init__(self, folder: Path, options: CacheOptions) -> None:
         self.folder, self.options = folder, options
         folder.mkdir(0o700, parents=True, exist_ok=True)
         if _visible(folder) and not is_cache(folder):
@@ -115,7 +115,7 @@ class CacheWriter:
         with suppress(OSError):
             self.folder.rmdir()
 
-    def _write_index(self, options: Sampling, keys: list[str] | None) -> None:
+    def _write_index(self, options: CacheOptions, keys: list[str] | None) -> None:
         index = {"format_version": _FORMAT_VERSION, "sampling": asdict(options), "shards": keys}
         with written_by_rename(self.folder / _INDEX_FILE) as scratch:
             scratch.touch(0o600)
@@ -222,13 +222,13 @@ def _lock(folder: Path, key: str) -> FileLock:
     return FileLock(folder / f".{key}.lock", mode=0o600)
 
 
-def _read_index(folder: Path) -> tuple[Sampling, list[str] | None]:
+def _read_index(folder: Path) -> tuple[CacheOptions, list[str] | None]:
     """The shards are None until the last has been written."""
     try:
         index = json.loads((folder / _INDEX_FILE).read_bytes())
         if index["format_version"] > _FORMAT_VERSION:
             raise RefusedInputError(f"The frames in {folder} come from a newer ColonoQ. Upgrade.")
-        return Sampling(**index["sampling"]), index["shards"]
+        return CacheOptions(**index["sampling"]), index["shards"]
     except _UNREADABLE as error:
         raise _damaged(folder) from error
 

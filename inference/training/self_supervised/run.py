@@ -21,7 +21,7 @@ from inference.encoders.loading import load_encoder
 from inference.errors import RefusedInputError
 from inference.training.self_supervised.feeding import select
 from inference.training.self_supervised.footage import Footage
-from inference.training.self_supervised.frame_cache import CacheWriter, FrameCache, Sampling
+from inference.training.self_supervised.frame_cache import CacheOptions, CacheWriter, FrameCache
 from inference.training.self_supervised.gathering import gather_frames
 from inference.training.self_supervised.loop import REPORT_EVERY_S, Training, supervise
 from inference.training.self_supervised.objectives import build_objective
@@ -45,7 +45,7 @@ class Source:
     """Footage, and how its frames are to be gathered."""
 
     list_footage: Callable[[], Sequence[Footage]]  # not called if the cache is finished
-    options: Sampling
+    options: CacheOptions
     limits: Limits
     default_weights_dir: Path | None = None
     cache: Path | None = None  # a folder that outlasts the run

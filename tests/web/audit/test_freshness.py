@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from benchmarks.browsing import USERS, Browsing
-from benchmarks.simulated_group import DAYS, populate, sign_off
+from benchmarks.simulated_group import DAYS, populate, sign_off_periods
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.analysis.models import ConceptShares, Sampling, Score
 from colonoq_web.audit.mirror import change_log, current
@@ -148,7 +148,7 @@ def test_the_mirror_stays_true_whatever_becomes_of_the_log(monkeypatch):
 
 def test_more_procedures_physicians_and_sites_take_no_more_queries():
     populate(procedures=160, physicians=8)
-    sign_off(DAYS // 2)
+    sign_off_periods(DAYS // 2)
     asked = []
     for name in USERS:
         browser, browsing = factories.signed_in(User.objects.get(username=name)), Browsing(name)

@@ -3,6 +3,8 @@
 import pytest
 
 from colonoq_web.analysis.models import Score
+from colonoq_web.audit.indicators import DISPLAY_ORDER, indicators_for
+from colonoq_web.audit.models import Profile
 from tests.web import factories
 
 
@@ -161,3 +163,7 @@ def test_a_reported_time_of_zero_is_no_time(api):
     for minutes in (0, 8):
         factories.procedure(polyps=0, withdrawal_min=minutes)
     assert brief(figures(api), "reported_withdrawal_min") == {"reported_withdrawal_min": (8, 1)}
+
+
+def test_every_indicator_has_its_place_on_the_pages():
+    assert sorted(DISPLAY_ORDER) == sorted(indicators_for(Profile(), model=""))
