@@ -31,6 +31,8 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
+# Whether a few random bodies hold a valid one changes with every constant in the source.
+NEW_PROCEDURE = {"reference": "N", "site": "North", "physician": "A", "performed_on": "2026-03-02"}
 
 schemathesis.serializer.alias("application/offset+octet-stream", "application/octet-stream")
 
@@ -74,6 +76,8 @@ def test_no_request_meets_a_server_error_or_an_answer_outside_the_schema(app, ad
         ids = {name: value for name, value in real.items() if f"{{{name}}}" in operation.path}
         if operation.method.upper() == "GET":
             send(operation.Case(path_parameters=ids))
+        elif operation.label == "POST /api/v1/procedures/":
+            send(operation.Case(body=NEW_PROCEDURE, media_type="application/json"))
         for mode in schemathesis.GenerationMode:
             _try(operation.as_strategy(generation_mode=mode), ids, send)
     reads = {each.label for each in operations if each.method.upper() == "GET"}
