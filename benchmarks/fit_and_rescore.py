@@ -16,14 +16,15 @@ _RECORDINGS = 20  # procedures share their files, or 10,000 of them would fill 1
 _READ = """
 from colonoq_web.cli.startup import start_django
 start_django()
-from colonoq_web.analysis.fit_material import marked_procedures
+from colonoq_web.analysis.fitting.material import marked_procedures
 for procedure in marked_procedures():
     procedure.load()
 """
 _ACTIVATE = """
 from colonoq_web.cli.startup import start_django
 start_django()
-from colonoq_web.analysis import catalog, worker
+from colonoq_web.analysis import worker
+from colonoq_web.analysis.fitting import catalog
 job = worker.run_task_here("activate", {"model": catalog.entries()[0].name})
 assert job.state == "done", job.error
 """

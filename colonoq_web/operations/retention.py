@@ -1,7 +1,4 @@
-"""Deleting files: videos and pictures once they are old, and any file whose row is deleted.
-
-Retention leaves features, segments, marks and scores.
-"""
+"""Deleting videos and pictures once they are old. Features, segments, marks and scores stay."""
 
 import logging
 import re
@@ -9,13 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.db.models.signals import post_delete
-from django.dispatch import receiver
 from django.utils import timezone
 from filelock import Timeout
 
@@ -25,12 +18,10 @@ from colonoq_web.accounts.models import Action
 from colonoq_web.analysis.models import Job, JobKind, JobState
 from colonoq_web.analysis.models.job import CHECKS, UNDER_WAY
 from colonoq_web.analysis.scoring.rescoring import lock_video
-from colonoq_web.analysis.videos import orphan_files
 from colonoq_web.analysis.videos.reanalysis import has_features
 from colonoq_web.operations.backups.layout import backup_lock
 from colonoq_web.operations.models import Expiry
 from colonoq_web.procedures.models import Video
-from colonoq_web.uploads.models import Upload
 
 logger = logging.getLogger(__name__)
 
@@ -123,14 +114,3 @@ def _record_expiry(video: Video, field: str, what: str) -> None:
         access_log.note(detail, action=Action.DELETED, procedure_id=video.procedure_id)
         Expiry.objects.update_or_create(video=video, defaults={field: timezone.now()})
     logger.info("Retention deletes %s of %s.", what, video)
-
-
-@receiver(post_delete, sender=Video)
-def _remove_folder(instance: Video, **_: Any) -> None:
-    orphan_files.note(instance)
-    transaction.on_commit(partial(orphan_files.settle, instance))
-
-
-@receiver(post_delete, sender=Upload)
-def _remove_received_bytes(instance: Upload, **_: Any) -> None:
-    transaction.on_commit(partial(instance.path.unlink, missing_ok=True))

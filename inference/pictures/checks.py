@@ -31,9 +31,6 @@ from inference.storage import written_by_rename
 from inference.video.scaling import Picture, Size, Timed
 from inference.video.source import OnProgress, Progress
 
-# Raise this when the checks improve, and all that is stored is checked again.
-CHECK_VERSION = 1
-
 _DAMAGE = (av.InvalidDataError, av.EOFError)
 _BLANK_SIZE = (64, 64)
 _BLACK = 12  # levels up to this, which is what compression makes of black

@@ -12,7 +12,6 @@ import sys
 from dataclasses import replace
 from datetime import date
 
-from colonoq_web.analysis import attempts
 from colonoq_web.cli.startup import start_django
 
 _PASSWORD = "correct horse battery"
@@ -21,7 +20,7 @@ _PASSWORD = "correct horse battery"
 def fill():
     from django.conf import settings
 
-    from colonoq_web.analysis import edits
+    from colonoq_web.analysis import attempts, edits
     from colonoq_web.analysis.fitting.catalog import store
     from colonoq_web.analysis.jobs import queue
     from colonoq_web.analysis.scoring.marks import add_mark

@@ -12,7 +12,7 @@ from colonoq_web.analysis.models import Extraction, Job, JobKind, JobState
 from colonoq_web.analysis.videos import parts
 from colonoq_web.procedures.models import Physician, Procedure, Video
 from inference.features import save_features
-from inference.pictures.checks import CHECK_VERSION
+from inference.pictures import CHECK_VERSION
 from tests.made_features import features_of
 
 _references = itertools.count(1)

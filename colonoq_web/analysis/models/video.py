@@ -8,7 +8,7 @@ from colonoq_web.accounts.models import Site
 from colonoq_web.procedures.models import Procedure, Video
 from inference.encoder_id import EncoderId
 from inference.features import is_whole
-from inference.pictures.checks import CHECK_VERSION
+from inference.pictures import CHECK_VERSION
 
 SIMULATED_FOLDER = "simulated"  # the demo's, which holds placeholders and no recorded picture
 

@@ -26,7 +26,7 @@ from inference.encoders.protocols import Encoder
 from inference.errors import ModelError, RefusedInputError
 from inference.extract import embed_again, extract_features
 from inference.features import FieldOfView, load_features, save_features
-from inference.pictures.checks import CHECK_VERSION
+from inference.pictures import CHECK_VERSION
 from inference.pictures.review_copies import write_full_rate_copy
 
 

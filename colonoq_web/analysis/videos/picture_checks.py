@@ -32,8 +32,7 @@ from colonoq_web.procedures.models import Procedure, Video
 from inference.encoders.protocols import Encoder
 from inference.errors import InferenceError
 from inference.features import Features, load_features
-from inference.pictures import checks
-from inference.pictures.checks import CHECK_VERSION
+from inference.pictures import CHECK_VERSION, checks
 from inference.video.layout_changes import layout_has_changed_unnoticed
 from inference.video.source import OnProgress
 

@@ -20,7 +20,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save_file
 
 from inference.errors import RefusedInputError
-from inference.pictures.checks import CHECK_VERSION, checked_jpeg
+from inference.pictures import CHECK_VERSION
+from inference.pictures.checks import checked_jpeg
 from inference.pictures.printed_text import blank_text
 from inference.pictures.review_copies import decode_jpeg, encode_jpeg
 from inference.storage import written_by_rename
