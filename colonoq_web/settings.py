@@ -98,7 +98,7 @@ MIDDLEWARE = [
     "colonoq_web.dashboards.common.simulated.label_responses",
     "colonoq_web.accounts.middleware.keep_out_of_caches",
     "colonoq_web.accounts.middleware.refuse_null_characters",
-    "colonoq_web.api.tus.read_chunked_fields",
+    "colonoq_web.api.bodies.read_chunked_fields",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "colonoq_web.accounts.middleware.extend_active_sessions",
     "django.middleware.common.CommonMiddleware",

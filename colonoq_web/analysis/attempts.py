@@ -1,7 +1,7 @@
 """How an attempt at a job begins and ends.
 
-A procedure's status shows the state of its videos' analyses. So each change of a job's state
-here rescores that procedure in the same transaction.
+A procedure's status shows the state of its videos' analyses. So when an analysis changes its
+state here, the same transaction rescores that procedure. Other kinds of job leave it alone.
 """
 
 import logging

@@ -36,7 +36,7 @@ _STEPS: dict[str, Step] = {
 
 
 def work(kind: str) -> None:
-    """Do the job of this kind that has waited longest, if there is one."""
+    """Do the job of this kind whose turn it is, if there is one."""
     close_old_connections()
     if job := retry_during_outage(lambda: attempts.claim_next(kind, environment.worker_name())):
         run(job)

@@ -1,33 +1,18 @@
-"""Resumable uploads by tus 1.0, with its creation, expiration and termination extensions.
-
-It also reads the request bodies that Django does not: chunked ones, and those that go silent.
-"""
+"""Resumable uploads by tus 1.0, with its creation, expiration and termination extensions."""
 
 import base64
 import re
-import select
-import socket
 import time
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
-from http import HTTPStatus
-from io import BytesIO
 from typing import Any
 from uuid import UUID
 
-from django.conf import settings
-from django.core.exceptions import BadRequest, RequestDataTooBig
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils.http import http_date
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from gunicorn.http.body import ChunkedReader, LengthReader
-from gunicorn.http.errors import NoMoreData, ParseException
 from rest_framework import serializers, status
-from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -37,23 +22,18 @@ from colonoq_web.accounts.middleware import Handler
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.api.access import unknown_among, user_of
+from colonoq_web.api.bodies import arriving_blocks
 from colonoq_web.api.errors import refusal
 from colonoq_web.api.procedures import procedure_or_404
 from colonoq_web.procedures.directory import find_site
 from colonoq_web.uploads import resumable
-from colonoq_web.uploads.models import SILENCE_S, Upload
+from colonoq_web.uploads.models import Upload
 
 _VERSION = "1.0.0"
 _BODY_TYPE = "application/offset+octet-stream"
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,40}")
 _METADATA_KEYS = ("filename", "procedure", "site", "resume_key")
 _ADDED_BY_CLIENTS = ("filetype", "name", "type", "contentType", "relativePath")
-
-_BLOCK_BYTES = 1 << 20
-_PAUSE_MS = 5
-_MULTIPART = "multipart/form-data"
-_TYPES_WITH_FIELDS = ("application/json", "application/x-www-form-urlencoded", _MULTIPART)
-_BODY_BROKE_OFF = (OSError, ParseException)
 
 
 def speak_tus(get_response: Handler) -> Handler:
@@ -196,7 +176,7 @@ class UploadDetail(_TusView):
             upload,
             offset=_number(request.headers.get("Upload-Offset"), "Upload-Offset"),
             size=_number(sent.headers.get("Content-Length") or "0", "Content-Length"),
-            blocks=_arriving_blocks(sent),
+            blocks=arriving_blocks(sent),
         )
         self.headers.pop("Upload-Expires", None)
         headers = {"Upload-Offset": str(offset), **_expiry(upload)}
@@ -232,66 +212,3 @@ def _expiry(upload: Upload) -> dict[str, str]:
         return {}
     left_s = resumable.ABANDONED_AFTER_S - upload.silent_s
     return {"Upload-Expires": http_date(time.time() + left_s)}
-
-
-def _arriving_blocks(request: HttpRequest) -> Iterator[bytes]:
-    """The body in large blocks, but with nothing held back while the sender pauses."""
-    connection: socket.socket | None = request.META.get("gunicorn.socket")
-    if connection is None:
-        yield from iter(partial(request.read, _BLOCK_BYTES), b"")
-        return
-    # Or else each connection that dies without a word would keep one of the server's threads.
-    connection.settimeout(SILENCE_S)
-    more = select.poll()
-    more.register(connection, select.POLLIN)
-    body, block, fault = request.META["wsgi.input"], bytearray(), None
-    try:
-        for piece in _pieces(body.reader):
-            block += piece
-            if block and (len(block) >= _BLOCK_BYTES or not more.poll(_PAUSE_MS)):
-                yield bytes(block)
-                block.clear()
-    except _BODY_BROKE_OFF as error:
-        body.failed, fault = True, error  # Gunicorn then reads no further request from it.
-    if block:
-        yield bytes(block)
-    if isinstance(fault, TimeoutError):
-        with suppress(OSError):  # A tus client tries again after no answer, but not after a 400.
-            connection.shutdown(socket.SHUT_RDWR)
-    if fault:
-        raise ParseError("The body broke off. Ask with HEAD how much has been kept.")
-
-
-def _pieces(reader: ChunkedReader | LengthReader) -> Iterator[bytes]:
-    """From below gunicorn's `read`, which waits for a full count and drops it on an error."""
-    if isinstance(reader, ChunkedReader):
-        while (piece := next(reader.parser, None)) is not None:
-            yield piece
-        return
-    while reader.length:
-        if not (piece := reader.unreader.read(read_ahead=reader.length)):
-            raise NoMoreData
-        reader.unreader.unread(piece[reader.length :])
-        piece = piece[: reader.length]
-        reader.length -= len(piece)
-        yield piece
-
-
-def read_chunked_fields(get_response: Handler) -> Handler:
-    """Django takes a body of unstated length for an empty one, and an edit would be lost."""
-
-    def middleware(request: HttpRequest) -> HttpResponseBase:
-        if "Transfer-Encoding" in request.headers and request.content_type in _TYPES_WITH_FIELDS:
-            if request.content_type == _MULTIPART:  # Room for a file is checked by its length.
-                return HttpResponse(status=HTTPStatus.LENGTH_REQUIRED)
-            try:
-                body = request.META["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
-            except _BODY_BROKE_OFF:
-                raise BadRequest("The body broke off.") from None
-            if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-                raise RequestDataTooBig
-            vars(request)["_stream"] = BytesIO(body)
-            request.META["CONTENT_LENGTH"] = str(len(body))
-        return get_response(request)
-
-    return middleware

@@ -14,7 +14,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from colonoq_web.analysis.models import MarkKind, WithdrawalLength
-from colonoq_web.analysis.scoring import marks, rescoring
+from colonoq_web.analysis.scoring import marks
 from colonoq_web.analysis.scoring.clock import ProcedureClock, TimedMark
 from colonoq_web.analysis.videos import intake, parts
 from colonoq_web.api.access import user_of
@@ -149,5 +149,5 @@ class LengthDecision(APIView):
         """Say whether a withdrawal whose length is in doubt is right, and rescore."""
         procedure = procedure_or_404(request, procedure_id)
         length = validated(LengthDecisionSerializer, request)["withdrawal_length"]
-        rescoring.decide_length(user=user_of(request), procedure=procedure, length=length)
+        marks.decide_length(user=user_of(request), procedure=procedure, length=length)
         return Response(ProcedureSerializer(procedure).data)

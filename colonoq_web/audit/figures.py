@@ -40,7 +40,7 @@ class Figures:
 
 def figures_of(selection: Selection, keys: Collection[str] | None = None) -> Figures:
     """Of every indicator, or of those with these keys."""
-    # That one leaves no procedure out, and so counts them.
+    # `video_share` excludes no procedure, so its tally gives each row's number of them.
     wanted = selection.indicators.keys() if keys is None else {*keys, "video_share"}
     indicators = {key: each for key, each in selection.indicators.items() if key in wanted}
     procedures = selection.columns

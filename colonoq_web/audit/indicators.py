@@ -64,7 +64,8 @@ class Indicator:
     pending: Q | None = None  # those of the unknown that await pathology
     recorded: Q | None = None  # one such procedure shows that its site records the outcome
     unrecorded_at: tuple[int, ...] = ()  # the sites that do not
-    bounded_by_polyps: bool = False  # whether, even there, too few polyps show it to be low
+    # Whether it cannot exceed the polyp rate, so that few polyps show it low even at those sites.
+    bounded_by_polyps: bool = False
     seldom_known: bool = False  # whether it is usual to know it for a few procedures only
     includes_removal: bool = False  # whether finding polyps moves it by itself
     most: float = float("inf")
@@ -112,7 +113,7 @@ class Indicator:
         return _any_of(condition for condition, _ in self.unknowns)
 
     def in_installation(self, sites_with: Callable[[Q], set[int]]) -> "Indicator":
-        """Knowing which sites never record its outcome. Polyp-free procedures would make it 0%."""
+        """With `unrecorded_at` filled in, or polyp-free procedures would make it 0% there."""
         if not self.recorded:
             return self
         # Where no polyp was ever found, nothing is lacking.
@@ -157,7 +158,7 @@ _NO_COUNT = (Q(polyps=None), "Its polyp count is not known.")
 _WITH_POLYPS = (Q(polyps__gt=0), "Polyps were found, and removing them takes time.")
 _INCOMPLETE = (Q(cecum_reached=False), "The cecum was not reached.")
 _PERFECT = [Q(**{name: BEST_SEGMENT}) for name in SEGMENTS]
-# It is written down, or the others leave too little of the total for it.
+# A BBPS segment under 2: given as such, or implied by the total and the segments that scored 3.
 _A_POOR_SEGMENT = (
     _any_of(Q(**{f"{name}__lt": 2}) for name in SEGMENTS)
     | Q(bbps__lt=7) & _any_of(_PERFECT)

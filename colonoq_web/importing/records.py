@@ -24,7 +24,8 @@ from colonoq_web.accounts.names import (
 from colonoq_web.accounts.roles import Right
 from colonoq_web.importing import dates, values
 from colonoq_web.importing.columns import EVERY, NONE, Choices, Column, Memory, Parser
-from colonoq_web.importing.procedure_columns import COUNTS, EXAMINATION, FIELDS, OTHER
+from colonoq_web.importing.examinations import EXAMINATION, OTHER
+from colonoq_web.importing.procedure_columns import COUNTS, FIELDS
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.sheet import Problem, Remedy, Row, quoted
 from colonoq_web.importing.values import Segments, parse_name

@@ -16,7 +16,7 @@ from colonoq_web.analysis.jobs.lease import Lease
 from colonoq_web.analysis.models import Activation, Extraction, Job, Score, StoredModel
 from colonoq_web.analysis.scoring.active_model import STARTER_NAME, model_of, own_encoder_of
 from colonoq_web.analysis.scoring.clock import ProcedureClock
-from colonoq_web.analysis.scoring.rescoring import score_with
+from colonoq_web.analysis.scoring.score import score_with
 from colonoq_web.procedures.models import Procedure, Status
 from colonoq_web.procedures.transactions import stamp
 from inference.errors import InferenceError, ModelError

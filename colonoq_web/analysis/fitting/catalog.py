@@ -21,7 +21,7 @@ from colonoq_web.analysis.scoring.active_model import (
     simulated_label,
 )
 from colonoq_web.analysis.scoring.clock import ProcedureClock
-from colonoq_web.analysis.scoring.rescoring import features_of
+from colonoq_web.analysis.scoring.score import features_of
 from colonoq_web.procedures.models import Procedure, Video
 from inference.errors import InferenceError, ModelError
 from inference.quality.model import (

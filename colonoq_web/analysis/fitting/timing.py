@@ -16,7 +16,8 @@ from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.jobs.lease import Lease
 from colonoq_web.analysis.models import Job, JobKind, Score, Timing
 from colonoq_web.analysis.scoring.clock import ProcedureClock
-from colonoq_web.analysis.scoring.rescoring import features_of, rescore
+from colonoq_web.analysis.scoring.rescoring import rescore
+from colonoq_web.analysis.scoring.score import features_of
 from colonoq_web.procedures.models import Procedure
 from inference.errors import ModelError
 from inference.features import Features

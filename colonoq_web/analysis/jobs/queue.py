@@ -165,7 +165,7 @@ def awaits_embedding(job: Job) -> bool:
 
 
 def embedding_is_under_way(encoder_id: int) -> bool:
-    """A video's job serves every encoder, so those that this one has done are not its own."""
+    """One job serves all encoders, so it counts only if this encoder lacks that video."""
     under_way = Job.objects.filter(state__in=UNDER_WAY, kind=JobKind.EMBED)
     return under_way.exclude(video__extraction__embeddings__encoder=encoder_id).exists()
 

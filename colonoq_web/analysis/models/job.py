@@ -13,7 +13,7 @@ from colonoq_web.procedures.models import Video
 
 @dataclass(frozen=True)
 class Rules:
-    # The function that does the work, by its path in `analysis`. See `worker.Step`.
+    # The function that does the work, by its dotted path within `analysis`. See `worker.Step`.
     step: str
     queue: str = "cpu"  # or "gpu", which is a CPU on a machine without one
     after_scores: bool = False  # it starts only while no video waits for its first analysis
@@ -21,11 +21,13 @@ class Rules:
     locks_procedure: bool = False  # its results belong to the procedure that has its video
     delays_retention: bool = True  # its video's files are kept while it is under way
     checks_pictures: bool = False  # it yields to the check of a video that someone has opened
-    switches_on_page: str = ""  # it changes what all figures use, so an old one is not retried
+    # For a task that switches what all figures use: the page on which it is asked for. An admin
+    # is sent there, instead of retrying an old one.
+    switches_on_page: str = ""
 
 
 class JobKind(models.TextChoices):
-    """Each kind: its stored name, its rules, and its label if the name will not do."""
+    """Each kind: its stored name, its rules, and a label if the member's name will not do."""
 
     rules: Rules
 

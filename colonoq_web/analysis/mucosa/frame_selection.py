@@ -31,12 +31,8 @@ from colonoq_web.analysis.models.mucosa import SHARE_FIELDS
 from colonoq_web.analysis.mucosa.concept_sets import NamedSet, active_set
 from colonoq_web.analysis.outages import StorageOutageError, ruling_out_an_outage
 from colonoq_web.analysis.scoring.clock import ProcedureClock
-from colonoq_web.analysis.scoring.rescoring import (
-    basis_of,
-    features_of,
-    lock_procedure,
-    lock_unstamped,
-)
+from colonoq_web.analysis.scoring.rescoring import basis_of, lock_procedure, lock_unstamped
+from colonoq_web.analysis.scoring.score import features_of
 from colonoq_web.analysis.videos.intake import require_room_for_a_job
 from colonoq_web.analysis.videos.parts import has_footage
 from colonoq_web.environment import frames_per_withdrawal

@@ -10,7 +10,8 @@ from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.models import Dismissal, Extraction, MarkKind
 from colonoq_web.analysis.scoring.clock import ProcedureClock
-from colonoq_web.analysis.scoring.rescoring import features_of, lock_unstamped
+from colonoq_web.analysis.scoring.rescoring import lock_unstamped
+from colonoq_web.analysis.scoring.score import features_of
 from colonoq_web.procedures.models import Procedure, Status
 from inference.errors import InferenceError
 from inference.features import Features

@@ -1,10 +1,10 @@
-"""A reviewer's marks. The score follows in the same transaction."""
+"""A reviewer's marks, and their answer on a withdrawal's length. Each rescores at once."""
 
 from django.core.exceptions import ValidationError
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.models import Mark, MarkKind
+from colonoq_web.analysis.models import LengthDecision, Mark, MarkKind, Score, WithdrawalLength
 from colonoq_web.analysis.scoring.clock import ProcedureClock, TimedMark
 from colonoq_web.analysis.scoring.rescoring import rescoring
 from colonoq_web.procedures.models import Procedure
@@ -82,3 +82,18 @@ def delete_mark(*, user: User, mark: Mark) -> None:
     user.require(Right.RECORD)
     with rescoring(mark.procedure):
         mark.delete()
+
+
+def decide_length(*, user: User, procedure: Procedure, length: str) -> None:
+    """Answer the score's doubts about the withdrawal's length. IN_DOUBT takes it back."""
+    user.require(Right.RECORD)
+    with rescoring(procedure):
+        score = Score.objects.filter(procedure=procedure).first()
+        if not (score and score.length_doubts):
+            raise ValidationError("Nothing puts this withdrawal's length in doubt.")
+        LengthDecision.objects.filter(procedure=procedure).delete()
+        if length in (WithdrawalLength.RIGHT, WithdrawalLength.WRONG):
+            is_right = length == WithdrawalLength.RIGHT
+            LengthDecision.objects.create(
+                procedure=procedure, doubts=score.length_doubts, is_right=is_right, made_by=user
+            )

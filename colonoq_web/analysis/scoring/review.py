@@ -7,7 +7,7 @@ from colonoq_web.analysis.models import Extraction
 from colonoq_web.analysis.scoring.active_model import activated_models, features_for
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.estimates import Suggestion, suggested_starts
-from colonoq_web.analysis.scoring.rescoring import features_of
+from colonoq_web.analysis.scoring.score import features_of
 from colonoq_web.procedures.models import Procedure, Status
 from inference.clock import format_clock, parse_clock
 from inference.errors import InferenceError, ModelError

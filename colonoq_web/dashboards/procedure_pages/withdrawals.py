@@ -8,7 +8,7 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.fitting import timing
 from colonoq_web.analysis.jobs.queue import task_of
 from colonoq_web.analysis.models import JobKind, Timing
-from colonoq_web.analysis.scoring import rescoring
+from colonoq_web.analysis.scoring import marks
 from colonoq_web.analysis.scoring.review import cecum_probe_accuracy
 from colonoq_web.audit.gaps import LENGTH_IN_DOUBT
 from colonoq_web.audit.selection import Selection
@@ -51,7 +51,7 @@ def decide_length(request: SignedInRequest, procedure_id: int) -> HttpResponseBa
     length = request.POST.get("length", "")
     return attempt(
         request,
-        lambda: rescoring.decide_length(user=request.user, procedure=doubted, length=length),
+        lambda: marks.decide_length(user=request.user, procedure=doubted, length=length),
         done="Saved.",
         then=doubted.get_absolute_url() + ("?queue" if "queue" in request.GET else ""),
     )

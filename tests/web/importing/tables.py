@@ -6,12 +6,14 @@ from openpyxl import Workbook
 
 from colonoq_web.importing.columns import Memory
 from colonoq_web.importing.planning import PROCEDURES
-from colonoq_web.importing.procedure_columns import STORED
 from colonoq_web.procedures.models import Procedure
-from colonoq_web.procedures.models.procedure import SEGMENTS
 
-FIELDS = [name for name in STORED if name not in SEGMENTS]
 BASIC = "reference,site,physician,performed_on"
+FIELDS = [
+    *BASIC.split(","),
+    *("polyps", "adenomas", "serrated_lesions", "age", "sex", "indication"),
+    *("cecum_reached", "bbps", "withdrawal_min"),
+]
 CLEAN = (
     f"{','.join(FIELDS)}\n"
     "0042,North,Dr Ä,2025-03-14,2,1,0,61,female,screening,true,7.5,8.5\n"

@@ -1,0 +1,157 @@
+"""Working out one procedure's score from its stored features, its marks and a model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from colonoq_web.analysis.models import LengthDecision, MarkKind, Score, WithdrawalLength
+from colonoq_web.analysis.outages import ruling_out_an_outage
+from colonoq_web.analysis.scoring import copies
+from colonoq_web.analysis.scoring.active_model import (
+    NotEmbeddedError,
+    activated_models,
+    features_for,
+)
+from colonoq_web.analysis.scoring.clock import ProcedureClock, TimedMark
+from colonoq_web.analysis.scoring.estimates import estimated_withdrawal, poor_preparation
+from colonoq_web.procedures.models import Procedure, Video
+from inference.features import Features
+from inference.quality.model import QualityModel
+from inference.quality.score import LengthDoubt, score_procedure
+from inference.quality.timeline import build_timeline
+from inference.quality.withdrawal import (
+    END_TOLERANCE_S,
+    Withdrawal,
+    WithdrawalSource,
+    choose_withdrawal,
+)
+
+_OVERLOOKED_S = 10
+_LENGTHS = {
+    None: WithdrawalLength.IN_DOUBT,
+    True: WithdrawalLength.RIGHT,
+    False: WithdrawalLength.WRONG,
+}
+
+
+def features_of(clock: ProcedureClock) -> list[Features]:
+    with ruling_out_an_outage():
+        return [copies.features_with_pauses(part) for part in clock.parts]
+
+
+def score_with_latest_model(procedure: Procedure, clock: ProcedureClock) -> Score:
+    """A video that an own encoder has not embedded stays with the last model that could read it."""
+    refusals = []
+    for model in activated_models():
+        try:
+            return score_with(model, procedure, clock)
+        except NotEmbeddedError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock) -> Score:
+    """An unsaved score. Raises InferenceError where there can be none."""
+    parts = features_of(clock)
+    timeline = build_timeline(features_for(model, clock, parts), model)
+    timeline = replace(timeline, parts=tuple(parts))  # So that every model has the same doubts.
+    marks = clock.marks()
+    marked = [(mark.start_s, mark.end_s) for mark in marks if mark.kind == MarkKind.WITHDRAWAL]
+    withdrawal = choose_withdrawal(
+        timeline,
+        marked=marked[0] if marked else None,
+        typed_start_s=procedure.withdrawal_start_s,
+        reported_min=procedure.withdrawal_min or None,  # Reports write 0 for "not timed".
+        estimate=lambda: estimated_withdrawal(parts, trusted_only=True),
+    )
+    findings = [mark for mark in marks if mark.kind != MarkKind.WITHDRAWAL]
+    warnings = []
+    complete = marks_are_complete(procedure, findings)
+    last_s = timeline.duration_s + END_TOLERANCE_S
+    if not all(mark.start_s < mark.end_s <= last_s for mark in findings):
+        complete = False
+        warnings.append("A polyp or treatment mark does not fit the parts as they are. Redo it.")
+    spans = [(mark.start_s, mark.end_s) for mark in findings] if complete else None
+    result = score_procedure(
+        timeline,
+        withdrawal,
+        polyps_and_treatments=spans,
+        length_is_right=lambda doubts: _answer(procedure, _located(doubts, clock)),
+    )
+    length_doubts = _located(result.length_doubts, clock)
+    doubts = list(_doubts(procedure, clock, withdrawal, timeline.exit_s))
+    return Score(
+        procedure=procedure,
+        model=model.name,
+        model_kind=model.kind,
+        marks=[{"kind": m.kind, "start_s": m.start_s, "end_s": m.end_s} for m in marks],
+        q_offline=result.q_offline,
+        inspection_q_offline=result.inspection_q_offline,
+        mean_q=result.mean_q,
+        withdrawal_start_s=withdrawal.start_s,
+        withdrawal_end_s=withdrawal.end_s,
+        withdrawal_s=withdrawal.duration_s,
+        withdrawal_source=withdrawal.source,
+        withdrawal_length=_LENGTHS[_answer(procedure, length_doubts)] if length_doubts else "",
+        length_doubts=length_doubts,
+        poor_preparation_share=poor_preparation(parts, withdrawal),
+        comparable=result.comparable and not doubts,
+        warnings=[*result.warnings, *warnings, *doubts, *copies.notices(clock)],
+    )
+
+
+def _located(doubts: tuple[LengthDoubt, ...], clock: ProcedureClock) -> list[list[int]]:
+    """By video, so that an answer outlasts a change to the other parts."""
+    places = [(*clock.locate(doubt.t_s + 1e-3), doubt.seconds) for doubt in doubts]
+    return [[video.pk, int(offset_s), round(seconds)] for video, offset_s, seconds in places]
+
+
+def _answer(procedure: Procedure, doubts: list[list[int]]) -> bool | None:
+    decision = LengthDecision.objects.filter(procedure=procedure).first()
+    if decision is None:
+        return None
+    if decision.is_right:
+        return all(doubt in decision.doubts for doubt in doubts) or None
+    return False if all(doubt in doubts for doubt in decision.doubts) else None
+
+
+def _doubts(
+    procedure: Procedure, clock: ProcedureClock, withdrawal: Withdrawal, exit_s: float
+) -> Iterator[str]:
+    """Reasons to keep a score out of comparisons that the features alone cannot show."""
+    if _counted_elsewhere(clock.parts):
+        yield (
+            "This video was already added to another procedure and is counted there only. "
+            "Delete it from the one it does not belong to."
+        )
+    if procedure.uploads.filter(video=None).exists():
+        yield "An upload is unfinished, so a part may be missing and the score is not compared."
+    if any(part.extraction.missed_layout_change for part in clock.parts):
+        yield (
+            "The endoscope's picture moves on the screen part-way. An earlier release scored this "
+            "video without following it, and the original is gone, so the score is not compared."
+        )
+    replaced = copies.replaced_spans(clock)
+    starts_moved = replaced and min(start_s for start_s, _ in replaced) > END_TOLERANCE_S
+    if starts_moved and withdrawal.source == WithdrawalSource.TYPED:
+        yield (
+            "A fuller recording has replaced the one that the withdrawal start may have been "
+            "typed for. The score is not compared until the withdrawal is marked."
+        )
+    joins_s = [*list(clock.start_of.values())[1:], *(end_s for _, end_s in replaced)]
+    at_a_join = any(abs(withdrawal.end_s - each) <= END_TOLERANCE_S for each in joins_s)
+    if at_a_join and exit_s - withdrawal.end_s > _OVERLOOKED_S:
+        yield (
+            "The withdrawal ends with a part, and the footage goes on inside the body. "
+            "The score is not compared until its end is marked again."
+        )
+
+
+def marks_are_complete(procedure: Procedure, marks: list[TimedMark]) -> bool:
+    """Unmarked is not polyp-free: it takes a mark for each polyp, or a reviewer's word."""
+    polyp_marks = sum(mark.kind == MarkKind.POLYP for mark in marks)
+    return procedure.marks_confirmed or polyp_marks == procedure.polyps
+
+
+def _counted_elsewhere(parts: list[Video]) -> bool:
+    assigned = Video.objects.filter(procedure__isnull=False)
+    return any(assigned.filter(fingerprint=p.fingerprint, pk__lt=p.pk).exists() for p in parts)
