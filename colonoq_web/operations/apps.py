@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.db import transaction
 from django.db.models.signals import post_delete
 
@@ -12,8 +12,8 @@ class OperationsConfig(AppConfig):
     name = "colonoq_web.operations"
 
     def ready(self) -> None:
-        post_delete.connect(_remove_folder, sender=self.apps.get_model("procedures.Video"))
-        post_delete.connect(_remove_received_bytes, sender=self.apps.get_model("uploads.Upload"))
+        post_delete.connect(_remove_folder, sender=apps.get_model("procedures.Video"))
+        post_delete.connect(_remove_received_bytes, sender=apps.get_model("uploads.Upload"))
 
 
 def _remove_folder(instance: Any, **_: Any) -> None:
