@@ -1,5 +1,6 @@
 """The two ways to run ColonoQ, with the same handles for doing them harm."""
 
+import os
 import re
 import signal
 import sqlite3
@@ -40,8 +41,8 @@ def family_of(process):
 
 class _SetUp(Installation):
     def __init__(self, folder, **env):
-        trap = {"PYTHONPATH": str(Path(__file__).with_name("trap")), "TRAP_FOLDER": str(folder)}
-        super().__init__(folder, **trap, **env)
+        paths = filter(None, [str(Path(__file__).with_name("trap")), os.environ.get("PYTHONPATH")])
+        super().__init__(folder, PYTHONPATH=os.pathsep.join(paths), TRAP_FOLDER=str(folder), **env)
         self.services = {}
 
     def start_service(self, name, *arguments):
