@@ -2,7 +2,7 @@ FROM python:3.12-slim
 
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 COLONOQ_DATA_DIR=/data HF_HOME=/weights
 COPY requirements.txt /source/
-RUN pip install -r /source/requirements.txt
+RUN pip install --no-deps -r /source/requirements.txt
 COPY . /source
 RUN pip install --no-deps /source \
     && rm -r /source \

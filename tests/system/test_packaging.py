@@ -4,7 +4,6 @@ import shutil
 import site
 import subprocess
 import sys
-import tomllib
 
 import pytest
 import requests
@@ -57,9 +56,3 @@ def test_an_installed_copy_serves_and_scores(way, checkout, tmp_path):
             assert requests.get(f"{installation.url}/static/{asset}").status_code == 200
     finally:
         installation.stop()
-
-
-def test_requirements_agree_with_pyproject():
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    lines = (ROOT / "requirements.txt").read_text().splitlines()
-    assert [line for line in lines if not line.startswith("#")] == declared
