@@ -22,12 +22,12 @@ def free_port():
         return free.getsockname()[1]
 
 
-def eventually(check, what, patience_s=180):
+def eventually(check, what, patience_s=180, every_s=0.1):
     """The first true value of `check()`. The limit only keeps a fault from hanging the run."""
     deadline = time.monotonic() + patience_s
     while not (value := check()):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-        time.sleep(0.1)
+        time.sleep(every_s)
     return value
 
 

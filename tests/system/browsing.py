@@ -2,6 +2,12 @@ from tests.shared_data import ROOT
 from tests.system.installation import PASSWORD
 
 _AXE = (ROOT / "tests" / "vendor" / "axe-core" / "axe.min.js").read_text(encoding="utf-8")
+# A rule's findings all have the rule's impact, so the milder rules need not run.
+_RUN_AXE = """() => {
+  const mild = axe._audit.rules.filter((rule) => ["minor", "moderate"].includes(rule.impact));
+  const rules = Object.fromEntries(mild.map((rule) => [rule.id, { enabled: false }]));
+  return axe.run({ rules, resultTypes: ["violations"] }).then((found) => found.violations);
+}"""
 
 
 def sign_in(page, installation, name):
@@ -21,7 +27,7 @@ def assert_accessible(page):
     page.evaluate(_AXE)
     findings = [
         (finding["id"], [node["html"][:200] for node in finding["nodes"][:3]])
-        for finding in page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+        for finding in page.evaluate(_RUN_AXE)
         if finding["impact"] in ("serious", "critical")
     ]
     assert findings == [], page.url

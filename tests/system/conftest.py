@@ -5,16 +5,26 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.servers import PostgreSQL
+from tests.system.installation import Installation
 
 expect.set_options(timeout=30_000)
 
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_FLAGS = [
+    *("--disable-background-networking", "--disable-component-update"),
+    *("--disable-quic", "--disable-sync"),
+    "--disable-gpu",  # or it would emulate one, which is slower than drawing without
+]
 
 
 @pytest.fixture(scope="session")
 def postgresql():
     with PostgreSQL() as server:
         yield server
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    return Installation(tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +35,7 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Needs Chromium on the PATH.")
     # For one module at a time: Django refuses to query while Playwright's event loop exists.
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*_QUIET, "--disable-quic"])
+        yield playwright.chromium.launch(executable_path=path, args=_FLAGS)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -12,8 +13,10 @@ import psutil
 import requests
 
 from tests.servers import eventually, free_port
+from tests.system import preloaded
 
 PASSWORD = "correct horse battery"
+_PROGRAM = str(Path(sys.executable).with_name("colonoq"))
 
 
 def assert_refused(result, cause):
@@ -26,7 +29,7 @@ class Installation:
     def __init__(self, folder, program=None, **env):
         self.folder = Path(folder)
         self.data = self.folder / "data"
-        self.program = str(program or Path(sys.executable).with_name("colonoq"))
+        self.program = str(program or _PROGRAM)
         self.env = {**os.environ, "COLONOQ_DATA_DIR": str(self.data), **env}
         del self.env["DJANGO_SETTINGS_MODULE"]
         self.env.pop("COLUMNS", None)  # pytest-xdist sets it, and commands would wrap their lines.
@@ -34,9 +37,13 @@ class Installation:
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = None
 
-    def run(self, *arguments):
+    def run(self, *arguments, cold=False):
+        """With `cold`, as for an installed copy, the command imports its libraries itself."""
+        command = [self.program, *map(str, arguments)]
+        if not cold and self.program == _PROGRAM:
+            return preloaded.run(command, env=self.env, cwd=self.folder)
         return subprocess.run(
-            [self.program, *map(str, arguments)],
+            command,
             env=self.env,
             cwd=self.folder,
             stdin=subprocess.DEVNULL,
@@ -54,12 +61,24 @@ class Installation:
             command = [self.program, *map(str, arguments)]
             return subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=log, stderr=log)
 
-    def start(self, command="up", *arguments):
+    def start(self, command="up"):
         (self.folder / "log").write_text("")
-        self.process = self.spawn(command, "--port", self.port, *arguments)
+        self.process = self.spawn(command, "--port", self.port)
         eventually(lambda: "is running at" in self.log or self.process.poll() is not None, "start")
         assert self.process.poll() is None, self.log
         return self
+
+    @contextmanager
+    def serving(self):
+        """The web server alone, which costs half as much to start as `up`."""
+        web = self.spawn("web", "--port", self.port)
+        try:
+            eventually(lambda: web.poll() is not None or self.is_healthy(), "the web server")
+            assert web.poll() is None, self.log
+            yield self
+        finally:
+            web.terminate()
+            web.wait()
 
     def is_healthy(self):
         try:
@@ -112,4 +131,5 @@ class Api(requests.Session):
             procedure = self.get(address).json()
             return procedure["status"] in statuses and procedure
 
-        return eventually(reached, " or ".join(statuses))
+        # Seldom, as each request takes the CPU from the worker.
+        return eventually(reached, " or ".join(statuses), every_s=0.4)

@@ -18,9 +18,10 @@ from playwright.sync_api import expect
 
 from tests.identity_provider import real_provider
 from tests.recordings import write_video
+from tests.servers import eventually
 from tests.shared_data import ROOT
 from tests.system.browsing import assert_accessible, sign_in
-from tests.system.installation import Installation, eventually
+from tests.system.installation import Installation
 
 LIMIT = 30
 
@@ -42,16 +43,9 @@ def server(tmp_path_factory, provider):
     installation.env |= zip(
         ("COLONOQ_OIDC_CLIENT_ID", "COLONOQ_OIDC_CLIENT_SECRET"), client, strict=True
     )
-    command = [installation.program, "web", "--port", str(installation.port)]
-    with (installation.folder / "log").open("w") as log:
-        process = subprocess.Popen(command, env=installation.env, stdout=log, stderr=log)
-    try:
-        eventually(lambda: process.poll() is not None or installation.is_healthy(), "start")
+    with installation.serving():
         installation.api = installation.add_user("admin", "admin")
         yield installation
-    finally:
-        process.terminate()
-        process.wait()
 
 
 def test_the_examples_of_the_api_docs(server):

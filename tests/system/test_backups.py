@@ -15,7 +15,7 @@ import pytest
 
 from tests.servers import eventually
 from tests.shared_data import ROOT
-from tests.system.installation import Installation, assert_refused
+from tests.system.installation import assert_refused
 
 RELEASED = sorted((ROOT / "tests" / "backups").glob("*.zip"))
 
@@ -44,11 +44,6 @@ def sql(installation, statement):
 def backup(tmp_path):
     shutil.unpack_archive(RELEASED[-1], tmp_path / "backup")
     return tmp_path / "backup"
-
-
-@pytest.fixture
-def fresh(tmp_path):
-    return Installation(tmp_path)
 
 
 @pytest.mark.parametrize("archive", RELEASED, ids=lambda path: path.stem)

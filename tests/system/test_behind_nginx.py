@@ -51,14 +51,8 @@ class Proxied:
 @pytest.fixture(scope="module")
 def proxied(tmp_path_factory):
     proxied = Proxied(tmp_path_factory.mktemp("proxied"))
-    web = proxied.behind.spawn("web", "--port", proxied.behind.port)
-    try:
-        eventually(proxied.behind.is_healthy, "the web server")
-        with proxied.nginx:
-            yield proxied
-    finally:
-        web.terminate()
-        web.wait()
+    with proxied.behind.serving(), proxied.nginx:
+        yield proxied
     assert "500 for" not in proxied.behind.log
 
 

@@ -8,19 +8,14 @@ import av
 import pytest
 
 from tests.shared_data import shared
-from tests.system.installation import Installation, assert_refused
-
-
-@pytest.fixture
-def fresh(tmp_path):
-    return Installation(tmp_path)
+from tests.system.installation import assert_refused
 
 
 def test_analyze_joins_numbered_parts_in_natural_order_without_a_data_folder(fresh, tmp_path):
     clips = {"VID_10.mp4": "polyp-appears.mp4", "VID_9.mp4": "inspection-a.mp4"}
     for name, clip in clips.items():
         shutil.copy(shared(f"clips/{clip}"), tmp_path / name)
-    found = json.loads(fresh.run("analyze", *clips, "--json").stdout)
+    found = json.loads(fresh.run("analyze", *clips, "--json", cold=True).stdout)
     timeline = found["timeline"]
     assert (found["model"], found["withdrawal"]["source"]) == ("starter-1", "whole_recording")
     assert found["duration_s"] == found["withdrawal"]["end_s"] == pytest.approx(22.3, abs=0.7)

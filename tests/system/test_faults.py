@@ -337,7 +337,7 @@ def test_a_backup_of_it_running_goes_on_in_the_other_kind_of_database(
         at_work = send(api, videos[0])
         held()
         assert api.delete(deleted := new_procedure(api)).status_code == 204
-        made = running.run("backup", tmp_path / "backup")
+        made = running.run("backup", tmp_path / "backup", cold=True)
     assert (made.returncode, made.stderr) == (0, "")
     assert_scored_once(running, api, at_work, undisturbed[0])
 
@@ -366,7 +366,7 @@ def test_a_backup_of_it_running_goes_on_in_the_other_kind_of_database(
 @pytest.mark.usefixtures("two_workers")
 def test_the_checks_pass_and_a_stopped_worker_hands_its_job_back(running, api, videos, undisturbed):
     only_on(Group, running)
-    examined = running.run("doctor")
+    examined = running.run("doctor", cold=True)
     assert (examined.returncode, "Redis answers" in examined.stdout) == (0, True), examined.stdout
     assert all(map(running.passes_health_check, ("web", "worker", "sweep")))
     with running.holding_a_worker() as held:

@@ -22,8 +22,8 @@ def running(tmp_path):
     (tmp_path / "first.csv").write_text(FIRST)
     on_a_new_folder = installation.run("import", "first.csv")
     assert on_a_new_folder.returncode == 0, on_a_new_folder.stderr
-    yield installation.start()
-    installation.stop()
+    with installation.serving():
+        yield installation
     assert "Traceback" not in installation.log
 
 

@@ -8,12 +8,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from tests.shared_data import shared
-from tests.system.installation import Installation, assert_refused
-
-
-@pytest.fixture
-def fresh(tmp_path):
-    return Installation(tmp_path)
+from tests.system.installation import assert_refused
 
 
 @pytest.fixture

@@ -7,15 +7,15 @@ import pytest
 from colonoq_web.cli.train import simclr
 from inference.encoders.folder import read_encoder_folder
 from tests.shared_data import shared
-from tests.system.installation import Installation, assert_refused
+from tests.system.installation import assert_refused
 
 
 @pytest.fixture
-def fresh(tmp_path):
+def fresh(fresh, tmp_path):
     (tmp_path / "in").mkdir()
     for still in sorted(shared("stills/hyperkvasir/images/polyp").iterdir())[:2]:
         shutil.copy(still, tmp_path / "in")
-    return Installation(tmp_path)
+    return fresh
 
 
 def test_bad_options_are_refused(fresh):

@@ -7,9 +7,10 @@ from base64 import b64encode
 import pytest
 from playwright.sync_api import expect
 
+from tests.servers import eventually
 from tests.shared_data import shared
 from tests.system.browsing import assert_accessible, sign_in
-from tests.system.installation import PASSWORD, Api, Installation, eventually
+from tests.system.installation import PASSWORD, Api, Installation
 
 # The page's polling then starts a refresh while that of a mark is on its way.
 SLOW_AND_BUSY = """() => {
@@ -25,7 +26,8 @@ SLOW_AND_BUSY = """() => {
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    installation = Installation(tmp_path_factory.mktemp("up")).start()
+    # Each mark has the worker segment again, which only test_mucosa_in_browser.py looks at.
+    installation = Installation(tmp_path_factory.mktemp("up"), COLONOQ_SEGMENTED_FRAMES="2").start()
     yield installation
     installation.stop()
     assert "Traceback" not in installation.log

@@ -28,4 +28,6 @@ def _on_event(event, arguments):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-sys.addaudithook(_on_event)
+# Only in the process that does a worker's jobs: the hook slows down whatever it listens to.
+if any("spawn_main" in word for word in sys.orig_argv):
+    sys.addaudithook(_on_event)
