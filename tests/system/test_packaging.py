@@ -47,7 +47,8 @@ def test_an_installed_copy_serves_and_scores(way, checkout, tmp_path):
     [packages] = environment.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     (tmp_path / "elsewhere").mkdir()
-    installation = Installation(tmp_path / "elsewhere", environment / "bin" / "colonoq").start()
+    program = environment / "bin" / "colonoq"
+    installation = Installation(tmp_path / "elsewhere", program, PYTHONPATH="").start()
     try:
         api = installation.add_user("admin", "admin")
         address = api.add_procedure("1", shared("clips/polyp-appears.mp4"))

@@ -3,10 +3,13 @@
 import json
 import re
 from base64 import b64encode
+from itertools import islice
 
+import av
 import pytest
 from playwright.sync_api import expect
 
+from tests.recordings import write_video
 from tests.servers import eventually
 from tests.shared_data import shared
 from tests.system.browsing import assert_accessible, sign_in
@@ -102,9 +105,23 @@ def test_a_new_admin_gets_from_the_printed_link_to_a_score_on_the_dashboard(runn
     expect(page.get_by_role("link", name="0042")).to_be_visible()
 
 
-def test_a_reviewer_plays_two_parts_and_marks_them_with_keys_and_mouse(running, api, page):
-    address = api.add_procedure("M-1", shared("clips/lumen-no-border.mp4"), site="West", polyps=1)
-    with shared("clips/polyp-appears.mp4").open("rb") as second:
+@pytest.fixture
+def parts(tmp_path):
+    """Two real clips at five frames a second, as a full-rate copy embeds every frame."""
+
+    def thinned(name):
+        with av.open(shared(f"clips/{name}")) as clip:
+            step = round(clip.streams.video[0].average_rate / 5)
+            pictures = [frame.to_image() for frame in islice(clip.decode(video=0), 0, None, step)]
+        seconds = len(pictures) / 5
+        return write_video(tmp_path / name, lambda t_s: pictures[round(t_s * 5)], seconds, rate=5)
+
+    return thinned("lumen-no-border.mp4"), thinned("polyp-appears.mp4")
+
+
+def test_a_reviewer_plays_two_parts_and_marks_them_with_keys_and_mouse(running, api, parts, page):
+    address = api.add_procedure("M-1", parts[0], site="West", polyps=1)
+    with parts[1].open("rb") as second:
         api.post(address + "videos/", files={"file": second})
     whole = api.wait_for(address, "scored", "failed")["score"]
     join_s = api.get(address + "videos/").json()["results"][0]["duration_s"]
