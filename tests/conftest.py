@@ -1,3 +1,4 @@
+import gc
 from contextlib import nullcontext
 
 import pytest
@@ -7,6 +8,12 @@ from tests.settings import postgresql
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Or each full garbage collection would walk through all that was imported, torch included."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,8 @@
 """Runs commands without waiting for the libraries, whose imports take most of a command's time.
 
 One process imports them, and forks for each command. The command is still a process of its own,
-with its own variables, which imports all of our code afresh.
+which imports all of our code afresh. Variables that Python reads as it starts, such as PYTHONPATH,
+are those of the tests.
 """
 
 import atexit
