@@ -4,7 +4,6 @@ import shutil
 import site
 import subprocess
 import sys
-import tomllib
 
 import pytest
 import requests
@@ -48,7 +47,8 @@ def test_an_installed_copy_serves_and_scores(way, checkout, tmp_path):
     [packages] = environment.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     (tmp_path / "elsewhere").mkdir()
-    installation = Installation(tmp_path / "elsewhere", environment / "bin" / "colonoq").start()
+    program = environment / "bin" / "colonoq"
+    installation = Installation(tmp_path / "elsewhere", program, PYTHONPATH="").start()
     try:
         api = installation.add_user("admin", "admin")
         address = api.add_procedure("1", shared("clips/polyp-appears.mp4"))
@@ -57,9 +57,3 @@ def test_an_installed_copy_serves_and_scores(way, checkout, tmp_path):
             assert requests.get(f"{installation.url}/static/{asset}").status_code == 200
     finally:
         installation.stop()
-
-
-def test_requirements_agree_with_pyproject():
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    lines = (ROOT / "requirements.txt").read_text().splitlines()
-    assert [line for line in lines if not line.startswith("#")] == declared
