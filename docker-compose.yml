@@ -1,4 +1,4 @@
-# ColonoQ on PostgreSQL and Redis. See docs/installation.md.
+# ColonoQ on PostgreSQL and Redis. See docs/administrators/installation.md.
 name: colonoq
 
 x-confined: &confined

@@ -1,4 +1,4 @@
-"""Real clips and stills, which are not part of the repository (see docs/development.md)."""
+"""Real clips and stills, which are not in the repository (docs/developers/development.md)."""
 
 import os
 from pathlib import Path

@@ -126,6 +126,8 @@ def worker(
         refuse("--queues takes gpu, cpu or gpu,cpu.")
     # One name for the main process, which beats, and its child, which claims the jobs.
     os.environ[environment.WORKER_NAME_VARIABLE] = environment.worker_name()
+    # Django's checks would load every page, which takes longer than the rest of the start.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
     prepare_broker()
     _become(
         "celery",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-# docs/importing.md states these limits.
+# docs/managers/importing.md states these limits.
 MOST_MEGABYTES = 50
 MOST_BYTES = MOST_MEGABYTES * 1_000_000
 MOST_UNPACKED_MEGABYTES = 200

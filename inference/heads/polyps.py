@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import expit, ndtr
 
 from inference.encoder_id import EncoderId
 from inference.encoders.protocols import Encoder, ReadingEncoder
@@ -105,7 +105,7 @@ def polyp_logits(head: PolypHead, patches: NDArray[np.floating]) -> tuple[_Array
 
 def _polyp_scores(head: PolypHead, patches: NDArray[np.floating]) -> _Array:
     """(n,) from 0 to 1. They rank pictures; a polyp is far rarer in a video than in the fitting."""
-    return np.asarray(expit(polyp_logits(head, patches)[1]))
+    return np.asarray(scipy.special.expit(polyp_logits(head, patches)[1]))
 
 
 def _convolve(grid: _Array, kernel: _Array, reach: int) -> _Array:
@@ -122,4 +122,4 @@ def _times(grid: _Array, weight: _Array) -> _Array:
 
 
 def _gelu(values: _Array) -> _Array:
-    return np.asarray(values * ndtr(values))
+    return np.asarray(values * scipy.special.ndtr(values))

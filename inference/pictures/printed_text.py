@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
 
 from inference.machine import cores
 from inference.storage import SHIPPED, load_head
@@ -95,7 +95,7 @@ def _likelihood(picture: Picture) -> _Likelihood:
     far = finder(np.asarray(Image.fromarray(picture).reduce(_REDUCTION)))
     far = far.repeat(_REDUCTION, 0).repeat(_REDUCTION, 1)[: near.shape[0], : near.shape[1]]
     # Trimmed and damped, or its coarse cells would widen the bar over every line.
-    likelihood: _Likelihood = np.maximum(near, ndimage.grey_erosion(far, _REDUCTION) ** 2)
+    likelihood: _Likelihood = np.maximum(near, scipy.ndimage.grey_erosion(far, _REDUCTION) ** 2)
     return likelihood
 
 
@@ -104,8 +104,10 @@ def _text(likelihood: _Likelihood, before: list[_Likelihood], after: list[_Likel
     doubtful = (likelihood > _DOUBTFUL) | (earlier & later)
     text: _Cells = ((likelihood > _SURE) | earlier | later) & doubtful
     if text.any():
-        text = ndimage.binary_propagation(text, mask=doubtful)
-        text = ndimage.binary_dilation(text | ndimage.binary_closing(text, _GAP), _MARGIN)
+        text = scipy.ndimage.binary_propagation(text, mask=doubtful)
+        text = scipy.ndimage.binary_dilation(
+            text | scipy.ndimage.binary_closing(text, _GAP), _MARGIN
+        )
     return text
 
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.ndimage import median_filter, uniform_filter1d
 
 from inference.features import Features, Validity, part_starts_s, runs
 
@@ -134,9 +134,13 @@ def _changes(part: Features, identical: NDArray[np.bool_]) -> _Rows:
         cosines = np.einsum("nd,nd->n", rows[apart:], rows[:-apart])
         likest[apart:] = np.maximum(likest[apart:], cosines)
         likest[:-apart] = np.maximum(likest[:-apart], cosines)
-    moving = counted & (identical | (median_filter(likest, _CONTEXT_SAMPLES) < _PARKED_COSINE))
-    weights = uniform_filter1d(counted.astype(np.float32), _CONTEXT_SAMPLES, mode="constant")
-    around = uniform_filter1d(rows, _CONTEXT_SAMPLES, axis=0, mode="constant")
+    moving = counted & (
+        identical | (scipy.ndimage.median_filter(likest, _CONTEXT_SAMPLES) < _PARKED_COSINE)
+    )
+    weights = scipy.ndimage.uniform_filter1d(
+        counted.astype(np.float32), _CONTEXT_SAMPLES, mode="constant"
+    )
+    around = scipy.ndimage.uniform_filter1d(rows, _CONTEXT_SAMPLES, axis=0, mode="constant")
     return _unit((rows - around / np.maximum(weights, 1e-3)[:, None]) * moving[:, None])
 
 
@@ -195,7 +199,7 @@ def _agreeing(ours: _Rows, theirs: _Rows, shift: int, spread: float) -> NDArray[
     moving = shared[ours[shared].any(axis=1)]
     cosines = np.einsum("nd,nd->n", ours[moving], theirs.take(moving + shift, 0, mode="clip"))
     evidence = np.clip(cosines / spread, -_MOST_FROM_ONE_SAMPLE, _MOST_FROM_ONE_SAMPLE)
-    agrees = uniform_filter1d(evidence, _AGREEMENT_SAMPLES) > _AGREEING
+    agrees = scipy.ndimage.uniform_filter1d(evidence, _AGREEMENT_SAMPLES) > _AGREEING
     for start, end in runs(~agrees) if agrees.any() else []:
         at_an_end = start == 0 or end == len(agrees)
         lapse = _LONGEST_LAPSE_AT_AN_END if at_an_end else _LONGEST_LAPSE

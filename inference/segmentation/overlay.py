@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
-from scipy import ndimage
 
 from inference.pictures.printed_text import blank_text
 from inference.segmentation.concepts import ConceptSet
@@ -62,7 +62,9 @@ def _borders(
 ) -> NDArray[np.bool_]:
     """With `beyond`, the region outside the picture, a border runs along the picture's edge too."""
     edge = {"mode": "nearest"} if beyond is None else {"mode": "constant", "cval": beyond}
-    spread: NDArray[np.integer] = ndimage.morphological_gradient(regions, 2 * reach + 1, **edge)
+    spread: NDArray[np.integer] = scipy.ndimage.morphological_gradient(
+        regions, 2 * reach + 1, **edge
+    )
     return spread > 0
 
 
@@ -70,9 +72,9 @@ def _write_numbers(image: Image.Image, regions: NDArray[np.int16]) -> None:
     size = max(10, max(image.size) // 26)
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(size)
     for region in np.unique(regions[regions >= 0]):
-        parts, count = ndimage.label(regions == region)
-        room = ndimage.distance_transform_edt(np.pad(parts, 1))[1:-1, 1:-1]
-        for row, column in ndimage.maximum_position(room, parts, range(1, count + 1)):
+        parts, count = scipy.ndimage.label(regions == region)
+        room = scipy.ndimage.distance_transform_edt(np.pad(parts, 1))[1:-1, 1:-1]
+        for row, column in scipy.ndimage.maximum_position(room, parts, range(1, count + 1)):
             if room[row, column] >= _ROOM_FOR_A_NUMBER:
                 x = (column + 0.5) * image.width / regions.shape[1]
                 y = (row + 0.5) * image.height / regions.shape[0]

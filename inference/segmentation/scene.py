@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
-from scipy import ndimage
-from scipy.spatial import ConvexHull
 
 from inference.errors import RefusedInputError
 
@@ -115,7 +114,7 @@ def find_scene(picture: _Picture) -> Scene | None:
     inside = _field_of_view(small)
     if inside.mean() < _SMALLEST_VIEW or _contrast(small, inside) < _LEAST_CONTRAST:
         return None
-    rows, columns = ndimage.find_objects(inside.astype(np.uint8))[0]
+    rows, columns = scipy.ndimage.find_objects(inside.astype(np.uint8))[0]
     edges = (columns.start, rows.start, columns.stop, rows.stop)
     return Scene(image, inside, Box(*(edge / _SURVEY_SIDE for edge in edges)))
 
@@ -130,35 +129,37 @@ def _field_of_view(small: NDArray[np.int16]) -> _Mask:
     brightest = small.max(2)
     inset_green = (green > 2 * red + 50) & (green > blue)
     # Opened, so that print beside the view does not count.
-    parts, count = ndimage.label(_opened((brightest > _LIT) & ~inset_green, 7))
+    parts, count = scipy.ndimage.label(_opened((brightest > _LIT) & ~inset_green, 7))
     if not count:
         return np.zeros(brightest.shape, bool)
     sizes = np.bincount(parts.ravel())[1:]
     hull = _hull(np.isin(parts, 1 + np.flatnonzero(sizes >= _SMALLEST_PART * sizes.max())))
     # Closed over the drawing of the scope.
     blank = _opened(brightest < _BLANK, 3) | ~_opened(~_opened(inset_green, 3), 9)
-    rim = ~ndimage.binary_erosion(hull)
-    inside: _Mask = hull & ~ndimage.binary_propagation(rim & blank, mask=blank)
+    rim = ~scipy.ndimage.binary_erosion(hull)
+    inside: _Mask = hull & ~scipy.ndimage.binary_propagation(rim & blank, mask=blank)
     return inside
 
 
 def _opened(mask: _Mask, size: int) -> _Mask:
-    opened: _Mask = ndimage.grey_opening(mask, size)
+    opened: _Mask = scipy.ndimage.grey_opening(mask, size)
     return opened
 
 
 def _hull(region: _Mask) -> _Mask:
-    points = np.argwhere(region & ~ndimage.binary_erosion(region))[:, ::-1]
+    points = np.argwhere(region & ~scipy.ndimage.binary_erosion(region))[:, ::-1]
     image = Image.fromarray(region.astype(np.uint8))
-    ImageDraw.Draw(image).polygon(points[ConvexHull(points).vertices].ravel().tolist(), fill=1)
+    ImageDraw.Draw(image).polygon(
+        points[scipy.spatial.ConvexHull(points).vertices].ravel().tolist(), fill=1
+    )
     return np.asarray(image) > 0
 
 
 def _contrast(small: NDArray[np.int16], inside: _Mask) -> float:
     """Of folds and vessels. Smooth shading, sensor noise and the view's own edge have none."""
-    core = ndimage.minimum_filter(inside, 13, mode="constant")
+    core = scipy.ndimage.minimum_filter(inside, 13, mode="constant")
     grey = small.mean(2)
-    ripples = ndimage.uniform_filter(grey, 3) - ndimage.uniform_filter(grey, 9)
+    ripples = scipy.ndimage.uniform_filter(grey, 3) - scipy.ndimage.uniform_filter(grey, 9)
     return float(ripples[core].std()) if core.any() else 0.0
 
 
@@ -191,9 +192,9 @@ def mask_highlights(picture: _Picture, inside: _Mask) -> _Picture:
 def _find_highlights(picture: _Picture) -> _Mask:
     """Specular highlights with their rims. White print counts too; wide glare does not."""
     whiteness = np.minimum(np.minimum(picture[..., 0], picture[..., 1]), picture[..., 2])
-    around = ndimage.grey_opening(whiteness, 2 * round(len(picture) * _SURROUNDINGS / 2) + 1)
+    around = scipy.ndimage.grey_opening(whiteness, 2 * round(len(picture) * _SURROUNDINGS / 2) + 1)
     glints = (whiteness >= _HIGHLIGHT_LEVEL) & (whiteness - around >= _HIGHLIGHT_CONTRAST)
-    grown: _Mask = ndimage.binary_dilation(glints, iterations=2)
+    grown: _Mask = scipy.ndimage.binary_dilation(glints, iterations=2)
     return grown
 
 
@@ -208,7 +209,9 @@ def equalise(picture: _Picture, inside: _Mask) -> _Picture:
     shares = counts.reshape(_TILES, _TILES, 256).astype(np.float64)
     shares = np.minimum(shares / np.maximum(shares.sum(2, keepdims=True), 1), _CLIP / 256)
     shares += (1 - shares.sum(2, keepdims=True)) / 256
-    wanted = ndimage.map_coordinates(255 * shares.cumsum(2), [y, x, value], order=1, mode="nearest")
+    wanted = scipy.ndimage.map_coordinates(
+        255 * shares.cumsum(2), [y, x, value], order=1, mode="nearest"
+    )
     scaled = picture * (wanted / np.maximum(value, 1))[..., None]
     return np.asarray(np.clip(scaled, 0, 255).round(), np.uint8)
 

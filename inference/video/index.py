@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.ndimage import minimum_filter1d
 
 from inference.clock import LONGEST_KEPT_GAP_S, LONGEST_PAUSE_S, Pause, RecorderTimes, format_clock
 from inference.errors import RefusedInputError
@@ -207,7 +207,7 @@ def _fill_unknown(stamps_s: _Times, step_s: float) -> _Times:
 
 def _steps_back(stamps_s: _Times, key: NDArray[np.bool_]) -> list[int]:
     """The packets at which the clock goes back by more than reordering can explain."""
-    recent_low = minimum_filter1d(
+    recent_low = scipy.ndimage.minimum_filter1d(
         stamps_s, _STEP_BACK_WINDOW, origin=_STEP_BACK_WINDOW // 2, mode="nearest"
     )
     earlier_than_all = stamps_s[1:] < recent_low[:-1] - _STEP_BACK_S

@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from av import VideoFrame
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
-from scipy import ndimage
-from scipy.spatial import ConvexHull
 
 from inference.errors import RefusedInputError
 from inference.features import FieldOfView, runs
@@ -297,14 +296,14 @@ def _find_picture(survey: Survey, within: _Mask) -> _Mask | None:
 
 def _best_part(mask: _Mask, survey: Survey) -> _Mask | None:
     """The large, solid part that is most like moving tissue."""
-    mask = ndimage.binary_fill_holes(mask)
+    mask = scipy.ndimage.binary_fill_holes(mask)
     radius = max(3, round(_THINNEST_PART * _side(mask) / 2))
-    labels, count = ndimage.label(_grow(_shrink(mask, radius), radius) & mask)
+    labels, count = scipy.ndimage.label(_grow(_shrink(mask, radius), radius) & mask)
     if not count:
         return None
     merit = (0.1 + survey.warm) * (0.1 + survey.changed)
     best = int(np.bincount(labels.ravel(), merit.ravel())[1:].argmax())
-    boxes = ndimage.find_objects(labels)
+    boxes = scipy.ndimage.find_objects(labels)
     parts = [n + 1 for n, box in enumerate(boxes) if n == best or _continues(boxes[best], box)]
     return np.isin(labels, parts)
 
@@ -327,7 +326,7 @@ def _side(mask: _Mask) -> float:
 
 
 def _grow(mask: _Mask, radius: int) -> _Mask:
-    grown: _Mask = ndimage.maximum_filter(mask, 2 * radius + 1, mode="nearest")
+    grown: _Mask = scipy.ndimage.maximum_filter(mask, 2 * radius + 1, mode="nearest")
     return grown
 
 
@@ -336,10 +335,14 @@ def _shrink(mask: _Mask, radius: int) -> _Mask:
 
 
 def _hull(region: _Mask) -> _Mask:
-    rim = region & ~ndimage.binary_erosion(region)
+    rim = region & ~scipy.ndimage.binary_erosion(region)
     points = np.argwhere(rim)[:, ::-1]
     # Joggled, so that points which all lie on one line are no error.
-    corners = points[ConvexHull(points, qhull_options="QJ").vertices] if len(points) > 3 else points
+    corners = (
+        points[scipy.spatial.ConvexHull(points, qhull_options="QJ").vertices]
+        if len(points) > 3
+        else points
+    )
     image = Image.fromarray(region.astype(np.uint8))
     if len(corners) > 1:
         ImageDraw.Draw(image).polygon(corners.ravel().tolist(), fill=1)

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from inference.features import FieldOfView
 from inference.video.scaling import Picture, Size
@@ -131,11 +131,11 @@ def _sight(screen: Picture) -> Sighting | None:
     strongest = np.maximum(planes[0], planes[1])
     coloured = (strongest > _LIT) & (strongest > planes[2] + _COLOURED)
     flat = _spread(_core(np.maximum(across, down) <= _FLAT, _FLAT_AREA), _FLAT_AREA + 2)
-    labels, count = ndimage.label(_spread(_core(coloured & ~flat, _THINNEST), _THINNEST))
+    labels, count = scipy.ndimage.label(_spread(_core(coloured & ~flat, _THINNEST), _THINNEST))
     if not count:
         return None
     largest = int(np.bincount(labels.ravel())[1:].argmax())
-    rows, columns = ndimage.find_objects(labels)[largest]
+    rows, columns = scipy.ndimage.find_objects(labels)[largest]
     if min(rows.stop - rows.start, columns.stop - columns.start) < _SMALLEST:
         return None
     patch = labels == largest + 1

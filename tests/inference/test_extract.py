@@ -44,6 +44,7 @@ def procedure(tmp_path_factory):
     return extract(path, review_copy=folder / "review.mp4"), folder / "review.mp4"
 
 
+@pytest.mark.slow
 def test_features_say_what_each_second_shows(procedure):
     features, _ = procedure
     assert np.flatnonzero(features.validity == Validity.MISSING).tolist() == [7, 8]
@@ -54,6 +55,7 @@ def test_features_say_what_each_second_shows(procedure):
     )
 
 
+@pytest.mark.slow
 def test_the_review_copy_is_blank_outside_the_body(procedure):
     features, review = procedure
     frames = read_video(review)
@@ -61,6 +63,7 @@ def test_the_review_copy_is_blank_outside_the_body(procedure):
     assert [picture.max() > 10 for _, picture in frames] == features.in_body.tolist()
 
 
+@pytest.mark.slow
 def test_the_review_copy_plays_in_a_browser_and_carries_nothing_else(procedure):
     _, review = procedure
     data = review.read_bytes()
@@ -72,6 +75,7 @@ def test_the_review_copy_plays_in_a_browser_and_carries_nothing_else(procedure):
         assert copy.duration == 17 * av.time_base
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("t_s", "second"), [(3, 3), (5.9, 5), (12.2, 12), (-4, None), (1e9, None)])
 def test_read_picture(procedure, t_s, second):
     picture = Image.open(io.BytesIO(read_picture(procedure[1], t_s)))
@@ -85,6 +89,7 @@ def test_read_picture_without_a_copy(tmp_path):
         read_picture(tmp_path / "gone.mp4", 0)
 
 
+@pytest.mark.slow
 def test_a_long_freeze_earns_nothing_but_a_photograph_does(tmp_path):
     def scene(t_s):
         moment_s = 2 if 2 <= t_s < 5 else 8 if 8 <= t_s < 17 else t_s
@@ -98,6 +103,7 @@ def test_a_long_freeze_earns_nothing_but_a_photograph_does(tmp_path):
     assert features.warnings == ("The picture is frozen from 0:09 to 0:17. That time earns no Q.",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [0.1, 3, 30])
 def test_a_still_picture_has_no_valid_sample_even_of_tissue(tmp_path, seconds):
     path = write_video(tmp_path / "a.mp4", lambda _: print_on(tissue(0), (0, 50)), seconds)
@@ -122,6 +128,7 @@ def test_progress_runs_to_the_end_on_the_calling_thread(tmp_path):
     assert set(threads) == {threading.current_thread()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_s", [0, 4, 20])
 def test_cancelling_leaves_no_file_and_no_thread(tmp_path, at_s):
     def cancel(done_s, total_s):
@@ -136,6 +143,7 @@ def test_cancelling_leaves_no_file_and_no_thread(tmp_path, at_s):
     assert "colonoq-decoder" not in [thread.name for thread in threading.enumerate()]
 
 
+@pytest.mark.slow
 def test_another_recorder_gives_real_footage_the_same_score(tmp_path):
     clip = shared("clips/inspection-a.mp4")
     frames = [Image.fromarray(picture) for _, picture in read_video(clip)]
@@ -171,6 +179,7 @@ def video(tmp_path_factory):
     return write_video(path, screen, 16, keep=lambda t_s: not 5 <= t_s < 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crop", [None, FieldOfView(150, 40, 120, 100)])
 def test_the_second_encoder_is_shown_the_very_pictures_of_the_first(video, crop):
     first = extract(video, field_of_view=crop)
@@ -181,6 +190,7 @@ def test_the_second_encoder_is_shown_the_very_pictures_of_the_first(video, crop)
     np.testing.assert_array_equal(second.in_body, first.in_body)
 
 
+@pytest.mark.slow
 def test_a_video_that_gives_other_pictures_is_refused(video, tmp_path):
     first = extract(video)
     with pytest.raises(RefusedInputError, match="not the one"):

@@ -49,7 +49,7 @@ def server(tmp_path_factory, provider):
 
 
 def test_the_examples_of_the_api_docs(server):
-    manual = (ROOT / "docs" / "api.md").read_text()
+    manual = (ROOT / "docs" / "integrators" / "api.md").read_text()
     script = "\n".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
     assert script.count("curl -") == manual.count("curl -") > 0
     write_video(server.folder / "video.mp4", seconds=2)

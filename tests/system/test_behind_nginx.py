@@ -34,7 +34,7 @@ class Proxied:
         authority, self.authority = trustme.CA(), str(folder / "authority.pem")
         authority.cert_pem.write_to_path(self.authority)
         authority.issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path(folder / "own.pem")
-        docs = (ROOT / "docs" / "installation.md").read_text()
+        docs = (ROOT / "docs" / "administrators" / "installation.md").read_text()
         block = re.search(r"^    server \{.*?^    \}", docs, re.S | re.M)[0]
         block = re.sub(r"/etc/ssl/\S+;", f"{folder / 'own.pem'};", block)
         block = block.replace("443", f"{HOST}:{self.port}", 1).replace("your.host", HOST)

@@ -78,7 +78,7 @@ def test_the_documented_upgrade_renews_every_service(config, profile):
         result = config(SECRETS + settings, *shlex.split(options))
         return json.loads(result.stdout)["services"]
 
-    manual = (ROOT / "docs" / "installation.md").read_text()
+    manual = (ROOT / "docs" / "administrators" / "installation.md").read_text()
     upgrading = manual.partition("\n## Upgrading")[2].partition("\n## ")[0]
     settings = f"COMPOSE_PROFILES={profile}\n"
     started = services("up", settings)

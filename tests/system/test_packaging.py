@@ -53,7 +53,7 @@ def test_an_installed_copy_serves_and_scores(way, checkout, tmp_path):
         api = installation.add_user("admin", "admin")
         address = api.add_procedure("1", shared("clips/polyp-appears.mp4"))
         assert api.wait_for(address, "scored", "failed")["score"]["q_offline"] > 0
-        for asset in ("css/colonoq.css", "vendor/plotly/plotly-cartesian.min.js"):
+        for asset in ("css/colonoq.css", "plotly.min.js"):
             assert requests.get(f"{installation.url}/static/{asset}").status_code == 200
     finally:
         installation.stop()

@@ -267,6 +267,7 @@ def test_nothing_answers_without_a_sign_in(north):
             assert response.url.startswith("/sign-in/"), (name, method)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", Role.values)
 def test_each_role_gets_what_it_may_and_no_more(role, north):
     who = factories.user(role, "North")
@@ -303,6 +304,7 @@ def assert_logged(response, name, method, who, north):
     assert [secret for secret in SECRETS[2:] if secret in str(entry)] == [], name
 
 
+@pytest.mark.slow
 def test_every_write_has_its_entry_though_the_server_dies_before_answering(
     admin, north, monkeypatch
 ):
@@ -322,6 +324,7 @@ def test_every_write_has_its_entry_though_the_server_dies_before_answering(
     assert wrote > {"delete-procedure", "revoke-token", "api:mark", "api:upload", "delete-video"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", sorted(EVERYONE - ADMIN))
 def test_another_sites_objects_are_not_found_and_never_shown(role, north):
     stranger = factories.user(role, "South")
@@ -333,6 +336,7 @@ def test_another_sites_objects_are_not_found_and_never_shown(role, north):
         assert [secret for secret in SECRETS if secret in shown] == [], (name, method)
 
 
+@pytest.mark.slow
 def test_a_physician_finds_nothing_of_a_colleague_at_the_same_site(north):
     who, colleague = factories.user("physician", "North"), factories.physician("Dr B")
     colleague.user = who

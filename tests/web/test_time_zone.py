@@ -21,6 +21,7 @@ def localtime(tmp_path, monkeypatch):
     return tmp_path / "etc" / "localtime"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["Europe/Berlin", "Europe/Paris", "America/Phoenix", "Asia/Kolkata", "Etc/UTC"]
 )

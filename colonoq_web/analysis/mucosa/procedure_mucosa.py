@@ -6,10 +6,10 @@ Overlays are drawn when asked for, since concepts can be merged and hidden at an
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from django.db import models
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
 
 from colonoq_web.analysis.models import (
     ConceptShares,
@@ -149,7 +149,7 @@ def segment_jpeg(frame: Frame, segment: int) -> bytes | None:
     if not inside.any():
         return None
     picture = (np.asarray(whole) * np.where(inside, 1, _DIMMED)[..., None]).astype(np.uint8)
-    picture[ndimage.binary_dilation(inside, iterations=2) & ~inside] = 255
+    picture[scipy.ndimage.binary_dilation(inside, iterations=2) & ~inside] = 255
     rows, columns = np.nonzero(inside)
     reach = max(int(np.ptp(rows)), int(np.ptp(columns))) // 2 + _MARGIN
     return encode_jpeg(

@@ -12,8 +12,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
 from colonoq_web.audit.statistics.intervals import LEAST_DISPERSION, Kind
 
@@ -128,7 +128,7 @@ class CoarseCaseMix:
 
 
 def _mean(kind: Kind, linear: _Numbers) -> _Numbers:
-    means: _Numbers = expit(linear) if kind == "rate" else np.exp(linear)
+    means: _Numbers = scipy.special.expit(linear) if kind == "rate" else np.exp(linear)
     return means
 
 
@@ -149,5 +149,9 @@ def _shift(
     information = weights.sum() * found * (1 - found if kind == "rate" else 1 / LEAST_DISPERSION)
     if (step := next((each for each in _STEPS if information * each**2 >= 1), None)) is None:
         return None
-    shift = logit(found) - logit(predicted) if kind == "rate" else math.log(found / predicted)
+    shift = (
+        scipy.special.logit(found) - scipy.special.logit(predicted)
+        if kind == "rate"
+        else math.log(found / predicted)
+    )
     return rounded(float(shift), step), step

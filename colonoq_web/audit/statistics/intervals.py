@@ -6,9 +6,8 @@ from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special, stats
-from scipy.special import gammaincinv, ndtri, stdtrit
 
 Kind = Literal["rate", "count", "mean"]
 
@@ -56,12 +55,12 @@ class Estimate:
 
 @lru_cache
 def _z(confidence: float) -> float:
-    return float(ndtri(0.5 + confidence / 2))
+    return float(scipy.special.ndtri(0.5 + confidence / 2))
 
 
 @lru_cache(maxsize=4096)
 def _t(n: int, confidence: float = 0.95) -> float:
-    return float(stdtrit(n - 1, 0.5 + confidence / 2))
+    return float(scipy.special.stdtrit(n - 1, 0.5 + confidence / 2))
 
 
 def wilson(sums: Sums, confidence: float = 0.95) -> Estimate:
@@ -94,8 +93,10 @@ def count_interval(sums: Sums) -> Estimate:
     doubt = (_t(sums.n) / _z(0.95)) ** 2
     dispersion = max(doubt * sums.variance / sums.mean, 1.0) if sums.total else 1.0
     events, scale = sums.total / dispersion, dispersion / sums.n
-    low = float(gammaincinv(events, 0.025)) * scale if events else 0.0
-    return Estimate(sums.mean, low, float(gammaincinv(events + 1, 0.975)) * scale, sums.n)
+    low = float(scipy.special.gammaincinv(events, 0.025)) * scale if events else 0.0
+    return Estimate(
+        sums.mean, low, float(scipy.special.gammaincinv(events + 1, 0.975)) * scale, sums.n
+    )
 
 
 def estimate(kind: Kind, sums: Sums, most: float = math.inf) -> Estimate:
@@ -112,7 +113,7 @@ def pearson(x: ArrayLike, y: ArrayLike, means_removed: int = 1) -> Estimate:
         return Estimate(n=len(x))
     r = float(np.corrcoef(x, y)[0, 1])
     centre = math.atanh(min(max(r, -1 + 1e-12), 1 - 1e-12))
-    spread = float(ndtri(0.975)) / math.sqrt(freedom)
+    spread = float(scipy.special.ndtri(0.975)) / math.sqrt(freedom)
     return Estimate(r, math.tanh(centre - spread), math.tanh(centre + spread), len(x))
 
 
@@ -122,7 +123,12 @@ def below_beyond_chance(kind: Kind, sums: Sums, level: float) -> bool:
         return False
     if kind == "mean":
         high = mean_interval(sums, confidence=0.998).high
-        usual = -special.ndtri(_BEYOND_CHANCE) * _LEAST_RELATIVE_SPREAD * level / math.sqrt(sums.n)
+        usual = (
+            -scipy.special.ndtri(_BEYOND_CHANCE)
+            * _LEAST_RELATIVE_SPREAD
+            * level
+            / math.sqrt(sums.n)
+        )
         return high is not None and bool(max(high, sums.mean + usual) < level)
     # Wilson's interval alone would flag one missed cecum in one procedure.
     if kind == "rate" and (wilson(sums, 0.998).high or 0) >= level:
@@ -136,9 +142,9 @@ def total_is_beyond_chance(
 ) -> bool:
     """By the exact lower tail. A count's `dispersion` is its variance over its mean."""
     if kind == "rate":
-        return bool(special.bdtr(round(total), n, min(expected / n, 1)) < _BEYOND_CHANCE)
+        return bool(scipy.special.bdtr(round(total), n, min(expected / n, 1)) < _BEYOND_CHANCE)
     dispersion = max(dispersion, LEAST_DISPERSION)
-    tail = special.betainc(expected / (dispersion - 1), round(total) + 1, 1 / dispersion)
+    tail = scipy.special.betainc(expected / (dispersion - 1), round(total) + 1, 1 / dispersion)
     return bool(tail < _BEYOND_CHANCE)  # of a negative binomial
 
 
@@ -149,9 +155,13 @@ def ratio_limits(kind: Kind, precision: float, confidence: float) -> tuple[float
     """
     below, above = 0.5 - confidence / 2, 0.5 + confidence / 2
     if kind == "count":
-        low, high = (special.gammaincinv(precision, tail) / precision for tail in (below, above))
+        low, high = (
+            scipy.special.gammaincinv(precision, tail) / precision for tail in (below, above)
+        )
     else:
-        low, high = (1 + special.ndtri(tail) / math.sqrt(precision) for tail in (below, above))
+        low, high = (
+            1 + scipy.special.ndtri(tail) / math.sqrt(precision) for tail in (below, above)
+        )
     return max(float(low), 0.0), float(high)
 
 
@@ -161,12 +171,14 @@ def control_limits(kind: Kind, whole: Sums, n: int, most: float) -> tuple[float,
         return None
     tails = [_CONTROL_TAIL, 1 - _CONTROL_TAIL]
     if kind == "rate":
-        low, high = stats.binom.ppf(tails, n, whole.mean) / n
+        low, high = scipy.stats.binom.ppf(tails, n, whole.mean) / n
     elif kind == "mean":
-        low, high = stats.norm.ppf(tails, whole.mean, math.sqrt(whole.variance / n))
+        low, high = scipy.stats.norm.ppf(tails, whole.mean, math.sqrt(whole.variance / n))
     elif whole.variance > whole.mean:
         success = whole.mean / whole.variance
-        low, high = stats.nbinom.ppf(tails, n * whole.mean * success / (1 - success), success) / n
+        low, high = (
+            scipy.stats.nbinom.ppf(tails, n * whole.mean * success / (1 - success), success) / n
+        )
     else:
-        low, high = stats.poisson.ppf(tails, n * whole.mean) / n
+        low, high = scipy.stats.poisson.ppf(tails, n * whole.mean) / n
     return max(float(low), 0.0), min(float(high), most)

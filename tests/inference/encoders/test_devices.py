@@ -63,6 +63,7 @@ def test_it_agrees_with_pytorch_about_the_installed_binaries(machine):
         assert bool(find_gpus().usable) == expected, number
 
 
+@pytest.mark.slow
 def test_on_too_old_a_gpu_the_cpu_does_the_work_and_the_doctor_says_why(machine, caplog):
     machine(PASCAL)
     pictures = np.full((1, 224, 224, 3), 128, np.uint8)

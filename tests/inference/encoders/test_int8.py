@@ -21,6 +21,7 @@ with_int8 = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 @with_int8
 @pytest.mark.parametrize("clip", ["inspection-a", "polyp-appears", "not-a-colonoscopy"])
 def test_a_long_recording_is_embedded_in_int8_and_judged_alike(clip, monkeypatch):
@@ -40,6 +41,7 @@ def test_a_long_recording_is_embedded_in_int8_and_judged_alike(clip, monkeypatch
         assert q_minutes(fast, 0, 60) == pytest.approx(q_minutes(exact, 0, 60), rel=0.02)
 
 
+@pytest.mark.slow
 @with_int8
 def test_int8_that_gets_the_check_picture_wrong_is_not_used(monkeypatch):
     ranges = load_ranges()
@@ -85,6 +87,7 @@ def test_the_largest_inputs_and_weights_do_not_overflow(vnni, monkeypatch):
     np.testing.assert_allclose(run(np.full((1, 8, 64), 4, np.float32))[0], expected, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_shipped_ranges_fit_the_encoder_as_it_is():
     shipped = load_ranges()
     fresh = measure_ranges(check_picture(), fetch_weights(), real_encoder().id, {})

@@ -46,6 +46,7 @@ def _normalised(pictures):
     return torch.tensor(pixels, dtype=torch.float32).permute(0, 3, 1, 2)
 
 
+@pytest.mark.slow
 def test_embeddings_equal_those_of_transformers_and_of_plain_timm(pictures, in_float32, tmp_path):
     from transformers import Dinov2Model
 
@@ -62,6 +63,7 @@ def test_embeddings_equal_those_of_transformers_and_of_plain_timm(pictures, in_f
     np.testing.assert_allclose(in_float32.embed(pictures), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_embedding_does_not_depend_on_its_batch(pictures, in_float32):
     order = np.arange(in_float32.batch_size + 1) % 2
     embedding = in_float32.embed(pictures[order])
@@ -86,6 +88,7 @@ def test_an_unknown_precision_is_refused(monkeypatch):
         load_encoder()
 
 
+@pytest.mark.slow
 def test_both_runtimes_give_the_same_embeddings_and_patches(pictures, in_float32, monkeypatch):
     monkeypatch.setenv("COLONOQ_PRECISION", "float32")
     cpu, weights = torch.device("cpu"), fetch_weights()
@@ -130,6 +133,7 @@ def test_pictures_of_another_size_are_refused():
         real_encoder().embed(np.zeros((1, 112, 112, 3), np.uint8))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["resnet10t", "vit_tiny_patch16_224"])
 def test_another_timm_model_is_known_by_its_weights(name, pictures, tmp_path):
     encoders = []

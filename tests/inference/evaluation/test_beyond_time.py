@@ -18,6 +18,7 @@ def fit(seed, **truth):
     return fit_model(simulated_unit(seed, 80, **truth), TOY_ENCODER, with_study=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("follow", [True, False])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_link_made_by_treatment_time_alone_does_not_get_a_yes(seed, follow):
@@ -27,6 +28,7 @@ def test_a_link_made_by_treatment_time_alone_does_not_get_a_yes(seed, follow):
     assert fitted.report.beyond_time.answer != "yes"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_view_that_matters_gets_a_yes(seed):
     assert fit(seed, view_matters=True).report.beyond_time.answer == "yes"
@@ -48,6 +50,7 @@ def answers(count, effect, seeds):
     return Counter(beyond_time(scores(seed, count, effect)).answer for seed in range(seeds))
 
 
+@pytest.mark.slow
 def test_inspection_time_is_allowed_for():
     assert answers(200, 0.0, seeds=100)["yes"] <= 2
 

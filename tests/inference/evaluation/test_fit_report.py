@@ -71,6 +71,7 @@ def toy_fit():
     return fit_toy(planted(toy_features))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("leading", "other"), [(GOOD, POOR), (POOR, GOOD)])
 def test_thirty_polyps_recover_whichever_real_look_precedes_them(splice, leading, other):
     starter = load_model()
@@ -85,6 +86,7 @@ def test_thirty_polyps_recover_whichever_real_look_precedes_them(splice, leading
     assert (fit.report.rival_skill.auc.value > 0.5) == (leading == GOOD)
 
 
+@pytest.mark.slow
 def test_shuffled_marks_give_a_held_out_auc_near_chance():
     fits = [fit_toy(planted(toy_features, seed=seed, shuffle=True)) for seed in range(8)]
     aucs = [fit.report.skill.auc for fit in fits]
@@ -202,6 +204,7 @@ def study(spread):
         return study_clusters(points.astype(np.float32), cluster, seed=0, tick=lambda: None)
 
 
+@pytest.mark.slow
 def test_four_even_blobs_are_found():
     found = study(0.05)
     assert np.argmin(found.bic) + 1 == 4
@@ -212,6 +215,7 @@ def test_four_even_blobs_are_found():
     assert (places[nearest, 2] == places[:, 2]).all()
 
 
+@pytest.mark.slow
 def test_repeated_frames_still_give_numbers():
     found = study(0.0)
     entropies = [each.entropy for each in found.groupings]

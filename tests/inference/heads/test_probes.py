@@ -81,6 +81,7 @@ def test_sums_around_equals_the_plain_sums(values, first, length):
     assert sums_around(np.array(values, float), first, first + length).tolist() == plain
 
 
+@pytest.mark.slow
 def test_a_real_red_out_is_neither_stool_nor_the_cecum():
     clip = real_features("inspection-a.mp4")
     assert poor_preparation_share([clip], 10, 15) == 0

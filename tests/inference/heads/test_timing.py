@@ -37,6 +37,7 @@ def _errors_s(model, procedures):
     return [np.abs(np.subtract(model.estimate([part]), span)).max() for part, *span in procedures]
 
 
+@pytest.mark.slow
 def test_it_finds_the_withdrawal_of_unseen_procedures():
     model = _model()
     assert (model.procedures, model.procedures_with_insertion) == (25, 25)
@@ -44,6 +45,7 @@ def test_it_finds_the_withdrawal_of_unseen_procedures():
     assert np.median(_errors_s(model, map(simulate, UNSEEN))) < 10
 
 
+@pytest.mark.slow
 def test_phases_that_look_alike_give_an_honestly_large_error():
     model = _model(phase=0)
     true_s = np.median(_errors_s(model, (simulate(seed, phase=0) for seed in UNSEEN)))
@@ -51,6 +53,7 @@ def test_phases_that_look_alike_give_an_honestly_large_error():
     assert 0.5 < model.median_error_s / true_s < 2
 
 
+@pytest.mark.slow
 def test_the_look_of_the_turn_is_enough_where_the_phases_look_alike():
     model = _model(phase=0, cecum=4)
     assert model.median_error_s < 5
@@ -93,6 +96,7 @@ def test_the_end_is_learned_where_the_in_body_head_misses_the_exit():
         assert model.estimate([part])[1] == pytest.approx(end_s, abs=2)
 
 
+@pytest.mark.slow
 def test_the_error_counts_the_end_too():
     rng = np.random.default_rng(0)
     early = [replace(each, end_s=each.end_s - rng.uniform(0, 190)) for each in _examples(phase=3)]
@@ -128,6 +132,7 @@ def test_too_few_usable_examples_are_refused_with_the_number_still_needed():
             fit_timing(examples)
 
 
+@pytest.mark.slow
 def test_fitting_streams_reports_progress_and_repeats_itself():
     alive, most_alive, progress = weakref.WeakSet(), [], []
 

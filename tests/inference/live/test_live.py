@@ -119,6 +119,7 @@ def _assert_equal(readings, timeline):
         assert reading.detection == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("speed", [1, 4])
 def test_each_sample_comes_at_its_time_with_the_offline_q(video, offline, speed):
     readings, late_s = _play(video, 0.2, speed)
@@ -129,6 +130,7 @@ def test_each_sample_comes_at_its_time_with_the_offline_q(video, offline, speed)
     _assert_equal(readings, build_timeline([offline], MODEL))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cost_s", [2.3, 6.5])
 def test_a_slow_machine_drops_samples_rather_than_lag(video, offline, cost_s):
     readings, late_s = _play(video, cost_s)
@@ -140,6 +142,7 @@ def test_a_slow_machine_drops_samples_rather_than_lag(video, offline, cost_s):
     _assert_equal(readings, build_timeline([same], MODEL))
 
 
+@pytest.mark.slow
 def test_speed_0_drops_nothing_however_slow(video):
     assert len(_play(video, 5, speed=0)[0]) == 30
 
@@ -148,6 +151,7 @@ def test_speed_0_drops_nothing_however_slow(video):
 _KINDS = {"I": 0.5, "i": 0.1, "o": -0.05, "O": -0.4, "missing": None, "dropped": None}
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     st.lists(st.tuples(st.sampled_from(list(_KINDS)), st.sampled_from([1, 1, 5, 6])), max_size=7)
@@ -190,6 +194,7 @@ def test_a_device_s_picture_is_found_and_then_sampled():
     assert next(samples).second == 4
 
 
+@pytest.mark.slow
 def test_only_the_newest_frame_is_kept_and_a_device_that_stops_is_reported(video):
     with reading_newest(av.open(video)) as take:
         for thread in threading.enumerate():
@@ -226,6 +231,7 @@ def test_refusals_are_one_line(arguments, cause):
     assert cause in result.stderr
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_offline_q_of_real_footage(monkeypatch):
     monkeypatch.setattr("inference.encoders.loading.load_encoder", lambda **_: real_encoder())
     clip = shared("clips/polyp-appears.mp4")
@@ -238,6 +244,7 @@ def test_the_command_gives_the_offline_q_of_real_footage(monkeypatch):
     assert "not fitted to polyp detection" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("terminal", [False, True])
 def test_the_gauge_shows_the_chance_of_detection_until_ctrl_c(
     video, tmp_path, monkeypatch, terminal

@@ -40,6 +40,7 @@ def ink(size, place, height):
     return np.asarray(print_on(Image.new("L", size), place, height=height)) > 127
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("colour", COLOURS)
 @pytest.mark.parametrize("height", [10, 18, 50])
 def test_text_of_any_colour_and_size_is_blanked_in_a_single_picture(colour, height):
@@ -67,6 +68,7 @@ def test_a_line_that_the_rim_cuts_lengthwise_is_blanked():
     assert not shows_print(blank_text(picture))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["clips/inspection-a.mp4", "clips/polyp-appears.mp4", "sequences/23.mp4"]
 )
@@ -81,6 +83,7 @@ def test_a_moment_in_which_text_is_lost_on_its_own_colour_is_blanked_too():
     assert hidden[1][ink((320, 256), (50, 100), 14)].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [1, 60])
 def test_pictures_come_back_in_order_and_few_are_held(rate):
     blanker, given, back = TextBlanker(), np.asarray(tissue(0)), []
@@ -97,6 +100,7 @@ def shows_print(picture):
     return bool((np.asarray(picture).min(axis=2) > 200).any())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("start_s", "end_s"), [(0, 2), (4.9, 5.1), (6.3, 6.5), (10, 12)])
 def test_no_copy_or_frame_shows_a_name_however_briefly_it_is_printed(
     tmp_path, monkeypatch, start_s, end_s
@@ -123,6 +127,7 @@ def test_frames_for_training_show_no_name(tmp_path):
     assert not shows_print(Image.open(stored))
 
 
+@pytest.mark.slow
 def test_a_finder_that_is_fitted_learns_and_is_stored_whole(tmp_path):
     stills = sorted(shared("stills/hyperkvasir/images/normal-cecum").glob("*.jpg"))[:4]
     fonts = [Path(__file__).parents[3] / "static/vendor/dejavu/DejaVuSansCondensed.ttf"]

@@ -24,6 +24,8 @@ from tests.recordings import (
 )
 from tests.shared_data import shared
 
+pytestmark = pytest.mark.slow
+
 
 def copied(path, encoder=None):
     out = path.with_name("copy.mp4")

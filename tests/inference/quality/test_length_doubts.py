@@ -26,6 +26,7 @@ def as_in(path):
     return replace(made, pauses=read.pauses, recorder_times=read.recorder_times)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "codec"),
     [
@@ -93,6 +94,7 @@ def test_a_pause_between_parts(first, second, expected):
     assert doubts(parts, 70, 100) == []
 
 
+@pytest.mark.slow
 def test_files_tell_of_a_pause_between_them_by_timestamps_or_tags(tmp_path):
     stamped = [
         write_video(tmp_path / f"{at_s}.ts", seconds=3, restamp=lambda t_s, at_s=at_s: t_s + at_s)

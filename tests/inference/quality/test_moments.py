@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -6,6 +7,7 @@ from inference.quality.moments import choose_frames, clear_and_varied
 from tests.made_features import features_of
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.text("GPOMF", max_size=30), min_size=1, max_size=3), st.integers(0, 20), st.data()
 )

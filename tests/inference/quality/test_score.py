@@ -54,6 +54,7 @@ def test_soft_assignment_by_hand():
     assert found[0] == pytest.approx([16 / 17, 1 / 17])
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**32 - 1), st.sampled_from([1e-12, 1e-3, 1.0, 1e12]))
 def test_soft_assignment_is_the_papers_formula_even_where_that_overflows(seed, scale):
     point, *centres = scale * np.random.default_rng(seed).normal(size=(11, 5))

@@ -42,6 +42,7 @@ def test_both_name_the_default_encoder():
     assert load_model().encoder == load_in_body_head().encoder == real_encoder().id
 
 
+@pytest.mark.slow
 def test_q_frame_separates_clear_from_poor_views():
     q = {"clear": [], "poor": []}
     for row in csv.DictReader(shared("clips/view-labels.csv").read_text().splitlines()):
@@ -53,11 +54,13 @@ def test_q_frame_separates_clear_from_poor_views():
     assert np.mean(q["clear"]) - np.mean(q["poor"]) >= 0.35
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clip", ["lumen-no-border.mp4", "polyp-appears.mp4"])
 def test_clear_video_from_other_hospitals_scores_high(clip):
     assert np.median(_clip_q(clip)) > 0.85
 
 
+@pytest.mark.slow
 def test_q_frame_falls_with_blur_but_not_with_resolution_or_an_inset():
     still = _still("ulcerative-colitis-grade-1")
     with_inset = still.copy()
@@ -68,6 +71,7 @@ def test_q_frame_falls_with_blur_but_not_with_resolution_or_an_inset():
     assert q[3] < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "clip", ["inspection-a.mp4", "inspection-b.mp4", "lumen-no-border.mp4", "polyp-appears.mp4"]
 )
@@ -76,6 +80,7 @@ def test_a_colon_is_inside_the_body_throughout(clip):
     assert not real_features(clip).doubtful
 
 
+@pytest.mark.slow
 def test_a_smaller_excerpt_in_another_codec_is_a_copy_and_the_next_clip_is_not(tmp_path):
     with av.open(str(shared("clips/inspection-b.mp4"))) as clip:
         frames = [frame.to_image(width=280, height=192) for frame in clip.decode(video=0)]
@@ -90,6 +95,7 @@ def test_a_smaller_excerpt_in_another_codec_is_a_copy_and_the_next_clip_is_not(t
     assert {index: copy.locate(5) for index, copy in copies.items()} == {0: (2, 8.5)}
 
 
+@pytest.mark.slow
 def test_open_surgery_does_not_pass_for_a_colonoscopy():
     features = real_features("not-a-colonoscopy.mp4")
     assert features.doubtful or not features.in_body.any()
@@ -100,6 +106,7 @@ def test_dye_and_stool_are_clearly_inside():
     assert (load_in_body_head().score(*_measure(stills)) >= 1).all()
 
 
+@pytest.mark.slow
 def test_photographs_text_and_plain_cloth_colours_are_clearly_outside():
     scenes = [Image.fromarray(photograph) for photograph in load_sample_images().images]
     for paper, ink in (("white", "black"), ("navy", "white"), ((230, 170, 150), "black")):

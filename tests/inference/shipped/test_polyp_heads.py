@@ -25,6 +25,7 @@ def frame_of(clip, t_s):
         return next(f for f in video.decode(video=0) if f.time >= t_s).to_ndarray(format="rgb24")
 
 
+@pytest.mark.slow
 def test_the_polyp_is_suggested_and_outlined():
     [found] = suggestions("polyp-appears")
     assert found.start_s <= 5 <= found.peak_s < found.end_s
@@ -34,6 +35,7 @@ def test_the_polyp_is_suggested_and_outlined():
     assert np.argwhere(polyp).mean(0) / polyp.shape == pytest.approx((0.67, 0.72), abs=0.06)
 
 
+@pytest.mark.slow
 def test_spotting_leaves_the_embeddings_as_they_are():
     clip = shared("clips/polyp-appears.mp4")
     without = extract_features(clip, real_encoder(), spot_polyps=False)
@@ -41,11 +43,13 @@ def test_spotting_leaves_the_embeddings_as_they_are():
     assert np.array_equal(without.embedding, real_features(clip.name).embedding)
 
 
+@pytest.mark.slow
 def test_clips_without_a_polyp_get_one_suggestion_at_most():
     clips = ("inspection-a", "inspection-b", "lumen-no-border")
     assert sum(len(suggestions(clip)) for clip in clips) <= 1
 
 
+@pytest.mark.slow
 def test_a_frame_is_segmented_alike_every_time_into_named_concepts():
     picture = frame_of("lumen-no-border", 3)
     first, again = segmenter().segment(picture), segmenter().segment(picture)

@@ -59,6 +59,7 @@ def stills():
     return choose_stills(shared("stills/hyperkvasir/images"), 2, np.random.default_rng(0))
 
 
+@pytest.mark.slow
 def test_the_seed_fixes_the_pictures(stills):
     first, again, other = (
         np.stack([picture.pixels for picture in make_pictures(stills, seed)]) for seed in (0, 0, 1)
@@ -67,6 +68,7 @@ def test_the_seed_fixes_the_pictures(stills):
     assert not np.array_equal(first, other)
 
 
+@pytest.mark.slow
 def test_cached_embeddings_give_the_same_examples(stills, tmp_path, monkeypatch):
     first = measure_examples(make_pictures(stills[:1], 0), real_encoder(), tmp_path)
     monkeypatch.setattr(real_encoder(), "embed", None)

@@ -32,6 +32,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_of_file_gives_the_same_samples(tmp_path, name):
     stored = write_video(tmp_path / name, **KINDS[name]).rename(tmp_path / "no-extension")
@@ -84,6 +85,7 @@ def save_frames(folder, name, numbers=range(30)):
         tissue(number / 5).save(folder / name.format(number))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["001-004_{}.jpg", "001-004_{}.0.jpg", "f{:05}.PNG", "{}.bmp"])
 def test_frames_are_read_in_the_order_of_their_numbers(tmp_path, name):
     save_frames(tmp_path, name)

@@ -12,6 +12,7 @@ from tests.recordings import distance_from, extract, on_screen, tissue, write_vi
 FASTSTART = {"container_options": {"movflags": "faststart"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
@@ -42,6 +43,7 @@ def test_a_hole_is_missing_time_and_the_rest_keeps_its_place(tmp_path, name, arg
     assert any(f"from 0:{first:02} to 0:1" in warning for warning in features.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments", "lost"),
     [
@@ -75,6 +77,7 @@ def test_files_joined_end_to_end_run_on_one_clock(tmp_path):
     assert any("go back at 0:04" in warning for warning in features.warnings)
 
 
+@pytest.mark.slow
 def test_a_change_of_size_keeps_the_crop_on_the_picture(tmp_path):
     def screen(scale, start_s):
         size, whole = (160 * scale, 128 * scale), (240 * scale, 128 * scale)
@@ -99,6 +102,7 @@ def test_a_file_with_an_index_and_no_pictures_is_refused(tmp_path):
         extract(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.ts", "a.mp4", "a.mkv", "a.avi"])
 def test_scattered_damage_gives_features_or_a_refusal(tmp_path, name):
     sound = np.frombuffer(write_video(tmp_path / name, seconds=3).read_bytes(), np.uint8)
@@ -144,6 +148,7 @@ def test_a_few_minutes_are_sampled_on_the_second_however_costly(tmp_path, monkey
     assert planned(keyframe_every(7, tmp_path))[0] == pytest.approx(np.arange(8))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("as_if_long")
 @pytest.mark.parametrize(("frames", "keyframes"), [(7, 8), (10, 8), (33, 3)])
 def test_a_long_recording_uses_keyframes_within_half_a_second(tmp_path, frames, keyframes):

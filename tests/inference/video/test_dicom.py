@@ -16,6 +16,7 @@ FRAMES = [jpeg(tissue(number / 5)) for number in range(30)]
 INTERLEAVED_BY_SAMPLE = bytes.fromhex("ffd8 fff70002 ffda000c 03 010002000300 00 02 00")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("syntax", "name", "arguments", "fragments"),
     [
@@ -40,6 +41,7 @@ def test_a_stream_in_one_fragment_or_many(tmp_path, syntax, name, arguments, fra
         assert b"PATIENT" not in (tmp_path / made).read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fragments", "timing"),
     [(1, {"FrameTime": 200}), (3, {"CineRate": 5}), (1, {"FrameTimeVector": [0] + [200] * 29})],
@@ -126,6 +128,7 @@ STORED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("syntax", "colours", "encode", "more"), STORED.values(), ids=STORED)
 def test_colours_are_the_same_however_frames_are_stored(tmp_path, syntax, colours, encode, more):
     tags = {"Rows": 128, "Columns": 160, "SamplesPerPixel": 3, "BitsAllocated": 8, **more}

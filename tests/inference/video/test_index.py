@@ -77,6 +77,7 @@ def test_absent_stamps_follow_the_stated_rate():
     assert repaired(np.full(500, np.nan)).duration_s == pytest.approx(20)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(
     st.lists(

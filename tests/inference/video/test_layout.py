@@ -86,6 +86,7 @@ def not_pink(pictures):
     return (green > red + 25) | (blue > red + 25) | (blue > 215)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCENES)
 def test_the_crop_is_the_endoscopes_picture_alone(tmp_path, name):
     features, review = analysed(tmp_path, SCENES[name])
@@ -94,6 +95,7 @@ def test_the_crop_is_the_endoscopes_picture_alone(tmp_path, name):
     assert (review[-1, ..., 0] > 30).mean() > 0.55
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "text", "shown"),
     [
@@ -118,6 +120,7 @@ def test_text_within_the_crop_is_blacked_out(tmp_path, place, text, shown, colou
     assert line[..., : round(6.3 * len(text) * scale), :].max() < 40
 
 
+@pytest.mark.slow
 def test_a_small_picture_on_a_4k_screen(tmp_path):
     def scene(t_s):
         screen = on_screen(tissue(t_s, (720, 576)), (3840, 2160), (2900, 1400))
@@ -127,6 +130,7 @@ def test_a_small_picture_on_a_4k_screen(tmp_path):
     assert astuple(extract(path).field_of_view) == pytest.approx((2900, 1400, 720, 576), abs=10)
 
 
+@pytest.mark.slow
 def test_a_given_crop_is_kept_and_still_hides_the_details(tmp_path):
     too_wide = FieldOfView(1, 1, 477, 267)
     features, review = analysed(tmp_path, details, field_of_view=too_wide)
@@ -141,6 +145,7 @@ def test_a_crop_that_does_not_fit_is_refused(tmp_path, box):
         extract(write_video(tmp_path / "a.mp4", seconds=1), field_of_view=FieldOfView(*box))
 
 
+@pytest.mark.slow
 def test_the_layout_picture_is_a_diagram_without_letters(tmp_path):
     analysed(tmp_path, details, layout_picture=tmp_path / "layout.png")
     diagram = Image.open(tmp_path / "layout.png")

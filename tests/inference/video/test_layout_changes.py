@@ -76,6 +76,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 def test_samples_and_copies_follow_the_picture(tmp_path, name):
     box_at = changing(*CHANGES[name])
@@ -103,12 +104,14 @@ def there_and_back(tmp_path_factory):
     return path, extract(path)
 
 
+@pytest.mark.slow
 def test_frames_between_samples_of_two_layouts_are_blank(there_and_back):
     shown_s, _ = every_frame(*there_and_back)
     blank_s = [t_s for t_s in np.arange(0, 9, 1 / RATE) if t_s not in shown_s]
     assert blank_s == [2.25, 2.5, 2.75, 6.25, 6.5, 6.75]
 
 
+@pytest.mark.slow
 def test_later_passes_crop_as_the_first_did(there_and_back):
     path, features = there_and_back
     encoder, progress = ThumbnailEncoder(), Progress(None)
@@ -130,6 +133,7 @@ def test_later_passes_crop_as_the_first_did(there_and_back):
     assert encoder.embed(pictures) == pytest.approx(features.embedding, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_an_earlier_analysis_is_known_to_have_missed_a_change(there_and_back, tmp_path):
     path, features = there_and_back
     assert layout_has_changed_unnoticed(path, replace(features, stretches=None))
@@ -138,6 +142,7 @@ def test_an_earlier_analysis_is_known_to_have_missed_a_change(there_and_back, tm
     assert not layout_has_changed_unnoticed(steady, replace(extract(steady), stretches=None))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", [0, 4, 9])
 def test_a_layout_too_brief_to_be_found_is_blank_and_earns_nothing(tmp_path, second):
     path = record(tmp_path / "a.mp4", changing((second - 0.5, second + 0.5, SMALL)))
@@ -149,6 +154,7 @@ def test_a_layout_too_brief_to_be_found_is_blank_and_earns_nothing(tmp_path, sec
     assert not every_frame(path, features)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "given"), [("mp4", None), ("avi", FieldOfView(130, 30, 160, 120))]
 )
@@ -160,6 +166,7 @@ def test_a_change_that_no_sample_shows_is_blank(tmp_path, suffix, given):
     assert len(shown_s) >= (SECONDS - 3) * RATE
 
 
+@pytest.mark.slow
 def test_a_stream_without_times_for_its_frames_shows_no_panel(tmp_path):
     path = record(tmp_path / "a.avi", changing((3.5, 7.5, SMALL)))
     features = extract(path)
@@ -167,6 +174,7 @@ def test_a_stream_without_times_for_its_frames_shows_no_panel(tmp_path):
     assert not every_frame(path, features)[1]
 
 
+@pytest.mark.slow
 def test_a_given_crop_serves_the_layout_that_it_suits(there_and_back):
     given = FieldOfView(130, 30, 140, 120)
     features = extract(there_and_back[0], field_of_view=given)
@@ -176,6 +184,7 @@ def test_a_given_crop_serves_the_layout_that_it_suits(there_and_back):
     assert "The crop that was set does not fit from 0:03 to 0:07" in features.warnings[1]
 
 
+@pytest.mark.slow
 def test_a_layout_that_only_ever_shows_the_room_does_not_widen_the_crop(tmp_path):
     def scene(t_s):
         return screen(t_s, view=room) if t_s < 4.5 else screen(t_s, SMALL)
@@ -184,6 +193,7 @@ def test_a_layout_that_only_ever_shows_the_room_does_not_widen_the_crop(tmp_path
     assert distance_from(features, range(SECONDS))[5:].max() < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", [USUAL, FieldOfView(0, 0, *SCREEN)])
 def test_the_scope_is_followed_into_an_inset_when_a_second_source_takes_its_place(tmp_path, other):
     def scene(t_s):
@@ -228,6 +238,7 @@ NO_CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NO_CHANGES)
 def test_what_hides_the_pictures_borders_is_no_change(tmp_path, name):
     def scene(t_s):
@@ -236,6 +247,7 @@ def test_what_hides_the_pictures_borders_is_no_change(tmp_path, name):
     assert extract(write_video(tmp_path / "a.mp4", scene, SECONDS, rate=2)).stretches == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clip", ["inspection-b", "lumen-no-border", "polyp-appears"])
 def test_real_footage_keeps_one_layout(clip):
     assert extract(shared(f"clips/{clip}.mp4")).stretches == ()

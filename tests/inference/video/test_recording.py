@@ -98,6 +98,7 @@ def test_a_jump_of_the_clock_does_not_count_against_the_limit(tmp_path):
     assert probe(path).duration_s == pytest.approx(8, abs=0.2)
 
 
+@pytest.mark.slow
 def test_the_web_process_can_import_it_cheaply():
     check = "import sys, inference.video.recording; print({'torch', 'pydicom'} & set(sys.modules))"
     printed = subprocess.check_output([sys.executable, "-c", check], cwd=ROOT, text=True)

@@ -8,6 +8,8 @@ from inference.video.recording import open_source
 from inference.video.source import DEFAULT_LIMITS
 from tests.recordings import extract, tissue, write_video, zero_out
 
+pytestmark = pytest.mark.slow
+
 LONG_GROUPS = {"seconds": 20, "options": {"g": "45"}}
 
 

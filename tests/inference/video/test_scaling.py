@@ -86,5 +86,6 @@ def test_two_moments_woven_together_come_out_as_one():
     assert np.abs(got - clean).mean() < 0.1 * np.abs(later - clean).mean()
 
 
+@pytest.mark.slow
 def test_copies_have_square_pixels():
     assert display_size(FieldOfView(0, 0, 720, 576), 64 / 45, 480) == (480, 270)

@@ -12,6 +12,7 @@ from inference.video.threads import read_ahead
 from tests.recordings import extract, room, write_video, zero_out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damaged", [False, True])
 @pytest.mark.parametrize(
     ("name", "arguments"),

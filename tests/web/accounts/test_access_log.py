@@ -42,6 +42,7 @@ def test_a_procedures_story_outlasts_it_and_its_user_and_holds_no_reference(api,
     assert REFERENCE not in str(AccessEntry.objects.values())
 
 
+@pytest.mark.slow
 def test_polling_and_seeking_are_one_viewing_but_every_export_counts(pages):
     procedure = factories.procedure("GG")
     video = procedure.videos.get()

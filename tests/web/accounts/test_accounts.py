@@ -115,6 +115,7 @@ def test_a_name_is_taken_in_every_letter_case(admin, manager, command, capsys):
     assert AuthToken.objects.get().user == taken
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.usefixtures("_profiles_put_back")
 def test_the_upgrade_keeps_namesakes_apart_and_the_inactive_out(admin, manager, command, capsys):

@@ -62,6 +62,7 @@ def test_a_download_of_procedures_names_exactly_its_rows(pages, unit):
     assert left() == []
 
 
+@pytest.mark.slow
 def test_every_table_and_card_names_the_procedures_in_it(pages, unit):
     both, physician = sorted(unit["A"] + unit["B"]), f"/physicians/{factories.physician().pk}/"
     site = f"/sites/{factories.site().pk}/"

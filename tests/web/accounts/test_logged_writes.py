@@ -104,6 +104,7 @@ def test_retention_deletes_nothing_while_the_log_takes_no_entry(keep):  # noqa: 
     assert files_of(old) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["sweep", "api:upload"])
 def test_whoever_finishes_an_upload_enters_its_video(api, route):
     url = start(api, content := drawn_video())

@@ -125,6 +125,7 @@ def test_https_is_enforced_except_on_this_machine(settings):
     assert local.post("/sign-in/", fields, headers=headers).url == "/"
 
 
+@pytest.mark.slow
 def test_the_deployment_check_is_clean(tmp_path):
     env = {"COLONOQ_URL": "https://q.example", "COLONOQ_DATA_DIR": str(tmp_path)}
     env["DJANGO_SETTINGS_MODULE"] = "colonoq_web.settings"

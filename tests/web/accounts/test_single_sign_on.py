@@ -73,6 +73,7 @@ def user_of(response):
     return User.objects.filter(pk=response.client.session.get("_auth_user_id")).first()
 
 
+@pytest.mark.slow
 def test_a_verified_address_ties_an_account_once_and_then_the_subject_counts(provider, anna):
     provider.know("1", **VERIFIED, role="admin", groups=["admin"])
     first = sign_in(next="/videos/")
@@ -114,6 +115,7 @@ def test_someone_from_ad_fs_waits_under_their_upn(odd, anna, admin, userinfo):
     assert user_of(sign_in()) == anna
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ahead_s", "status"), [(1, 302), (110, 302), (-110, 302), (300, 403), (-300, 403)]
 )
@@ -222,6 +224,7 @@ def test_it_leads_on_to_no_other_host(provider, anna):
     assert sign_in(next="https://elsewhere.example/").url == "/"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ago_s", "said"), [(30, "an earlier sign-in"), (None, "Close the browser")]
 )

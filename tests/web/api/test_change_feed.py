@@ -23,7 +23,7 @@ URL = "/api/v1/procedures/"
 
 
 class Follower:
-    """As docs/api.md tells a client to be."""
+    """As docs/integrators/api.md tells a client to be."""
 
     def __init__(self, user, **filters):
         self.api, self.filters = factories.with_token(user), filters
@@ -69,6 +69,7 @@ def activate():
     assert worker.run_task_here("activate", {"model": name}).state == "done"
 
 
+@pytest.mark.slow
 def test_no_kind_of_change_is_missed(admin):
     first = factories.procedure("G" * 20, reference="1", polyps=0)
     second = factories.procedure("G" * 20, reference="2")
@@ -137,6 +138,7 @@ def rename(subject, name):
     subject.save()
 
 
+@pytest.mark.slow
 def test_a_sites_former_name_leads_to_it_until_another_site_takes_it(admin):
     _, deleted = factories.procedures(2)
     southern = factories.procedure(at="South")
@@ -207,6 +209,7 @@ def test_a_bad_time_is_refused_rather_than_ignored(api, since):
     assert list(api.get(URL, {"updated_since": since}).json()["errors"]) == ["updated_since"]
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.usefixtures("_profiles_put_back")
 def test_a_transaction_that_commits_late_is_waited_for(admin):

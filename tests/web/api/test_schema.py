@@ -48,6 +48,7 @@ def app(settings):
         signal.connect(close_old_connections)
 
 
+@pytest.mark.slow
 def test_no_request_meets_a_server_error_or_an_answer_outside_the_schema(app, admin, monkeypatch):
     procedure = factories.procedure("GGPPOM" * 3, polyps=1, sex="male")
     factories.procedure()

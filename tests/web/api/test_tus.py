@@ -52,6 +52,7 @@ def test_chunks_add_up_to_the_file_and_a_repeat_changes_nothing(api, settings):
     assert list(settings.FILE_UPLOAD_TEMP_DIR.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arrived", [0, 300])
 @pytest.mark.parametrize("newer", ["goes on", "finishes", "cancels"])
 def test_a_request_that_wakes_after_a_newer_one_adds_nothing(api, settings, arrived, newer):
@@ -147,6 +148,7 @@ def test_a_sites_former_name_still_finds_it(api):
     assert Upload.objects.get().site == site
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client_returns", [True, False])
 def test_an_upload_that_was_whole_when_the_server_died_becomes_a_video(api, client_returns):
     url = start(api, drawn_video())
@@ -157,6 +159,7 @@ def test_an_upload_that_was_whole_when_the_server_died_becomes_a_video(api, clie
     assert Video.objects.get().original.read_bytes() == drawn_video()
 
 
+@pytest.mark.slow
 def test_a_refused_or_cancelled_upload_leaves_nothing(api, settings):
     refused, cancelled = start(api, b"a report"), start(api, drawn_video())
     assert patch(api, refused, 0, b"a report").status_code == 400

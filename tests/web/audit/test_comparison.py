@@ -108,6 +108,7 @@ def test_fifths_are_equal_groups_in_order_of_q_offline(pages):
     assert listed(pages, bars[1]["url"]) == {made[4].pk, made[5].pk}
 
 
+@pytest.mark.slow
 def test_a_link_that_only_the_sites_make_is_not_reported(admin):
     for site, base in (("North", 2), ("South", 22)):
         for number, (longer, more) in enumerate([(0, 0), (0, 2), (2, 0), (2, 2)]):

@@ -68,6 +68,7 @@ def test_with_under_five_colleagues_their_results_change_nothing(colleagues):
     assert study.answers(study.with_other_results(study.unit.who > 0)) == study.answers()
 
 
+@pytest.mark.slow
 @SEEDS
 @pytest.mark.parametrize("apart", ["site", "month", "year", "few procedures"])
 def test_what_under_five_colleagues_did_apart_changes_nothing(seed, apart):
@@ -86,6 +87,7 @@ def test_what_under_five_colleagues_did_apart_changes_nothing(seed, apart):
     assert study.answers(study.with_other_results(study.unit.who > 0)) != before
 
 
+@pytest.mark.slow
 @SEEDS
 def test_what_one_colleague_alone_recorded_in_a_busy_month_changes_nothing(seed):
     study = Study(seed, 5)

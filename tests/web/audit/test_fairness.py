@@ -1,6 +1,6 @@
 """Seeded simulations of whole audits, through the real figures, models, flags and sentences.
 
-With -s and COLONOQ_TEST_AUDITS=2000 they print the figures in docs/audit.md.
+With -s and COLONOQ_TEST_AUDITS=2000 they print the figures in docs/managers/statistics.md.
 """
 
 import os
@@ -38,6 +38,7 @@ def missing(random, unit, way, hit):
     return chosen & {WAYS[0]: True, WAYS[1]: ~hit, WAYS[2]: hit}[way]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fewest", "most"), [(100, 300), (1, 100)])
 def test_sound_physicians_are_flagged_in_about_one_audit_in_twenty(admin, fewest, most):
     simulator, outside, anyone = Simulator(admin, seed=1), {"ppc": [], "adr": []}, []
@@ -56,6 +57,7 @@ def test_sound_physicians_are_flagged_in_about_one_audit_in_twenty(admin, fewest
     assert np.mean(anyone) <= RARELY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("skill", "least", "most"), [(1, 0, 0.02), (0.7, 0.2, 1), (0.5, 0.9, 1)])
 def test_a_physicians_own_funnel_flags_the_poor_and_not_the_sound(admin, skill, least, most):
     simulator, flagged = Simulator(admin, seed=7, physicians=6), []
@@ -70,6 +72,7 @@ def test_a_physicians_own_funnel_flags_the_poor_and_not_the_sound(admin, skill, 
     assert least <= theirs / len(flagged) <= most
 
 
+@pytest.mark.slow
 def test_physicians_just_above_every_target_are_flagged_in_few_audits(admin):
     simulator, anyone = Simulator(admin, seed=6), []
     for _ in range(AUDITS // 4):
@@ -90,6 +93,7 @@ def test_physicians_just_above_every_target_are_flagged_in_few_audits(admin):
     assert np.mean(anyone) < 0.2
 
 
+@pytest.mark.slow
 def test_half_the_detection_rate_in_300_procedures_is_flagged(admin):
     simulator, caught = Simulator(admin, seed=2), []
     for _ in range(50):
@@ -100,6 +104,7 @@ def test_half_the_detection_rate_in_300_procedures_is_flagged(admin):
     assert np.mean(caught) >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_missing_outcomes_never_lift_a_physician_to_the_target(admin, way):
     simulator, verdicts = Simulator(admin, seed=3), Counter()
@@ -132,6 +137,7 @@ def test_missing_outcomes_never_lift_a_physician_to_the_target(admin, way):
     assert verdicts[Verdict.TOO_MUCH_UNKNOWN] > 0.2 * verdicts.total()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_missing_outcomes_flag_no_sound_physician_nor_their_colleagues(admin, way):
     simulator, anyone = Simulator(admin, seed=4), []
@@ -144,6 +150,7 @@ def test_missing_outcomes_flag_no_sound_physician_nor_their_colleagues(admin, wa
     assert np.mean(anyone) <= RARELY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("effect", "sites", "least", "most"), [(0, 1, 0, RARELY), (0, 3, 0, RARELY), (1, 1, 0.7, 1)]
 )

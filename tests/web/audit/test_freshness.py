@@ -146,6 +146,7 @@ def test_the_mirror_stays_true_whatever_becomes_of_the_log(monkeypatch):
     assert change_log.position() is not None
 
 
+@pytest.mark.slow
 def test_more_procedures_physicians_and_sites_take_no_more_queries():
     populate(procedures=160, physicians=8)
     sign_off_periods(DAYS // 2)

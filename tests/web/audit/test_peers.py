@@ -80,6 +80,7 @@ def reader():
     return Reader()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", [0, 5])
 def test_a_day_with_one_colleague_does_not_give_their_count(reader, pages, others):
     colleagues(others)
@@ -93,6 +94,7 @@ def test_a_day_with_one_colleague_does_not_give_their_count(reader, pages, other
         assert pages.get(reader.page, ON_THE_DAY).context["standing"] != managers
 
 
+@pytest.mark.slow
 def test_what_one_colleague_did_alone_changes_nothing(reader, pages):
     colleagues(5)
     before = reader.everything(pages)
@@ -107,6 +109,7 @@ def test_what_one_colleague_did_alone_changes_nothing(reader, pages):
     assert reader.everything(pages) == before
 
 
+@pytest.mark.slow
 def test_no_route_depends_on_one_colleagues_results(north):  # noqa: F811
     """The site records every outcome, which its physicians may know."""
     user = factories.user("physician", "North")
@@ -232,6 +235,7 @@ def test_patients_that_no_colleague_sees_flag_nobody(reader, patients, flagged):
     assert reader.figures()["funnels"]["ppc"]["flagged"] == flagged
 
 
+@pytest.mark.slow
 def test_colleagues_unknown_outcomes_flag_nobody(reader):
     colleagues(5, 900)
     factories.procedures(1500, by="Dr Own", polyps=1, adenomas=1, age=60)

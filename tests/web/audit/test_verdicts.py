@@ -81,6 +81,7 @@ def test_empty_counts_read_as_none_are_below_target(manager, api):
     assert found["state"] == "needs_attention"
 
 
+@pytest.mark.slow
 def test_counts_for_jars_alone_are_mended_as_the_page_says(manager, api, pages):
     load(manager, "sex", "MF" * 200)
     assert_not_judged(pages, api, "ADR is not recorded")
@@ -102,6 +103,7 @@ def test_a_verdict_on_the_cecum_alone_clears_nobody(manager, api, pages):
     assert_not_judged(pages, api, "ADR rests on 60 of 120 procedures, and a verdict needs 100")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("heading", "rows", "key", "value"),
     [

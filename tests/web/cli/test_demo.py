@@ -53,6 +53,7 @@ def test_whatever_leaves_a_demo_is_labelled_and_nothing_else_is(
     assert {NOTICE in sheet.extract_text() for sheet in sheets} == {simulated}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick_fits")
 def test_a_demos_model_says_so_wherever_it_goes(settings, admin, capsys):
     settings.SIMULATED, admins = True, factories.signed_in(admin)
@@ -86,6 +87,7 @@ def test_a_real_installation_is_never_populated():
         populate("a password")
 
 
+@pytest.mark.slow
 def test_the_unit_is_overdispersed_spans_two_years_and_is_the_same_on_any_day():
     today = date(2026, 3, 1)
     cases = simulate_cases(today, np.random.default_rng(0))

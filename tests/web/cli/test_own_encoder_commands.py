@@ -69,6 +69,7 @@ def encoders(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["simclr", "dino"])
 def test_a_trained_encoder_is_adopted_and_scores_a_clip(method, encoders, admin, tmp_path):
     trained, clip = shutil.copytree(encoders / method, tmp_path / method), tmp_path / "clip.mp4"
@@ -89,6 +90,7 @@ def test_a_trained_encoder_is_adopted_and_scores_a_clip(method, encoders, admin,
     assert 0 < scored["mean_q"] < 0.5  # Polyps followed blue pictures, and this clip is pink.
 
 
+@pytest.mark.slow
 def test_evaluate_takes_either_encoder_and_segment_the_transformer(encoders, tmp_path):
     # The patch probe takes a minute to fit, and reads the same patches as the segments do.
     parts = {"simclr": [], "dino": ["--only", "classes", "--only", "segments"]}
@@ -121,6 +123,7 @@ def test_a_dry_run_lists_and_changes_nothing(tmp_path):
     assert AccessEntry.objects.get(action="changed").route == "fit"
 
 
+@pytest.mark.slow
 def test_analyze_and_live_agree_and_need_the_models_own_encoder(tmp_path):
     own, other = (made_encoder(tmp_path / str(seed), seed=seed) for seed in (7, 8))
     model, clip = tmp_path / "model", tmp_path / "clip.mp4"

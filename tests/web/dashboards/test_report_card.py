@@ -72,6 +72,7 @@ def test_a_physicians_card_gives_the_answer_the_flags_and_the_caveats(pages, uni
     assert "imulated" not in words + response["Content-Disposition"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", ["", "?from=2026-02-01", "?profile=ESGE+2017&trend=pdr"])
 @pytest.mark.parametrize("address_of", [card_of, site_card])
 def test_a_card_says_what_its_page_says(pages, unit, address_of, query):
@@ -145,12 +146,14 @@ def test_an_empty_period_gives_one_page_that_says_so(pages, address_of):
     assert "has no procedures in this period" in words_in(response)
 
 
+@pytest.mark.slow
 def test_one_procedure_is_enough_for_every_trend(pages):
     factories.procedure("G" * 90, polyps=0, withdrawal_min=1, bbps=9, cecum_reached=True)
     for key in DISPLAY_ORDER:
         assert "1 procedure here" in words_in(pages.get(f"{site_card()}?trend={key}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

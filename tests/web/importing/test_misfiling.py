@@ -48,6 +48,7 @@ def test_a_laboratorys_date_and_doctor_can_be_passed_over(admin):
     assert names(Physician) == ["Dr A"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "word",
     [

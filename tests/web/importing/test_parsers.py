@@ -144,6 +144,7 @@ def test_doubtful_values_are_refused(field, text):
         PARSERS[field](text)
 
 
+@pytest.mark.slow
 @given(st.text() | st.text("0123456789:.,-/ emins²", max_size=12))
 def test_any_text_gives_a_value_or_a_sentence(text):
     for parse in (*PARSERS.values(), lambda each: parse_date(each, "dmy")):
@@ -154,6 +155,7 @@ def test_any_text_gives_a_value_or_a_sentence(text):
         assert outcome is not None
 
 
+@pytest.mark.slow
 @given(st.sampled_from([b"", b"PK\x03\x04", b"reference,site\n"]), st.binary())
 def test_any_bytes_give_rows_or_a_refusal(start, rest):
     with suppress(UnreadableError):

@@ -49,6 +49,7 @@ def _marks(reference):
     return [(mark.kind, mark.start_s, mark.end_s) for mark in marks]
 
 
+@pytest.mark.slow
 def test_one_command_gives_scored_and_marked_procedures(root):
     result = _run(root)
     assert result.exit_code == 0
@@ -74,6 +75,7 @@ def test_one_command_gives_scored_and_marked_procedures(root):
     assert all(video.extraction.review_copy.exists() for video in Video.objects.all())
 
 
+@pytest.mark.slow
 def test_repeating_adds_what_has_arrived_and_keeps_what_was_corrected(root, tmp_path):
     for name in ("001-001_annotations", "002-001_frames/002-001_29.0.jpg"):
         shutil.move(root / name, tmp_path)
@@ -101,6 +103,7 @@ def test_repeating_adds_what_has_arrived_and_keeps_what_was_corrected(root, tmp_
     )
 
 
+@pytest.mark.slow
 def test_an_interrupted_or_failed_analysis_is_taken_up_again(root, monkeypatch):
     shutil.rmtree(root / "002-001_frames")
     stops = [KeyboardInterrupt(), ModelError("No weights.")]

@@ -62,6 +62,7 @@ def test_each_kind_goes_at_its_own_time_and_the_scores_stay(keep, api):
     assert [each["score"] for each in after] == [each["score"] for each in before]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", [JobState.QUEUED, JobState.RUNNING, JobState.FAILED])
 def test_an_original_that_has_not_been_analysed_is_kept(keep, api, state):
     send(api, factories.procedure(), drawn_video())

@@ -151,6 +151,7 @@ def test_a_bare_number_needs_support_and_another_date_speaks_against_any(name, r
     assert [procedure.performed_on for _, procedure in matches(videos)] == days
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("video_first", [True, False])
 def test_a_recorders_number_joins_no_old_procedure_in_either_order(video_first, manager, settings):
     site, today = factories.site(), timezone.localdate()

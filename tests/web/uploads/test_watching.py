@@ -31,6 +31,7 @@ def test_a_file_is_taken_once_it_has_stopped_growing_and_only_once(scan, tmp_pat
     ]
 
 
+@pytest.mark.slow
 def test_copies_refusals_and_other_files(scan, tmp_path, pages, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("elsewhere") / "other.mp4"
     elsewhere.write_bytes(drawn_video(seed=1))
@@ -46,6 +47,7 @@ def test_copies_refusals_and_other_files(scan, tmp_path, pages, tmp_path_factory
     assert "Patient Name.mp4" in pages.get("/videos/").text
 
 
+@pytest.mark.slow
 def test_a_recording_that_goes_on_after_a_pause_replaces_its_first_half(scan, tmp_path, manager):
     procedure = factories.procedure(reference="A-17")
     path = write_video(tmp_path / "A-17.ts")
@@ -59,6 +61,7 @@ def test_a_recording_that_goes_on_after_a_pause_replaces_its_first_half(scan, tm
     assert procedure.marks.get().start_video == Video.objects.get()
 
 
+@pytest.mark.slow
 def test_a_new_recording_under_an_old_name_replaces_nothing(scan, tmp_path):
     for seed, seconds in ((0, 2), (1, 4)):
         (tmp_path / "VID_1.mp4").write_bytes(drawn_video(seed, seconds))

@@ -25,6 +25,7 @@ def _moment_of(jpeg):
     return round(moments[np.abs(walls - picture).mean((1, 2, 3)).argmin()], 1)
 
 
+@pytest.mark.slow
 def test_a_videos_frames_are_cropped_inside_the_body_and_flagged(tmp_path):
     def screen(t_s):
         inside = 2 <= t_s < 9.1
@@ -55,6 +56,7 @@ def test_a_videos_frames_are_cropped_inside_the_body_and_flagged(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_folders_images_are_judged_and_what_is_unfit_is_counted(tmp_path):
     data = tmp_path / "data"
     (data / "Doe, Jane").mkdir(parents=True)

@@ -32,6 +32,7 @@ def _interrupt_at_first_step(line):
         os.kill(os.getpid(), signal.SIGTERM)
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_gradient_of_one_with_the_whole_batch(frame_cache, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     options = ["--local-addr", "127.0.0.1", "--nproc-per-node", "2", "-m", one_step.__name__]
@@ -46,6 +47,7 @@ def test_two_processes_give_the_gradient_of_one_with_the_whole_batch(frame_cache
                 assert (shared[name] - value).float().norm() <= 1e-3 * value.float().norm() + 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", RECIPES)
 def test_a_resumed_run_equals_an_unbroken_one(method, frame_cache, tmp_path):
     recipe, lines = RECIPES[method], []
@@ -132,6 +134,7 @@ def test_two_runs_do_not_share_a_folder(frame_cache, tmp_path):
         train_encoder(run, frame_cache)
 
 
+@pytest.mark.slow
 def test_only_a_collapse_is_warned_of(frame_cache, tmp_path):
     black = made_cache(tmp_path / "black", [[Frame(encode(0 * frame_cache.picture(0)))] * 8])
     for cache, expected in ((frame_cache, []), (black, [COLLAPSE])):

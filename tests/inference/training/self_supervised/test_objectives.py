@@ -42,6 +42,7 @@ def test_the_positive_pair_is_not_in_the_denominator():
     assert contrastive_loss(orthogonal_frames, 0.1).item() == pytest.approx(log(2 * 4) - 10)
 
 
+@pytest.mark.slow
 @given(SEEDS, st.integers(1, 4), st.integers(2, 5))
 def test_the_distillation_loss_is_the_cross_entropy_between_different_views(seed, frames, views):
     rng = np.random.default_rng(seed)

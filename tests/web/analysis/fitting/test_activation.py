@@ -69,6 +69,7 @@ def upload(admins, archive):
     return admins.post(reverse("import-model"), file, follow=True).text
 
 
+@pytest.mark.slow
 def test_activation_rescores_everything_and_rolling_back_restores_it(admins, api, unit):
     before, (_, _, q_offline) = scores(), site_figure(api)
     assert activate(admins, "opposite").result["rescored"] == 3

@@ -38,6 +38,7 @@ def test_too_few_marks_are_refused_with_what_is_missing(admin):
     assert queue.task_of(JobKind.FIT) is None
 
 
+@pytest.mark.slow
 def test_only_complete_marks_on_recordings_of_their_own_count(admin):
     def with_a_mark(**fields):
         procedure = factories.procedure("G" * 20, "G" * 20, **fields)
@@ -61,6 +62,7 @@ def test_only_complete_marks_on_recordings_of_their_own_count(admin):
     assert material.polyp_marks() == [1, 1, 0]
 
 
+@pytest.mark.slow
 def test_a_fit_shows_its_evidence_to_each_manager_without_other_sites(admin, pages):
     unit = marked_unit(admin, ["North"] * 10 + ["South"] * 2)
     north = {procedure.pk for procedure in unit[:10]}
@@ -95,6 +97,7 @@ def test_a_fit_shows_its_evidence_to_each_manager_without_other_sites(admin, pag
     assert HeldOutScore.objects.count() == 11
 
 
+@pytest.mark.slow
 def test_shuffled_marks_give_a_page_that_says_so(admin, pages):
     marked_unit(admin, shuffle=True)
     url = fit(admin)
@@ -105,6 +108,7 @@ def test_shuffled_marks_give_a_page_that_says_so(admin, pages):
     assert "no better than chance on held-out procedures" in pages.get(reverse("home")).text
 
 
+@pytest.mark.slow
 def test_fitting_again_to_the_same_marks_keeps_the_model_and_its_names(admin, pages):
     marked_unit(admin)
     url = fit(admin)
@@ -114,6 +118,7 @@ def test_fitting_again_to_the_same_marks_keeps_the_model_and_its_names(admin, pa
     assert HeldOutScore.objects.count() == 10
 
 
+@pytest.mark.slow
 def test_a_large_units_marks_are_counted_only_as_far_as_a_fit_needs(admin, pages, monkeypatch):
     marked_unit(admin, ("North",) * 12)
     for most, told in ((2, "in 12 scored"), (11, "in at least 11 scored"), (13, "in 12 scored")):

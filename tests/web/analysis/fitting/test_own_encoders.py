@@ -96,6 +96,7 @@ def assert_scored_from_own_features(procedure, encoder):
     assert scores()[procedure.pk] == [active_model().name, pytest.approx(expected)]
 
 
+@pytest.mark.slow
 def test_an_adoption_embeds_fits_and_only_then_switches(admin, admins, api, encoder):
     unit = filmed_unit(admin, 11)
     gone, before = without_video(unit[0]), scores()
@@ -137,6 +138,7 @@ def test_an_adoption_embeds_fits_and_only_then_switches(admin, admins, api, enco
     assert "since videos could not be embedded: 1." in admins.get(reverse("models")).text
 
 
+@pytest.mark.slow
 def test_an_adoption_overrides_no_later_decision(admin, admins, encoder):
     filmed_unit(admin)
     start_adoption(encoder, activate=True)
@@ -152,6 +154,7 @@ def test_an_adoption_overrides_no_later_decision(admin, admins, encoder):
     assert (queue.task_of(JobKind.ADOPT).state, active_model().name) == (JobState.DONE, "starter-1")
 
 
+@pytest.mark.slow
 def test_too_few_marks_with_a_video_are_refused_before_any_work(admin, encoder):
     without_video(filmed_unit(admin)[0])
     with pytest.raises(ValidationError, match=r"3 more polyps.*whose video is gone do not"):
@@ -159,6 +162,7 @@ def test_too_few_marks_with_a_video_are_refused_before_any_work(admin, encoder):
     assert not Job.objects.exclude(kind=JobKind.ANALYSE).exists()
 
 
+@pytest.mark.slow
 def test_a_procedure_whose_video_is_gone_stays_with_its_model(admin, admins, api, encoder):
     kept, gone = filmed("GGPP"), without_video(filmed("GGPP", "PPGG"))
     preparation = kept.score.poor_preparation_share
@@ -181,6 +185,7 @@ def test_a_procedure_whose_video_is_gone_stays_with_its_model(admin, admins, api
     assert_scored_from_own_features(gone, encoder)
 
 
+@pytest.mark.slow
 def test_two_own_encoders_are_never_mixed(admins, api, encoder, folders):
     earlier, later = filmed("GGPP"), filmed("PPGG")
     switch_to(admins, encoder)
@@ -218,6 +223,7 @@ def test_an_adoption_whose_process_was_killed_starts_again(encoder):
     assert start_adoption(encoder, fit=False).state == JobState.QUEUED
 
 
+@pytest.mark.slow
 def test_uploads_go_first_and_none_is_missed(admin, admins, api, encoder):
     filmed("GGPP")
     start_adoption(encoder, fit=False)
@@ -249,6 +255,7 @@ def test_uploads_go_first_and_none_is_missed(admin, admins, api, encoder):
     assert (Embedding.objects.count(), video.folder.exists()) == (2, False)
 
 
+@pytest.mark.slow
 def test_a_video_analysed_across_the_switch_catches_up(admins, api, encoder, monkeypatch):
     filmed("GGPP")
     late, save_features = factories.procedure(), extraction.save_features
@@ -266,6 +273,7 @@ def test_a_video_analysed_across_the_switch_catches_up(admins, api, encoder, mon
     assert_scored_from_own_features(late, encoder)
 
 
+@pytest.mark.slow
 def test_a_cancelled_adoption_resumes_where_it_stopped(admin, admins, encoder, folders):
     for _ in range(3):
         filmed("GGPP")
@@ -315,6 +323,7 @@ def test_retention_keeps_an_original_until_it_is_embedded(admins, api, encoder, 
     assert_scored_from_own_features(procedure, encoder)
 
 
+@pytest.mark.slow
 def test_lost_files_are_reported_and_mended(admins, encoder, folders, settings):
     def finding():
         return next(each for each in checks.check_installation() if each.subject == "Encoder")

@@ -36,6 +36,7 @@ def score(procedure):
     return Score.objects.get(procedure=procedure)
 
 
+@pytest.mark.slow
 def test_accurate_timing_is_learned_by_itself_and_used_until_someone_marks(manager, pages):
     waiting = factories.procedure(recording(100))
     confirm(19)
@@ -56,6 +57,7 @@ def test_accurate_timing_is_learned_by_itself_and_used_until_someone_marks(manag
     assert list(pages.get("/withdrawals/").context["page"]) == []
 
 
+@pytest.mark.slow
 def test_timing_with_a_large_error_only_suggests(pages):
     waiting = factories.procedure(recording(100, "G"))
     confirm(20, look="G")
@@ -68,6 +70,7 @@ def test_timing_with_a_large_error_only_suggests(pages):
     assert "by learned timing" in pages.get(waiting.get_absolute_url()).text
 
 
+@pytest.mark.slow
 def test_timing_that_never_saw_an_insertion_only_suggests(pages):
     waiting = factories.procedure(recording(100))
     for _ in range(20):
@@ -77,6 +80,7 @@ def test_timing_that_never_saw_an_insertion_only_suggests(pages):
     assert "start at the cecum" in pages.get("/withdrawals/").text
 
 
+@pytest.mark.slow
 def test_estimates_are_withdrawn_when_newer_timing_is_not_trusted(admin, monkeypatch):
     waiting = factories.procedure(recording(100))
     confirm(20)

@@ -41,6 +41,7 @@ def test_only_stored_analysed_videos_of_procedures_count_and_a_copy_once():
     assert [video.path for video in training_footage()] == [kept.original]
 
 
+@pytest.mark.slow
 def test_the_installation_is_trained_on_without_its_polyps(manager, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(train, "start_django", lambda: None)
     monkeypatch.setattr(connections, "close_all", lambda: None)

@@ -50,6 +50,7 @@ def test_a_job_is_claimed_once_and_kept_while_its_lease_is_renewed(api, queued):
     assert state(api, queued)["status"] == "running"
 
 
+@pytest.mark.slow
 def test_a_lapsed_attempt_can_neither_finish_nor_fail_its_successor(api, queued):
     stale = attempts.claim_next(JobKind.ANALYSE, "slow")
     lapse()
@@ -81,6 +82,7 @@ def test_stopping_the_server_on_purpose_never_fails_a_job(api, queued):
     assert (state(api, queued)["status"], Job.objects.get().lapses) == ("queued", 0)
 
 
+@pytest.mark.slow
 def test_an_upload_is_safe_while_the_broker_is_down(api, monkeypatch):
     def refuse(*_, **__):
         raise ConnectionError
@@ -93,6 +95,7 @@ def test_an_upload_is_safe_while_the_broker_is_down(api, monkeypatch):
     assert sent == ["gpu"]
 
 
+@pytest.mark.slow
 def test_footage_with_no_colon_gets_no_score(api, tmp_path):
     procedure = factories.procedure()
     still = write_video(tmp_path / "still.mp4", lambda _: tissue(0), seconds=4)
@@ -103,12 +106,14 @@ def test_footage_with_no_colon_gets_no_score(api, tmp_path):
     assert "No moving picture of a colon" in found["error"]
 
 
+@pytest.mark.slow
 def test_there_is_no_score_while_a_part_is_unanalysed(api):
     procedure = factories.procedure("GGG")
     send(api, procedure, drawn_video(), "second part.mp4")
     assert (state(api, procedure)["status"], state(api, procedure)["score"]) == ("queued", None)
 
 
+@pytest.mark.slow
 def test_a_new_crop_removes_the_old_copies_at_once_and_serves_the_site(api, pages, queued, clip):
     work_off()
     old, video = Extraction.objects.get(), queued.videos.get()
@@ -125,6 +130,7 @@ def test_a_new_crop_removes_the_old_copies_at_once_and_serves_the_site(api, page
     assert (SiteCrop.objects.count(), video.jobs.get().crop) == (0, None)
 
 
+@pytest.mark.slow
 def test_a_full_rate_copy_waits_for_every_score(api, pages):
     watched = factories.procedure("GG")
     send(api, factories.procedure(), drawn_video())

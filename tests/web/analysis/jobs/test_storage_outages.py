@@ -62,6 +62,7 @@ def without_pause():
     Job.objects.update(not_before=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", JobKind.values)
 def test_no_job_starts_or_fails_while_the_volume_is_away(kind, unmounted):
     video = factories.procedure("GG").videos.get()
@@ -78,6 +79,7 @@ def test_no_job_starts_or_fails_while_the_volume_is_away(kind, unmounted):
     assert attempts.claim_next(kind, "test") == job
 
 
+@pytest.mark.slow
 def test_a_read_error_inside_a_video_neither_fails_nor_shortens_it(api, admin, monkeypatch):
     content = shared("clips/polyp-appears.mp4").read_bytes()
     procedure, read = factories.procedure(), JoinedRanges.read
@@ -98,6 +100,7 @@ def test_a_read_error_inside_a_video_neither_fails_nor_shortens_it(api, admin, m
     assert status_of(procedure) == "scored"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "end"), [(errno.EIO, "failed"), (errno.ENOSPC, "queued")])
 def test_a_fault_of_one_job_lets_others_by_and_only_room_is_awaited_for_ever(
     api, monkeypatch, number, end
@@ -114,6 +117,7 @@ def test_a_fault_of_one_job_lets_others_by_and_only_room_is_awaited_for_ever(
     assert attempts.claim_next(JobKind.ANALYSE, "test").video == other.videos.get()
 
 
+@pytest.mark.slow
 def test_one_videos_lost_files_are_no_outage(api):
     factories.procedure("GG")
     send(api, procedure := factories.procedure(), drawn_video())
@@ -154,6 +158,7 @@ def test_a_mark_made_while_the_volume_is_away_is_scored_afterwards(api, pages, u
     assert (status_of(procedure), procedure.score.withdrawal_s) == ("scored", 10)
 
 
+@pytest.mark.slow
 def test_no_video_is_taken_or_discarded_while_the_volume_is_away(api, unmounted, tmp_path):
     procedure = factories.procedure("GG")
     with unmounted():

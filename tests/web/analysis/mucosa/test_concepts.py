@@ -77,6 +77,7 @@ def test_a_procedures_shares_are_the_mean_of_its_frames(api):
     }
 
 
+@pytest.mark.slow
 def test_sums_weigh_procedures_alike_and_count_only_comparable_ones(api, pages):
     first = seen([0, 0, 0, 1], "GGGGGG")
     seen([0, 1]), seen([1]), seen([2], by="Dr B"), seen([3], at="South")
@@ -111,6 +112,7 @@ def test_a_physician_sums_only_their_own_in_a_fixed_number_of_queries(manager):
     assert means(summed(factories.with_token(who), "sites")["North"]) == {"A": 1}
 
 
+@pytest.mark.slow
 def test_names_merges_and_hiding_reach_every_share_and_can_be_undone(api, pages):
     procedure = seen([0, 1, 2, 3])
     seen([3])
@@ -133,6 +135,7 @@ def test_names_merges_and_hiding_reach_every_share_and_can_be_undone(api, pages)
     assert shares(api, procedure) == dict.fromkeys(["<b>Vessels</b>", "B", "C", "Glare"], 0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("merged", "into"), [(1, 2), (2, 1), (2, 4), (4, 3), (3, 4), (4, 4)])
 def test_a_split_undoes_a_merge(pages, merged, into):
     """The starter's concepts 2 and 4 have several clusters each."""
@@ -189,6 +192,7 @@ def test_examples_come_only_from_the_managers_sites_and_only_with_pictures(pages
     assert re.findall(r'src="/videos/(\d+)/frames', page) == [str(own.videos.get().pk)] * 2
 
 
+@pytest.mark.slow
 def test_a_discovered_set_is_activated_without_video_and_rolled_back(api, pages, admin):
     procedures = [seen([0, 0, 0, 5], "G" * 8), seen([0, 5, 9, 9], "G" * 8)]
     seen([3], at="South")

@@ -80,6 +80,7 @@ def raising(error):
     return fault
 
 
+@pytest.mark.slow
 def test_the_clear_frames_are_segmented_and_one_bad_frame_fails_nothing(api, filmed, segmenter):
     assert mucosa(api, filmed)["segmentation"] == "waiting"
     segmenter.interruptions[2] = raising(FloatingPointError())
@@ -96,6 +97,7 @@ def test_the_clear_frames_are_segmented_and_one_bad_frame_fails_nothing(api, fil
     assert (mucosa(api, filmed)["frames_counted"], segmenter.calls) == (5, 6)
 
 
+@pytest.mark.slow
 def test_it_gives_way_to_a_video_that_arrives_and_then_goes_on(api, filmed, segmenter):
     other = factories.analysed_video(filmed.site, "GG")
     segmenter.interruptions[2] = lambda: queue.enqueue(other, JobKind.ANALYSE)

@@ -110,6 +110,7 @@ def test_a_typed_start_that_a_mark_would_outrank_is_refused(api, pages):
     assert (procedure.withdrawal_start_s, score(procedure).withdrawal_start_s) == (None, 40.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part_count", [1, 2])
 @pytest.mark.parametrize("change", ["delete", "unassign", "crop"])
 def test_a_reviewers_word_holds_only_for_the_footage_that_was_shown(pages, change, part_count):

@@ -17,6 +17,7 @@ def names(procedure):
     return list(procedure.videos.values_list("name", flat=True))
 
 
+@pytest.mark.slow
 def test_a_video_is_stored_whole_under_a_name_of_our_own_and_queued(api):
     procedure = factories.procedure()
     assert send(api, procedure, drawn_video(), "Patient Name.mp4").status_code == 201
@@ -29,6 +30,7 @@ def test_a_video_is_stored_whole_under_a_name_of_our_own_and_queued(api):
     assert names(procedure) == ["Patient Name.mp4"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", [b"", b"Procedure report\n", b"#EXTM3U\n#EXTINF:2,\na.mp4\n"])
 def test_a_refused_file_leaves_nothing(api, settings, content):
     response = send(api, factories.procedure(), content)
@@ -50,6 +52,7 @@ def test_too_long_a_video_is_refused_at_upload(api, monkeypatch):
     assert (response.status_code, "limit" in response.json()["detail"]) == (400, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["kill -SEGV $$", "exec sleep 60"])
 def test_a_decoder_that_crashes_or_hangs_refuses_that_file_alone(api, monkeypatch, tmp_path, fault):
     broken = tmp_path / "python"
@@ -91,6 +94,7 @@ def test_one_video_in_two_procedures_counts_once_until_the_first_is_deleted(mana
     assert Score.objects.get().comparable
 
 
+@pytest.mark.slow
 def test_files_that_differ_between_the_sampled_pieces_are_not_the_same(settings, monkeypatch):
     monkeypatch.setattr(intake, "_PIECES", 1)
     monkeypatch.setattr(intake, "_PIECE_BYTES", 64)

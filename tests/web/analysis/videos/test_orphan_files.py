@@ -52,6 +52,7 @@ def test_the_sweep_ends_a_deletion_whose_process_died(with_files, manager, setti
     assert stored_files(settings) == []
 
 
+@pytest.mark.slow
 def test_the_sweep_removes_a_video_that_never_reached_the_database(settings, monkeypatch):
     scratch = settings.FILE_UPLOAD_TEMP_DIR / "colonoq-scratch-abcd1234"
     scratch.mkdir()

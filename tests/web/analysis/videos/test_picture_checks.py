@@ -117,6 +117,7 @@ def test_a_row_that_older_code_writes_counts_as_unchecked():
     assert picture_checks.unchecked_pictures().get().video == video
 
 
+@pytest.mark.slow
 def test_nothing_is_served_until_it_is_checked_and_all_else_stays(pages, api, manager, settings):
     video = stored_earlier()
     add_mark(user=manager, procedure=video.procedure, kind="polyp", start_s=4, end_s=5)
@@ -178,6 +179,7 @@ def test_a_waiting_video_has_no_thumbnail_until_then(pages):
     assert ("Being checked" in page, "<img" in page) == (True, False)
 
 
+@pytest.mark.slow
 def test_scores_go_first_then_what_was_opened_then_the_newest(pages):
     oldest, older, newest = (stored_earlier() for _ in range(3))
     queue_picture_checks()
@@ -266,6 +268,7 @@ def test_a_sample_that_its_neighbours_overruled_is_blanked():
     assert [np.asarray(Image.open(each.picture)).any() for each in frames] == [True, True, False]
 
 
+@pytest.mark.slow
 def test_a_full_rate_copy_is_checked_for_the_room_while_the_review_goes_on(pages, monkeypatch):
     monkeypatch.setattr(extraction, "_loaded_default", ThumbnailEncoder)
     monkeypatch.setattr("inference.pictures.glimpses.load_in_body_head", RednessHead)
@@ -306,6 +309,7 @@ def test_without_its_original_a_video_whose_layout_changed_is_not_compared():
     assert (score.comparable, "moves on the screen" in score.warnings[-1]) == (False, True)
 
 
+@pytest.mark.slow
 def test_with_its_original_it_is_analysed_again_and_keeps_its_marks(manager):
     changed, steady = stored_earlier(moved), stored_earlier()
     for video, scene in ((changed, moved), (steady, named)):
