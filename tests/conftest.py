@@ -14,6 +14,13 @@ def pytest_collection_finish():
     """Or each full garbage collection would walk through all that was imported, torch included."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that side by side they end together."""
+    items.sort(key=lambda item: item.path.parent.name != "system")
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,8 @@ import tzlocal.unix
 from colonoq_web import time_zone
 from colonoq_web.time_zone import time_zone_name
 
+pytestmark = pytest.mark.one_database
+
 ZONES = Path("/usr/share/zoneinfo")
 
 

@@ -20,6 +20,8 @@ from colonoq_web.dashboards.audit_pages.sentences import correlation_sentence
 from colonoq_web.procedures.models import Physician
 from tests.web.audit.simulated_units import SCREENING, Simulator
 
+pytestmark = pytest.mark.one_database
+
 AUDITS = int(os.environ.get("COLONOQ_TEST_AUDITS", 400))
 # One in twenty, and what chance adds to it in so many.
 RARELY = 0.05 + 2 * (0.05 * 0.95 / AUDITS) ** 0.5

@@ -17,6 +17,8 @@ from colonoq_web.audit.statistics.intervals import (
     wilson,
 )
 
+pytestmark = pytest.mark.one_database
+
 SEXES = [Stratum(None, "female", ""), Stratum(None, "male", "")]
 
 

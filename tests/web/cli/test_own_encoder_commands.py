@@ -18,16 +18,13 @@ from inference.quality.model import save_model
 from inference.segmentation.concepts import load_concepts
 from tests.made_encoders import made_encoder
 from tests.recordings import tissue
-from tests.settings import postgresql
 from tests.shared_data import shared
 from tests.web.filmed_unit import filmed, filmed_unit, model_on
 from tests.web.videos import drawn_video
 
 pytestmark = [
     pytest.mark.usefixtures("quick_fits"),
-    pytest.mark.skipif(
-        bool(postgresql), reason="Slow, and test_adoption.py runs the same queries."
-    ),
+    pytest.mark.one_database,  # test_own_encoders.py runs the same queries.
 ]
 
 

@@ -14,6 +14,8 @@ from colonoq_web.importing.sheet import UnreadableError
 from colonoq_web.importing.values import parse_minutes, parse_name
 from colonoq_web.procedures.directory import lookalikes
 
+pytestmark = pytest.mark.one_database
+
 PARSERS = {name: each.parse for name, each in FIELDS.items()}
 PARSERS |= {"withdrawal_min": parse_minutes, "physician": parse_name}
 DAYS = st.dates(date(1990, 1, 1), date(2060, 1, 1))
