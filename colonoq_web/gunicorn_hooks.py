@@ -1,11 +1,13 @@
-"""Gunicorn's configuration: what a web process does so that its first reader need not wait."""
+"""Gunicorn's configuration: what a web process does as it starts, and after each answer."""
 
 import gc
 import threading
 from importlib import import_module
+from typing import Any
 
 
 def post_worker_init(worker: object) -> None:
+    """So that the first reader need not wait."""
     from django.db import connections
 
     from colonoq_web.audit.mirror.current import refresh_for_ever
@@ -17,3 +19,10 @@ def post_worker_init(worker: object) -> None:
     # Or each full collection would walk through all of those modules, in the middle of a request.
     gc.freeze()
     threading.Thread(target=refresh_for_ever, name="mirror", daemon=True).start()
+
+
+def post_request(worker: object, request: Any, environ: dict[str, Any]) -> None:
+    from colonoq_web.api.bodies import discard_the_rest
+
+    if connection := environ.get("gunicorn.socket"):
+        discard_the_rest(request.body, connection)

@@ -1,7 +1,8 @@
-"""The request bodies that Django does not read well: chunked ones, and those that go silent."""
+"""The request bodies that Django does not read well: chunked, silent and refused ones."""
 
 import select
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,7 +12,7 @@ from io import BytesIO
 from django.conf import settings
 from django.core.exceptions import BadRequest, RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from gunicorn.http.body import ChunkedReader, LengthReader
+from gunicorn.http.body import Body, ChunkedReader, LengthReader
 from gunicorn.http.errors import NoMoreData, ParseException
 from rest_framework.exceptions import ParseError
 
@@ -20,6 +21,7 @@ from colonoq_web.uploads.models import SILENCE_S
 
 _BLOCK_BYTES = 1 << 20
 _PAUSE_MS = 5
+_LINGER_S = 5
 _MULTIPART = "multipart/form-data"
 _TYPES_WITH_FIELDS = ("application/json", "application/x-www-form-urlencoded", _MULTIPART)
 _BODY_BROKE_OFF = (OSError, ParseException)
@@ -53,10 +55,23 @@ def arriving_blocks(request: HttpRequest) -> Iterator[bytes]:
         raise ParseError("The body broke off. Ask with HEAD how much has been kept.")
 
 
+def discard_the_rest(body: Body, connection: socket.socket) -> None:
+    """Closing on unread bytes resets the connection, which can lose an early answer."""
+    if body.failed:
+        return
+    deadline, usual_timeout = time.monotonic() + _LINGER_S, connection.gettimeout()
+    connection.settimeout(_LINGER_S)
+    try:
+        body.failed = any(time.monotonic() > deadline for _ in _pieces(body.reader))
+    except _BODY_BROKE_OFF:
+        body.failed = True
+    connection.settimeout(usual_timeout)
+
+
 def _pieces(reader: ChunkedReader | LengthReader) -> Iterator[bytes]:
     """From below gunicorn's `read`, which waits for a full count and drops it on an error."""
     if isinstance(reader, ChunkedReader):
-        while (piece := next(reader.parser, None)) is not None:
+        while reader.parser and (piece := next(reader.parser, None)) is not None:
             yield piece
         return
     while reader.length:

@@ -4,6 +4,7 @@ import base64
 import re
 import socket
 import ssl
+import time
 from contextlib import closing
 from http.client import HTTPConnection, HTTPSConnection
 from itertools import count
@@ -158,6 +159,29 @@ def test_a_patch_may_be_chunked(proxied, api, content):
 
 def test_a_refusal_reaches_a_client_that_is_still_sending(api):
     assert patch(api, start(api, bytes(33 << 20)), 1, bytes(32 << 20)).status_code == 409
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize(("fault", "status"), [({}, 409), ({"Authorization": "Bearer x"}, 401)])
+def test_a_refusal_waits_for_a_client_that_reads_only_after_sending(
+    proxied, api, fault, status, chunked
+):
+    url, body = start(api, bytes(33 << 20)), bytes(32 << 20)
+    headers = {**api.headers, **TUS, "Upload-Offset": 1, **fault}
+    with closing(proxied.connect(directly=True)) as connection:
+        connection.request("PATCH", url, iter([body]) if chunked else body, headers)
+        assert connection.getresponse().status == status
+
+
+def test_a_refused_client_that_never_stops_sending_is_cut_off(proxied, api):
+    def for_ever():
+        while True:
+            yield bytes(1000)
+            time.sleep(0.05)
+
+    url, headers = start(api, b"video"), {**api.headers, **TUS, "Upload-Offset": 1}
+    with closing(proxied.connect(directly=True)) as connection, pytest.raises(ConnectionError):
+        connection.request("PATCH", url, for_ever(), headers)
 
 
 def test_the_longest_metadata_come_back(api):
