@@ -1,0 +1,17 @@
+"""Reading a unit's own words: diagnoses, places, indications and the extent of an examination.
+
+A reading stands only if nothing that is left unexplained could change it. The rest waits.
+
+*.toml                 the shipped phrases of each topic, which `topics` loads
+phrases                text to words, and words to the phrases that they spell
+diagnoses, negation    what a jar holds
+places                 where it is from
+indications, extents   the report's cells
+rules                  all of them, with the phrases that a source adds
+"""
+
+from colonoq_web.importing.wording.indications import Indicated
+from colonoq_web.importing.wording.rules import Jar, Rules
+from colonoq_web.importing.wording.topics import NOTHING, TOPICS, Topic
+
+__all__ = ["NOTHING", "TOPICS", "Indicated", "Jar", "Rules", "Topic"]
