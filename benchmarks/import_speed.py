@@ -56,7 +56,7 @@ def _report_import(label: str, rows: list[dict[str, Any]], ending: str, plain_s:
     from colonoq_web.accounts.roles import Role
     from colonoq_web.dashboards.common.tables import spreadsheet
     from colonoq_web.importing.columns import EVERY, SAME, Choices
-    from colonoq_web.importing.planning import PROCEDURES
+    from colonoq_web.importing.reports.planning import PROCEDURES
 
     content = spreadsheet(label, ending, list(rows[0]), (list(r.values()) for r in rows)).content
     user, choices = User(role=Role.ADMIN), Choices(namesakes={EVERY: SAME})

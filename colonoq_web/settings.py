@@ -81,6 +81,7 @@ INSTALLED_APPS = [
     "colonoq_web.accounts",
     "colonoq_web.procedures",
     "colonoq_web.analysis",
+    "colonoq_web.importing",
     "colonoq_web.uploads",
     "colonoq_web.audit",
     "colonoq_web.operations",
@@ -141,7 +142,8 @@ _SQLITE = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "colonoq.s
 DATABASES: dict[str, Any] = {"default": _given.database or _SQLITE}
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     DATABASES["default"]["OPTIONS"] = {
-        "init_command": "PRAGMA journal_mode=WAL",
+        # What is deleted, such as a diagnosis that no longer waits, must leave the file too.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=ON",
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
     }

@@ -12,6 +12,12 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.scoring import marks
 from colonoq_web.analysis.scoring.rescoring import lock_procedure, rescore_holders_of, rescoring
 from colonoq_web.analysis.videos import parts
+from colonoq_web.procedures import laboratory
+from colonoq_web.procedures.findings import (
+    LESION_COUNTS,
+    forget_unused_wordings,
+    with_counts_entered,
+)
 from colonoq_web.procedures.models import Procedure
 from colonoq_web.procedures.models.procedure import implied_preparation
 
@@ -26,6 +32,7 @@ def create_procedure(*, user: User, fields: dict[str, Any]) -> Procedure:
     with transaction.atomic():
         _save(procedure)
         parts.match_waiting_videos(procedure.site)
+        laboratory.follow_up(procedure.site_id, [procedure.pk])
         access_log.note(action=Action.CHANGED, procedure_id=procedure.pk)
     procedure.refresh_from_db()
     return procedure
@@ -44,12 +51,15 @@ def update_procedure(*, user: User, procedure: Procedure, fields: dict[str, Any]
             raise ValidationError(_NOTHING_TO_CONFIRM)
         if fields.get("polyps", procedure.polyps) != procedure.polyps:
             procedure.marks_confirmed = False
-        for name, value in fields.items():
+        differing = {name: new for name, new in fields.items() if new != getattr(procedure, name)}
+        for name, value in with_counts_entered(differing, procedure.counts_from).items():
             setattr(procedure, name, value)
         _save(procedure)
         procedure.videos.update(site=procedure.site)
         if fields.keys() & {"reference", "site", "performed_on"}:
             parts.match_waiting_videos(procedure.site)
+        if differing.keys() & {"reference", "site", "performed_on", *LESION_COUNTS}:
+            laboratory.follow_up(procedure.site_id, [procedure.pk])
         access_log.note(", ".join(fields))
 
 
@@ -76,4 +86,5 @@ def delete_procedure(*, user: User, procedure: Procedure) -> None:
     for video in videos:
         parts.remove_on_commit(video.folder)
     procedure.delete()
+    forget_unused_wordings()
     rescore_holders_of([video.fingerprint for video in videos])

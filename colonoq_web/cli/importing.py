@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from colonoq_web.accounts.models import User
     from colonoq_web.importing.columns import Choices
     from colonoq_web.importing.kinds import Plan, TableKind
-    from colonoq_web.importing.plan import ProcedurePlan
     from colonoq_web.importing.real_colon import OnStep
+    from colonoq_web.importing.reports.plan import ProcedurePlan
     from colonoq_web.importing.sheet import Problem
     from colonoq_web.procedures.models import Procedure
     from inference.datasets.real_colon import ListedVideo
@@ -85,7 +85,7 @@ def import_table(
     from colonoq_web.accounts import access_log
     from colonoq_web.importing.columns import CONFLICT_ANSWERS, Memory
     from colonoq_web.importing.dates import ORDERS
-    from colonoq_web.importing.planning import PROCEDURES
+    from colonoq_web.importing.reports.planning import PROCEDURES
     from colonoq_web.importing.values import UNITS
 
     choices = Memory(_operator()).choices()
@@ -175,7 +175,7 @@ def _refuse_for(problems: "list[Problem]", options: Mapping[str, str]) -> NoRetu
 
 
 def _description(plan: "ProcedurePlan") -> Iterator[str]:
-    from colonoq_web.importing.plan import effects_in_words, shown, unknown_names, words_in
+    from colonoq_web.importing.reports.plan import effects_in_words, shown, unknown_names, words_in
     from colonoq_web.importing.sheet import quoted
 
     if plan.table.sheet_name:
@@ -211,7 +211,7 @@ def _one_of(known: Collection[str], given: str, what: str) -> str:
 def _add_columns(choices: "Choices", options: list[str]) -> dict[str, str]:
     """Returns the headings by their keys."""
     from colonoq_web.importing.columns import heading_key
-    from colonoq_web.importing.procedure_columns import FIELDS
+    from colonoq_web.importing.reports.procedure_columns import FIELDS
 
     named = {}
     for option in options:
@@ -228,7 +228,7 @@ def _add_answers(
 ) -> None:
     from colonoq_web.accounts.names import loose_key, name_key
     from colonoq_web.importing.columns import EMPTY_MEANINGS, EVERY, NAMESAKE_ANSWERS
-    from colonoq_web.importing.procedure_columns import COUNTS, MAPPABLE
+    from colonoq_web.importing.reports.procedure_columns import COUNTS, MAPPABLE
 
     for option in values:
         field, _, rest = option.partition(":")

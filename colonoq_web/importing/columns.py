@@ -87,6 +87,10 @@ class Choices:
     earlier_columns: dict[str, str] = field(default_factory=dict)
     # For each field, a value's key to the text to read instead; to "" for unknown.
     values: dict[str, dict[str, str]] = field(default_factory=dict)
+    # For each topic of `wording`, the phrases that a source adds, and their meanings.
+    phrases: dict[str, dict[str, str]] = field(default_factory=dict)
+    # The fields whose texts are read as unknown where they are not understood.
+    rest_unknown: list[str] = field(default_factory=list)
 
     def headings(self, known: Headings) -> Headings:
         """The known ones, and those that the user has mapped."""

@@ -15,7 +15,6 @@ from typing import Generic, TypeVar
 
 from django.core.exceptions import ValidationError
 
-from colonoq_web.importing import procedure_columns
 from colonoq_web.importing.columns import Choices, Fields
 from colonoq_web.importing.reader import Table, read_sheet
 from colonoq_web.importing.sheet import Problem, Sheet
@@ -54,8 +53,8 @@ class TableKind(Generic[_Plan]):
     fields: Fields
     plan: Callable[..., _Plan]  # takes user, sheet and choices; may raise UnreadableError
     write: Callable[..., None]  # takes user and plan
+    # A sheet of these beside this kind's is a table too, so the user says which is meant.
+    beside: Fields = field(default_factory=lambda: Fields({}))
 
     def read(self, content: bytes, choices: Choices) -> Sheet:
-        # A sheet of procedures beside this kind's is a table too, so the user says which is meant.
-        headings = procedure_columns.FIELDS.headings | self.fields.headings
-        return read_sheet(content, headings, choices)
+        return read_sheet(content, self.beside.headings | self.fields.headings, choices)

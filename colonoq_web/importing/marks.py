@@ -14,10 +14,10 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.models import MarkKind
 from colonoq_web.analysis.scoring import marks
 from colonoq_web.analysis.scoring.clock import ProcedureClock
-from colonoq_web.importing import procedure_columns
 from colonoq_web.importing.columns import Choices, Field, Fields
 from colonoq_web.importing.kinds import Plan, TableKind
 from colonoq_web.importing.reader import find_table
+from colonoq_web.importing.reports import procedure_columns
 from colonoq_web.importing.sheet import Sheet, quoted
 from colonoq_web.procedures.directory import find_site
 from colonoq_web.procedures.file_names import words
@@ -112,7 +112,7 @@ def _write(*, user: User, plan: MarkPlan) -> None:
         marks.replace_marks(user=user, procedure=procedure, spans=sorted(spans))
 
 
-MARKS = TableKind(_FIELDS, _plan, _write)
+MARKS = TableKind(_FIELDS, _plan, _write, beside=procedure_columns.FIELDS)
 
 
 class _CellError(Exception):

@@ -25,9 +25,9 @@ from colonoq_web.analysis.scoring.marks import checked_end
 from colonoq_web.analysis.scoring.rescoring import rescoring
 from colonoq_web.analysis.videos.intake import check_room_for, receive_video, reporting_full_disk
 from colonoq_web.analysis.videos.orphan_files import scratch_folder
-from colonoq_web.importing.plan import ProcedurePlan
-from colonoq_web.importing.records import Name
-from colonoq_web.importing.writing import write_procedures
+from colonoq_web.importing.reports.plan import ProcedurePlan
+from colonoq_web.importing.reports.records import Name
+from colonoq_web.importing.reports.writing import write_procedures
 from colonoq_web.procedures.models import Physician, Procedure, Sex
 from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE
 from inference.datasets.real_colon import (

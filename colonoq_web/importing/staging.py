@@ -19,8 +19,8 @@ from django.conf import settings
 
 from colonoq_web.accounts.models import User
 from colonoq_web.importing.columns import Choices, Memory
-from colonoq_web.importing.planning import PROCEDURES
-from colonoq_web.importing.procedure_columns import find_procedures
+from colonoq_web.importing.reports.planning import PROCEDURES
+from colonoq_web.importing.reports.procedure_columns import find_procedures
 from colonoq_web.importing.sheet import Sheet, UnreadableError
 
 _LIFETIME_S = 3600

@@ -32,7 +32,8 @@ from colonoq_web.importing.columns import (
     Choices,
 )
 from colonoq_web.importing.dates import ORDERS
-from colonoq_web.importing.plan import (
+from colonoq_web.importing.reader import ENCODINGS
+from colonoq_web.importing.reports.plan import (
     ProcedurePlan,
     Spelling,
     effects_in_words,
@@ -40,9 +41,8 @@ from colonoq_web.importing.plan import (
     unknown_names,
     words_in,
 )
-from colonoq_web.importing.planning import PROCEDURES
-from colonoq_web.importing.procedure_columns import COUNTS, FIELDS, LABELS, MAPPABLE
-from colonoq_web.importing.reader import ENCODINGS
+from colonoq_web.importing.reports.planning import PROCEDURES
+from colonoq_web.importing.reports.procedure_columns import COUNTS, FIELDS, LABELS, MAPPABLE
 from colonoq_web.importing.sheet import Remedy, UnreadableError
 from colonoq_web.importing.staging import StagedTable
 from colonoq_web.importing.values import UNITS

@@ -15,8 +15,8 @@ from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
 from colonoq_web.importing import sheet
 from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.marks import MARKS
-from colonoq_web.importing.procedure_columns import STORED
 from colonoq_web.importing.reader import ENCODINGS
+from colonoq_web.importing.reports.procedure_columns import STORED
 from colonoq_web.importing.staging import StagedTable
 
 _ENVELOPE_BYTES = 10_000  # what a form adds around its file

@@ -1,26 +1,48 @@
-"""Physicians, procedures and videos, and what the change feed keeps of them."""
+"""Physicians, procedures, findings and videos, and what the change feed keeps of them."""
 
+from colonoq_web.procedures.models.finding import (
+    Completeness,
+    Finding,
+    FindingKind,
+    Histology,
+    LabReport,
+    OtherExamination,
+    PatientKey,
+    Place,
+    Wording,
+)
 from colonoq_web.procedures.models.physician import Physician, PhysicianAlias
 from colonoq_web.procedures.models.procedure import (
+    CountsFrom,
     ImportMapping,
     Indication,
     Procedure,
     Sex,
     Status,
-    Video,
 )
 from colonoq_web.procedures.models.removal import FormerSiteName, Removal, RemovalReason
+from colonoq_web.procedures.models.video import Video
 
 __all__ = [
+    "Completeness",
+    "CountsFrom",
+    "Finding",
+    "FindingKind",
     "FormerSiteName",
+    "Histology",
     "ImportMapping",
     "Indication",
+    "LabReport",
+    "OtherExamination",
+    "PatientKey",
     "Physician",
     "PhysicianAlias",
+    "Place",
     "Procedure",
     "Removal",
     "RemovalReason",
     "Sex",
     "Status",
     "Video",
+    "Wording",
 ]

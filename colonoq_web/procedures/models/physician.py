@@ -1,5 +1,6 @@
 """Physicians, and the other spellings of their names."""
 
+import re
 from typing import Any, Self
 
 from django.core.exceptions import ValidationError
@@ -8,6 +9,7 @@ from django.db import models, transaction
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.names import Named, Spellings, name_key
 from colonoq_web.accounts.roles import Role
+from colonoq_web.procedures.file_names import words
 
 
 class PhysicianQuerySet(models.QuerySet["Physician"]):
@@ -32,7 +34,16 @@ class PhysicianQuerySet(models.QuerySet["Physician"]):
         return self.filter(models.Q(pk__in=listed) | models.Q(pk__in=worked))
 
 
+def identifier_key(text: str) -> str:
+    """As it is stored: "GMC 701 2345" and "7012345" are one."""
+    plain = "".join(words(text)).upper()
+    return re.sub(r"^(NPI|GMC)(?=\d)", "", plain)
+
+
 class Physician(Named):
+    identifier = models.CharField(
+        max_length=30, blank=True, default="", help_text="Such as an NPI or a GMC number."
+    )
     sites = models.ManyToManyField(Site, related_name="physicians", blank=True)
     user = models.OneToOneField(
         User, models.SET_NULL, null=True, blank=True, related_name="physician"
@@ -40,10 +51,21 @@ class Physician(Named):
 
     objects = PhysicianQuerySet.as_manager()
 
+    class Meta(Named.Meta):
+        constraints = [
+            models.UniqueConstraint(
+                fields=["identifier"],
+                condition=~models.Q(identifier=""),
+                name="one_physician_an_identifier",
+                violation_error_message="Another physician has this identifier.",
+            )
+        ]
+
     @transaction.atomic
     def save(self, *args: Any, **kwargs: Any) -> None:
         """After a renaming, the former name still leads here: other systems go on sending it."""
         self._refuse_alias_of_another()
+        self.identifier = identifier_key(self.identifier)
         former = Physician.objects.filter(pk=self.pk).first()
         super().save(*args, **kwargs)
         if former and former.key != self.key:
@@ -52,6 +74,7 @@ class Physician(Named):
 
     def clean(self) -> None:
         super().clean()
+        self.identifier = identifier_key(self.identifier)
         self._refuse_alias_of_another()
 
     def _refuse_alias_of_another(self) -> None:

@@ -1,16 +1,13 @@
-"""A procedure and its videos, who may see them, and what their imports remember.
+"""A procedure, who may see it, and what imports remember.
 
 Migrations import the validators from here.
 """
 
 import math
-import uuid
 from collections.abc import Mapping
 from datetime import date, timedelta
-from pathlib import Path
 from typing import Any, Self
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
@@ -19,7 +16,7 @@ from django.utils import timezone
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.names import names_nothing
-from colonoq_web.accounts.roles import Right, Role
+from colonoq_web.accounts.roles import Role
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models.physician import Physician
 from colonoq_web.procedures.transactions import stamp
@@ -48,6 +45,13 @@ class Sex(models.TextChoices):
     FEMALE = "female"
     MALE = "male"
     OTHER = "other"
+
+
+class CountsFrom(models.TextChoices):
+    """Where a procedure's adenomas and serrated lesions come from, unless they were entered."""
+
+    FINDINGS = "findings"
+    NO_JAR = "no_jar"  # The laboratory's file is complete, and has no jar for it.
 
 
 class Status(models.TextChoices):
@@ -124,10 +128,17 @@ class Procedure(models.Model):
     site = models.ForeignKey(Site, models.PROTECT, related_name="procedures")
     physician = models.ForeignKey(Physician, models.PROTECT, related_name="procedures")
     performed_on = models.DateField("date", db_index=True, validators=[validate_performed_on])
+    room = models.CharField(max_length=50, blank=True, default="")
+    started_at = models.DateTimeField("start", null=True, blank=True)
+    ended_at = models.DateTimeField("end", null=True, blank=True)
+    trainee = models.CharField(max_length=100, blank=True, default="")  # beside the physician
 
     polyps = _count("polyps")
     adenomas = _count("adenomas")
     serrated_lesions = _count("serrated lesions")
+    counts_from = models.CharField(
+        max_length=10, choices=CountsFrom, blank=True, default="", editable=False
+    )
     age = _count("age", most=120)
     sex = models.CharField(max_length=10, choices=Sex, blank=True)
     indication = models.CharField(max_length=20, choices=Indication, blank=True)
@@ -189,7 +200,8 @@ class Procedure(models.Model):
             raise ValidationError({"reference": "This is a placeholder, not a reference."})
         if not _total_fits(self.bbps, self.bbps_segments):
             raise ValidationError({"bbps": "This is not the sum of its segments."})
-        if self.polyps is None:
+        # A biopsy may hold an adenoma, and one polyp may fill two jars.
+        if self.polyps is None or self.counts_from == CountsFrom.FINDINGS:
             return
         counts = {"adenomas": self.adenomas, "serrated_lesions": self.serrated_lesions}
         for field, count in counts.items():
@@ -218,53 +230,6 @@ def _total_fits(total: float | None, segments: list[int | None]) -> bool:
         return True
     least = sum(filter(None, segments))
     return least <= total <= least + BEST_SEGMENT * segments.count(None)
-
-
-class VideoQuerySet(models.QuerySet["Video"]):
-    def visible_to(self, user: User) -> Self:
-        if Right.RECORD in user.rights:
-            return self.filter(site__in=Site.objects.visible_to(user))
-        return self.filter(procedure__in=Procedure.objects.visible_to(user))
-
-
-class Video(models.Model):
-    """One uploaded file. Once it is assigned, it is one part of its procedure."""
-
-    site = models.ForeignKey(Site, models.PROTECT, related_name="videos")
-    procedure = models.ForeignKey(Procedure, models.CASCADE, null=True, related_name="videos")
-    position = models.PositiveIntegerField(default=0)
-    placed_by_hand = models.BooleanField(default=False)
-    # For matching and ordering. It may name a patient: never put it in a path, a log or the API.
-    name = models.CharField(max_length=255)
-    key = models.UUIDField(default=uuid.uuid4, unique=True)
-    size = models.BigIntegerField()
-    fingerprint = models.CharField(max_length=64, db_index=True)
-    width = models.PositiveIntegerField()
-    height = models.PositiveIntegerField()
-    # The header's claim, if it makes one, until the analysis has measured it.
-    duration_s = models.FloatField(null=True)
-    received_at = models.DateTimeField(auto_now_add=True)
-
-    objects = VideoQuerySet.as_manager()
-
-    class Meta:
-        ordering = ["position", "pk"]
-
-    def __str__(self) -> str:
-        return f"video {self.pk}"
-
-    @property
-    def folder(self) -> Path:
-        """Holds the original and everything made from it."""
-        return Path(settings.DATA_DIR, "videos", self.key.hex)
-
-    @property
-    def middle_second(self) -> int:
-        return int((self.duration_s or 0) / 2)
-
-    @property
-    def original(self) -> Path:
-        return self.folder / "original"
 
 
 class ImportMapping(models.Model):

@@ -13,7 +13,7 @@ from colonoq_web.analysis.fitting import catalog
 from colonoq_web.analysis.scoring import marks
 from colonoq_web.analysis.videos import parts
 from colonoq_web.importing.columns import Choices
-from colonoq_web.importing.planning import PROCEDURES
+from colonoq_web.importing.reports.planning import PROCEDURES
 from colonoq_web.procedures.directory import merge_physicians
 from colonoq_web.procedures.models import Procedure
 from inference.quality.model import load_model

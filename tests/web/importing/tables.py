@@ -5,7 +5,7 @@ import io
 from openpyxl import Workbook
 
 from colonoq_web.importing.columns import Memory
-from colonoq_web.importing.planning import PROCEDURES
+from colonoq_web.importing.reports.planning import PROCEDURES
 from colonoq_web.procedures.models import Procedure
 
 BASIC = "reference,site,physician,performed_on"

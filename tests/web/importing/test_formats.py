@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from colonoq_web.importing.columns import Choices
-from colonoq_web.importing.planning import PROCEDURES
+from colonoq_web.importing.reports.planning import PROCEDURES
 from colonoq_web.importing.sheet import UnreadableError
 from tests.web.importing.tables import workbook
 

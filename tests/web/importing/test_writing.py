@@ -7,8 +7,8 @@ from django.forms import model_to_dict
 from colonoq_web.accounts.models import Site
 from colonoq_web.analysis.models import OwedScore
 from colonoq_web.analysis.scoring.rescoring import rescore_owed
-from colonoq_web.importing import writing
-from colonoq_web.importing.plan import effects_in_words, unknown_names
+from colonoq_web.importing.reports import writing
+from colonoq_web.importing.reports.plan import effects_in_words, unknown_names
 from colonoq_web.procedures.models import Physician, PhysicianAlias, Procedure
 from tests.web import factories
 from tests.web.importing.tables import BASIC, CLEAN, errors, imported, planned, stored

@@ -11,14 +11,14 @@ from typing import Any
 
 from colonoq_web.accounts.names import name_key
 from colonoq_web.importing.columns import Choices, Field, Fields
-from colonoq_web.importing.examinations import (
+from colonoq_web.importing.reader import Table, find_table
+from colonoq_web.importing.reports.examinations import (
     COLONOSCOPY,
     EXAMINATION,
     OTHER,
     find_examinations,
     parse_examination,
 )
-from colonoq_web.importing.reader import Table, find_table
 from colonoq_web.importing.sheet import Sheet, quoted
 from colonoq_web.importing.values import parse_age, parse_bbps, parse_count, parse_reference
 from colonoq_web.procedures.models import Indication, Sex

@@ -24,9 +24,9 @@ from colonoq_web.accounts.names import (
 from colonoq_web.accounts.roles import Right
 from colonoq_web.importing import dates, values
 from colonoq_web.importing.columns import EVERY, NONE, Choices, Column, Memory, Parser
-from colonoq_web.importing.examinations import EXAMINATION, OTHER
-from colonoq_web.importing.procedure_columns import COUNTS, FIELDS
 from colonoq_web.importing.reader import Table
+from colonoq_web.importing.reports.examinations import EXAMINATION, OTHER
+from colonoq_web.importing.reports.procedure_columns import COUNTS, FIELDS
 from colonoq_web.importing.sheet import Problem, Remedy, Row, quoted
 from colonoq_web.importing.values import Segments, parse_name
 from colonoq_web.procedures.directory import site_spellings

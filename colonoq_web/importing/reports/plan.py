@@ -14,8 +14,15 @@ from django.db.models import QuerySet
 from colonoq_web.accounts.names import name_key, names_nothing
 from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.kinds import Plan
-from colonoq_web.importing.procedure_columns import FIELDS, LABELS, STORED
-from colonoq_web.importing.records import Directory, EmptyCells, Name, Reading, Record, Unread
+from colonoq_web.importing.reports.procedure_columns import FIELDS, LABELS, STORED
+from colonoq_web.importing.reports.records import (
+    Directory,
+    EmptyCells,
+    Name,
+    Reading,
+    Record,
+    Unread,
+)
 from colonoq_web.importing.sheet import Remedy
 from colonoq_web.importing.values import Segments
 from colonoq_web.procedures.directory import lookalikes

@@ -5,7 +5,6 @@ stored one, a site that may be spelled two ways, and a name that may be two peop
 """
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,7 +18,8 @@ from colonoq_web.accounts.names import loose_key, name_key, without_invisibles
 from colonoq_web.accounts.roles import Right
 from colonoq_web.importing.columns import ANOTHER, COLUMNS, EVERY, KEEP, Choices, Memory
 from colonoq_web.importing.kinds import TableKind
-from colonoq_web.importing.plan import (
+from colonoq_web.importing.reader import Table
+from colonoq_web.importing.reports.plan import (
     UPDATABLE,
     Change,
     Namesake,
@@ -27,9 +27,8 @@ from colonoq_web.importing.plan import (
     Stored,
     stored_among,
 )
-from colonoq_web.importing.procedure_columns import FIELDS, LABELS, find_procedures
-from colonoq_web.importing.reader import Table
-from colonoq_web.importing.records import (
+from colonoq_web.importing.reports.procedure_columns import FIELDS, LABELS, find_procedures
+from colonoq_web.importing.reports.records import (
     ColumnReader,
     Name,
     Record,
@@ -39,18 +38,17 @@ from colonoq_web.importing.records import (
     settle_empty_counts,
     site_directory,
 )
+from colonoq_web.importing.reports.writing import write_import
 from colonoq_web.importing.sheet import Problem, Remedy, Row, Sheet, listed, quoted
-from colonoq_web.importing.writing import write_import
 from colonoq_web.procedures.directory import lookalikes, namesake_at
 from colonoq_web.procedures.models import Physician, Procedure
 from colonoq_web.procedures.models.procedure import implied_preparation
+from colonoq_web.procedures.references import as_a_number, folded
 
 _MOST_NEW_NAMES = 1_000
 _ROWS_COMPARED = 500  # of a new site, with the procedures of the stored ones
 # They say whose procedure it is and which, so another value may mean another examination.
 _IDENTIFYING = ("physician", "performed_on")
-# Zeros before a number, and after its point.
-_LOST_IN_SPREADSHEETS = re.compile(r"^0+(?=\d)|(?<=\d)[.,]0+$")
 
 
 def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> ProcedurePlan:
@@ -102,25 +100,17 @@ class _StoredProcedures:
     def __init__(self, site_ids: Iterable[int]) -> None:
         self._similar: dict[tuple[int | None, str], list[Stored]] = defaultdict(list)
         for each in stored_among(Procedure.objects.filter(site__in=list(site_ids))):
-            self._similar[each.site_id, _as_a_number(each.reference)].append(each)
+            self._similar[each.site_id, as_a_number(each.reference)].append(each)
 
     def similar(self, site_id: int | None, reference: str) -> list[Stored]:
         """With this reference, apart from letter case and the zeros that spreadsheets drop."""
-        return self._similar.get((site_id, _as_a_number(reference)), [])
+        return self._similar.get((site_id, as_a_number(reference)), [])
 
     def matching(self, site_id: int | None, reference: str) -> list[Stored]:
         """With this very reference, or failing that, with it in another letter case."""
         similar = self.similar(site_id, reference)
         exact = [each for each in similar if each.reference == reference]
-        return exact or [each for each in similar if _folded(each.reference) == _folded(reference)]
-
-
-def _folded(reference: str) -> str:
-    return name_key(without_invisibles(reference))
-
-
-def _as_a_number(reference: str) -> str:
-    return _LOST_IN_SPREADSHEETS.sub("", _folded(reference))
+        return exact or [each for each in similar if folded(each.reference) == folded(reference)]
 
 
 class _Sorter:
@@ -220,7 +210,7 @@ class _Sorter:
 
     def _is_repeated(self, record: Record, found: list[Stored]) -> bool:
         row, values = record
-        identity = found[0].id if found else (values["site"], _folded(values["reference"]))
+        identity = found[0].id if found else (values["site"], folded(values["reference"]))
         if (first := self._seen.setdefault(identity, row)) == row:
             return False
         pairs = enumerate(zip_longest(self._cells[first], self._cells[row], fillvalue=""))

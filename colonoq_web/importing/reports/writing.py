@@ -26,9 +26,9 @@ from colonoq_web.analysis.models import OwedScore
 from colonoq_web.analysis.scoring.rescoring import rescore
 from colonoq_web.analysis.videos import parts
 from colonoq_web.importing.columns import Choices, Memory
-from colonoq_web.importing.plan import Change, ProcedurePlan, stored_among
-from colonoq_web.importing.procedure_columns import FIELDS
-from colonoq_web.importing.records import Name
+from colonoq_web.importing.reports.plan import Change, ProcedurePlan, stored_among
+from colonoq_web.importing.reports.procedure_columns import FIELDS
+from colonoq_web.importing.reports.records import Name
 from colonoq_web.procedures.change_feed import record_removals
 from colonoq_web.procedures.directory import may_respell
 from colonoq_web.procedures.file_names import words

@@ -1,0 +1,324 @@
+"""A procedure's findings: revising them as a source says, correcting them, and their counts.
+
+Every write here ends by counting again, so adenomas and serrated lesions never lag behind.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any, Literal, NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q
+
+from colonoq_web.accounts import access_log
+from colonoq_web.accounts.models import Action, User
+from colonoq_web.accounts.roles import Right
+from colonoq_web.procedures.bulk import batches, insert
+from colonoq_web.procedures.models import (
+    CountsFrom,
+    Finding,
+    FindingKind,
+    Histology,
+    LabReport,
+    Procedure,
+    Wording,
+)
+from colonoq_web.procedures.patients import keyed_hash
+from colonoq_web.procedures.transactions import stamp
+
+LESION_COUNTS = ("adenomas", "serrated_lesions")
+_ADENOMAS = (Histology.ADENOMA.value, Histology.BOTH.value)
+_SERRATED = (Histology.SERRATED.value, Histology.BOTH.value)
+_OUTSIDE = Histology.OUTSIDE.value
+
+Owner = Literal["procedure", "report"]
+_Counts = tuple[int | None, int | None, str]  # adenomas, serrated lesions, and where they are from
+
+
+class Entry(NamedTuple):
+    """A `Finding`'s values. An import handles too many for model instances."""
+
+    kind: str
+    case: str = ""
+    label: str = ""
+    place: str = ""
+    size_mm: float | None = None
+    histology: str = ""
+    wording_id: str | None = None
+    version: str = ""
+    reported_on: date | None = None
+    superseded: str = ""
+    corrected: bool = False
+    id: int | None = None
+
+
+Entries = Mapping[int, Sequence[Entry]]  # by their owner's id
+
+
+def version_of(*said: object) -> str:
+    """The same for as long as a source says the same of a finding."""
+    return keyed_hash("\0".join(map(str, said)))[:16]
+
+
+def revised(
+    stored: Sequence[Entry], given: Sequence[Entry], whole: Collection[str] = ()
+) -> list[Entry]:
+    """The findings once a report has replaced its own.
+
+    A label names a jar, so a report that repeats one leaves the others alone. Without labels it
+    replaces its whole case. For the kinds in `whole`, it is all that there is, and the last word.
+    """
+    after = [each for each in stored if not (each.kind in whole and each.version)]
+    if not stored:
+        return [each for each in given if each.histology != _OUTSIDE]
+    for kind in whole:
+        before = [each for each in stored if each.kind == kind and each.version]
+        after += _replaced(before, [each for each in given if each.kind == kind], whole=True)
+    for kind, case in dict.fromkeys((e.kind, e.case) for e in given if e.kind not in whole):
+        own = [e for e in after if e.kind == kind and (e.case == case or not (e.case and case))]
+        after = [each for each in after if each not in own]
+        after += _replaced(own, [e for e in given if (e.kind, e.case) == (kind, case)], whole=False)
+    return sorted(after, key=lambda each: (each.id is None, each.id))
+
+
+def _replaced(stored: list[Entry], given: list[Entry], *, whole: bool) -> list[Entry]:
+    left, after, unpaired = list(stored), [], []
+    for new in given:
+        if old := _twin_of(new, left):
+            left.remove(old)
+            after.append(_newer_of(old, new, whole=whole))
+        elif new.histology != _OUTSIDE:
+            unpaired.append(new)
+    in_colon = [each for each in given if each.histology != _OUTSIDE]
+    labelled = any(each.label for each in in_colon)
+    own = [e for e in left if whole or (in_colon and e.version and not (labelled and e.label))]
+    if not whole:
+        nameless = [each for each in stored if not (labelled and each.label)]
+        if any(_is_outdated(new, old) for new in in_colon for old in nameless):
+            return [*after, *left]
+    after += [each for each in left if each not in own]
+    after += [_newer_of(old, new, whole=whole) for old, new in zip(own, unpaired, strict=False)]
+    after += unpaired[len(own) :]
+    if (dropped := own[len(unpaired) :]) and after and not whole:
+        gone = " ".join(f"{each.superseded} {each.version}" for each in dropped)
+        after[0] = after[0]._replace(superseded=f"{after[0].superseded} {gone}".strip())
+    return after
+
+
+def _twin_of(new: Entry, stored: list[Entry]) -> Entry | None:
+    same = [old for old in stored if old.label == new.label or not (old.label and new.label)]
+    if twin := next((old for old in same if old.version == new.version), None):
+        return twin
+    # A gastroscopy at the same visit may have a jar A too.
+    if not new.label or (new.histology == _OUTSIDE and not new.case):
+        return None
+    return next((old for old in same if old.label), None)
+
+
+def _is_outdated(new: Entry, old: Entry) -> bool:
+    if new.reported_on and old.reported_on and new.reported_on != old.reported_on:
+        return new.reported_on < old.reported_on
+    return new.version != old.version and new.version in old.superseded
+
+
+def _newer_of(old: Entry, new: Entry, *, whole: bool) -> Entry:
+    new = new._replace(id=old.id, case=new.case or old.case, label=new.label or old.label)
+    if new.version == old.version:  # The rules may read it otherwise by now.
+        keeps = old.corrected or (old.histology and not new.histology)
+        return old if keeps else new._replace(case=old.case, superseded=old.superseded)
+    if whole:
+        return new
+    has_no_result_yet = not (new.histology or new.wording_id)
+    if _is_outdated(new, old) or (has_no_result_yet and (old.histology or old.wording_id)):
+        return old
+    return new._replace(superseded=f"{old.superseded} {old.version}".strip())
+
+
+def stored_findings(ids: Iterable[int], owner: Owner = "procedure") -> dict[int, list[Entry]]:
+    found = defaultdict(list)
+    for batch in batches(ids):
+        rows = Finding.objects.filter(**{f"{owner}__in": batch})
+        for owner_id, *values in rows.values_list(owner, *Entry._fields):
+            found[owner_id].append(Entry(*values))
+    return found
+
+
+def write_findings(before: Entries, after: Entries, owner: Owner = "procedure") -> None:
+    """For each owner in `after`. A finding that stays keeps its id."""
+    was = {each.id: each for pk in after for each in before.get(pk, ())}
+    new = []
+    for pk, entries in after.items():
+        for each in entries:
+            if each.id is None:
+                day = each.reported_on and each.reported_on.isoformat()
+                new.append((pk, *each._replace(reported_on=day)[:-1]))  # type: ignore[arg-type]
+            elif was.pop(each.id) != each:
+                Finding.objects.filter(pk=each.id).update(**each._asdict())
+    for ids in batches(filter(None, was)):
+        Finding.objects.filter(pk__in=ids).delete()
+    insert(Finding, [f"{owner}_id", *Entry._fields[:-1]], new)
+    if owner == "procedure":
+        recount(after)
+
+
+@transaction.atomic
+def revise_findings(given: Entries, whole: Collection[str] = ()) -> set[int]:
+    """Returns the procedures whose findings have changed."""
+    hold(given)
+    before = stored_findings(given)
+    after = {pk: revised(before[pk], entries, whole) for pk, entries in given.items()}
+    changed = {pk: entries for pk, entries in after.items() if entries != before[pk]}
+    write_findings(before, changed)
+    if any(each.wording_id for pk in changed for each in before[pk]):
+        forget_unused_wordings()
+    return set(changed)
+
+
+def hold(procedure_ids: Iterable[int]) -> None:
+    """Until the transaction ends, so that two writers do not count past each other."""
+    for ids in batches(sorted(procedure_ids)):
+        list(Procedure.objects.select_for_update().filter(pk__in=ids).order_by("pk").values("pk"))
+
+
+def declared_complete() -> Q:
+    """The procedures that can expect no further jar."""
+    offered = LabReport.candidates.through.objects.filter(procedure=OuterRef("pk"))
+    return Q(
+        ~Exists(offered),
+        performed_on__gte=F("site__completeness__first"),
+        performed_on__lte=F("site__completeness__last"),
+    )
+
+
+def recount(procedure_ids: Iterable[int]) -> None:
+    """It stamps them all, as their findings are in the change feed too."""
+    by_counts: dict[_Counts | None, list[int]] = defaultdict(list)
+    for ids in batches(procedure_ids):
+        found = defaultdict(list)
+        findings = Finding.objects.filter(procedure__in=ids).exclude(histology=_OUTSIDE).order_by()
+        for pk, kind, histology in findings.values_list("procedure", "kind", "histology"):
+            found[pk, kind].append(histology)
+        procedures = Procedure.objects.filter(pk__in=ids)
+        complete = set(procedures.filter(declared_complete()).values_list("pk", flat=True))
+        for pk, *stored in procedures.values_list("pk", *LESION_COUNTS, "counts_from"):
+            jars, polyps = found[pk, FindingKind.JAR.value], found[pk, FindingKind.POLYP.value]
+            entered = not stored[2] and stored[:2] != [None, None]
+            counts = _counts_of(jars, polyps, complete=pk in complete)
+            by_counts[None if entered and counts[2] != CountsFrom.FINDINGS else counts].append(pk)
+    for outcome, procedures_ids in by_counts.items():
+        values = dict(zip((*LESION_COUNTS, "counts_from"), outcome or (), strict=False))
+        for ids in batches(procedures_ids):
+            Procedure.objects.filter(pk__in=ids).update(updated_at=stamp(), **values)
+
+
+def _counts_of(jars: list[str], polyps: list[str], *, complete: bool) -> _Counts:
+    """Jars go before polyps, since both describe the same lesions."""
+    if not (jars or any(polyps)):
+        return (0, 0, CountsFrom.NO_JAR) if complete else (None, None, "")
+    counted = jars or polyps
+    if not all(counted) and (jars or not complete):
+        return None, None, CountsFrom.FINDINGS
+    adenomas, serrated = (sum(map(counted.count, kinds)) for kinds in (_ADENOMAS, _SERRATED))
+    return adenomas, serrated, CountsFrom.FINDINGS
+
+
+def with_counts_entered(changes: Mapping[str, Any], counts_from: str) -> dict[str, Any]:
+    """The changes of a procedure, and what follows if they touch its lesion counts."""
+    if counts_from and (touched := [name for name in LESION_COUNTS if name in changes]):
+        if counts_from == CountsFrom.FINDINGS:
+            raise ValidationError({touched[0]: "This follows from the findings. Correct those."})
+        return {**changes, "counts_from": ""}
+    return dict(changes)
+
+
+# What people do.
+
+
+@transaction.atomic
+def add_finding(*, user: User, procedure: Procedure, fields: Mapping[str, Any]) -> Finding:
+    """`fields` has any of label, place, size_mm and histology. It joins the kind that counts."""
+    user.require(Right.RECORD)
+    hold([procedure.pk])
+    kinds = set(procedure.findings.exclude(histology="", kind="polyp").values_list("kind"))
+    kind = FindingKind.POLYP if kinds == {(FindingKind.POLYP,)} else FindingKind.JAR
+    return _saved(Finding(procedure=procedure, kind=kind, corrected=True, **fields))
+
+
+@transaction.atomic
+def correct_finding(*, user: User, finding: Finding, fields: Mapping[str, Any]) -> None:
+    """`fields` has any of place, size_mm and histology. Only an amended report undoes this."""
+    user.require(Right.RECORD)
+    hold(filter(None, [finding.procedure_id]))
+    if not Finding.objects.filter(pk=finding.pk, procedure=finding.procedure_id).exists():
+        raise ValidationError("This finding has just been replaced.")
+    finding.refresh_from_db()
+    vars(finding).update(fields)
+    if finding.histology:
+        finding.corrected, finding.wording = True, None
+    _saved(finding)
+    forget_unused_wordings()
+
+
+@transaction.atomic
+def remove_finding(*, user: User, finding: Finding) -> None:
+    user.require(Right.RECORD)
+    if finding.version:
+        raise ValidationError("The next import would bring it back. Mark it as left out instead.")
+    hold(procedure_ids := [*filter(None, [finding.procedure_id])])
+    finding.delete()
+    recount(procedure_ids)
+
+
+def _saved(finding: Finding) -> Finding:
+    finding.full_clean(exclude=["procedure", "report", "wording", "reported_on"])
+    finding.save()
+    recount(filter(None, [finding.procedure_id]))
+    access_log.note(str(finding), action=Action.CHANGED, procedure_id=finding.procedure_id)
+    return finding
+
+
+@transaction.atomic
+def classify_wording(*, user: User, wording: Wording, histology: str) -> int:
+    """At all the user's sites, now and in later files. Returns how many findings have it."""
+    user.require(Right.MANAGE)
+    if histology not in Histology.values:
+        raise ValidationError("Choose what the diagnosis means.")
+    alike = Wording.objects.visible_to(user).filter(key__startswith=wording.key.partition("-")[0])
+    keys = list(alike.select_for_update().values_list("key", flat=True))
+    findings = Finding.objects.filter(wording__in=keys)
+    hold(procedure_ids := set(filter(None, findings.values_list("procedure", flat=True))))
+    alike.update(histology=histology, text="", place="")
+    count = findings.update(histology=histology)
+    recount(procedure_ids)
+    access_log.note(f"a diagnosis, in {count:,} findings", action=Action.CHANGED)
+    access_log.note_procedures(procedure_ids)
+    return count
+
+
+def forget_unused_wordings() -> None:
+    """Free text is kept no longer than a finding waits for its meaning."""
+    unused = Wording.objects.waiting().filter(findings=None)
+    if unused.exists():
+        unused.delete()
+
+
+@transaction.atomic
+def keep_wordings(wordings: Collection[Wording], given: Entries) -> dict[int, list[Entry]]:
+    """Stores the new ones. Returns the entries with what people have said theirs mean."""
+    Wording.objects.bulk_create(wordings, ignore_conflicts=True)
+    meanings = classified(each.key for each in wordings)
+    return {pk: with_meanings(entries, meanings) for pk, entries in given.items()}
+
+
+def classified(keys: Iterable[str]) -> dict[str, str]:
+    known = Wording.objects.exclude(histology="").values_list("key", "histology")
+    return {key: said for batch in batches(keys) for key, said in known.filter(key__in=batch)}
+
+
+def with_meanings(entries: Iterable[Entry], meanings: Mapping[str, str]) -> list[Entry]:
+    return [
+        each._replace(histology=said) if (said := meanings.get(each.wording_id or "")) else each
+        for each in entries
+    ]

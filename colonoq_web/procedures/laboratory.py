@@ -1,0 +1,340 @@
+"""Filing the laboratory's jars under their procedures, in either order of arrival.
+
+A report names its examination by reference or, where a site has opted in, by patient and day.
+What does not lead to exactly one procedure waits as a `LabReport`.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import F, Min, Q
+from django.utils import timezone
+
+from colonoq_web.accounts import access_log
+from colonoq_web.accounts.models import Action, Site, User
+from colonoq_web.accounts.roles import Right
+from colonoq_web.procedures import findings
+from colonoq_web.procedures.findings import Entry
+from colonoq_web.procedures.models import (
+    Completeness,
+    CountsFrom,
+    Finding,
+    FindingKind,
+    Histology,
+    LabReport,
+    OtherExamination,
+    PatientKey,
+    Procedure,
+)
+from colonoq_web.procedures.references import as_a_number, folded
+
+MOST_DAYS_TO_RECEIPT = 7
+# Further from its procedure, a jar with the right reference shows that references are reused.
+_MOST_DAYS_BY_REFERENCE = 60
+
+
+class Heading(NamedTuple):
+    """How a report names its examination: the fields of a `LabReport`."""
+
+    reference: str = ""
+    patient: str = ""
+    day: date | None = None
+    case: str = ""
+
+    @classmethod
+    def of(cls, report: LabReport) -> "Heading":
+        return cls(report.reference, report.patient, report.day, report.case)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return (folded(self.reference), self.case) if self.reference else self
+
+
+class _Found(NamedTuple):
+    procedure_id: int | None = None
+    candidates: tuple[int, ...] = ()
+    is_another_examination: bool = False
+
+
+class _Examinations:
+    """Those of a site, as a report's heading finds them."""
+
+    def __init__(self, site_id: int, among: Collection[int] | None = None) -> None:
+        self._site_id = site_id
+        self._procedures = Procedure.objects.filter(site=site_id)
+        if among is not None:
+            self._procedures = self._procedures.filter(pk__in=among)
+
+    def find(self, heading: Heading) -> _Found:
+        found = self._by_reference(heading) if heading.reference else _Found()
+        if any(found) or not (heading.patient and heading.day):
+            return found
+        visits = self._visits.get(heading.patient, ())
+        near = [pk for pk, day in visits if 0 <= (heading.day - day).days <= MOST_DAYS_TO_RECEIPT]
+        if len(near) == 1 and near[0]:
+            return _Found(near[0])
+        if near and not any(near):
+            return _Found(is_another_examination=True)
+        offered = near or [pk for pk, day in visits if _are_near(heading.day, day)]
+        return _Found(candidates=tuple(filter(None, offered)))
+
+    def _by_reference(self, heading: Heading) -> _Found:
+        similar = self._references.get(as_a_number(heading.reference), ())
+        same = [each for each in similar if each[1] == heading.reference] or [
+            each for each in similar if folded(each[1]) == folded(heading.reference)
+        ]
+        if len(same) == 1 and (not heading.day or _are_near(heading.day, same[0][2])):
+            return _Found(same[0][0])
+        if not same and folded(heading.reference) in self._others:
+            return _Found(is_another_examination=True)
+        return _Found(candidates=tuple(each[0] for each in similar))
+
+    @cached_property
+    def _references(self) -> dict[str, list[tuple[int, str, date]]]:
+        found = defaultdict(list)
+        for row in self._procedures.values_list("pk", "reference", "performed_on"):
+            found[as_a_number(row[1])].append(row)
+        return found
+
+    @cached_property
+    def _others(self) -> set[str]:
+        others = OtherExamination.objects.filter(site=self._site_id)
+        return set(others.values_list("reference", flat=True))
+
+    @cached_property
+    def _visits(self) -> dict[str, list[tuple[int | None, date]]]:
+        found = defaultdict(list)
+        here = Q(procedure=None) | Q(procedure__site=self._site_id)
+        keys = PatientKey.objects.filter(here, site=self._site_id)
+        columns = ("digest", "procedure", "procedure__performed_on", "day")
+        for digest, pk, performed_on, day in keys.values_list(*columns):
+            found[digest].append((pk, performed_on or day))
+        return found
+
+
+def _are_near(received_on: date, performed_on: date) -> bool:
+    return -1 <= (received_on - performed_on).days <= _MOST_DAYS_BY_REFERENCE
+
+
+@dataclass
+class Filing:
+    """What a file's reports do at one site. Making one writes nothing."""
+
+    site_id: int
+    reports: Mapping[Heading, list[Entry]]
+    # Jars, by "new", "changed", "unchanged", "waiting" and "left out".
+    counts: Counter[str] = field(default_factory=Counter)
+    kept: int = 0  # of the unchanged, those that a later report has replaced
+    offered: int = 0  # of the waiting, those that have candidates
+
+    def __post_init__(self) -> None:
+        self._routes: list[tuple[Heading, _Found, LabReport | None]] = []
+        examinations = _Examinations(self.site_id)
+        stored = LabReport.objects.filter(site=self.site_id)
+        known = {Heading.of(each).identity: each for each in stored}
+        for heading, jars in self.reports.items():
+            report = known.get(heading.identity) if known else None
+            found = examinations.find(heading)
+            if report and report.procedure_id and (report.by_hand or not any(found)):
+                found = _Found(report.procedure_id)
+            in_colon = [each for each in jars if each.histology != Histology.OUTSIDE]
+            self.counts["left out"] += len(jars) - len(in_colon)
+            if found.procedure_id:
+                self._routes.append((heading, found, report))
+            elif found.is_another_examination or (report and report.by_hand) or not in_colon:
+                self.counts["left out"] += len(in_colon)
+            elif heading.patient and not (report or any(found)) and self._were_filed(in_colon):
+                self.counts["unchanged"] += len(in_colon)
+            else:
+                self._routes.append((heading, found, report))
+                self.counts["waiting"] += len(in_colon)
+                self.offered += len(in_colon) * bool(found.candidates)
+
+    def _were_filed(self, jars: list[Entry]) -> bool:
+        return all((each.case, each.label, each.version) in self._of_forgotten for each in jars)
+
+    @cached_property
+    def _of_forgotten(self) -> set[tuple[str, str, str]]:
+        """The jars of patients whose keys have expired, which a long export goes on repeating."""
+        remembered = LabReport.objects.exclude(procedure=None).values("procedure")
+        jars = Finding.objects.filter(procedure__site=self.site_id, procedure__patient_key=None)
+        jars = jars.exclude(case="").exclude(procedure__in=remembered)
+        return set(jars.values_list("case", "label", "version"))
+
+    def _given(self) -> dict[int, list[Entry]]:
+        given: dict[int, list[Entry]] = defaultdict(list)
+        for heading, found, _ in self._routes:
+            if found.procedure_id:
+                given[found.procedure_id] += self.reports[heading]
+        return given
+
+    def compare(self) -> None:
+        """Completes the counts."""
+        given = self._given()
+        stored = findings.stored_findings(given)
+        for pk, jars in given.items():
+            before, after = stored[pk], findings.revised(stored[pk], jars)
+            differing = [each for each in after if each not in before]
+            new = sum(each.id is None for each in differing)
+            versions = {each.version for each in after}
+            in_colon = [each for each in jars if each.histology != Histology.OUTSIDE]
+            self.counts["new"] += new
+            self.counts["changed"] += len(differing) - new
+            self.counts["unchanged"] += max(len(in_colon) - len(differing), 0)
+            self.kept += sum(each.version not in versions for each in in_colon)
+
+    def write(self) -> None:
+        """Call it in the transaction that made this filing, with the site held."""
+        new = []
+        for heading, found, report in self._routes:
+            if report:
+                _move(report, found)
+            elif heading.patient or not found.procedure_id:
+                place = {"site_id": self.site_id, "procedure_id": found.procedure_id}
+                report = LabReport(**place, **heading._asdict())
+                new.append((report, found))
+        LabReport.objects.bulk_create(report for report, _ in new)
+        offer = LabReport.candidates.through
+        offer.objects.bulk_create(
+            offer(labreport_id=report.pk, procedure_id=pk)
+            for report, found in new
+            for pk in found.candidates
+        )
+        waiting = LabReport.objects.filter(site=self.site_id).waiting()
+        ids = {Heading.of(each).identity: each.pk for each in waiting}
+        before, after = findings.stored_findings(ids.values(), "report"), {}
+        for heading, found, _ in self._routes:
+            if not found.procedure_id:
+                pk = ids[heading.identity]
+                after[pk] = findings.revised(before[pk], self.reports[heading])
+        findings.write_findings(before, after, "report")
+        findings.revise_findings(self._given())
+        _apply_completeness(self.site_id)
+
+
+def hold_site(site_id: int) -> None:
+    Site.objects.filter(pk=site_id).update(name=F("name"))
+
+
+def _move(report: LabReport, found: _Found) -> None:
+    """With its jars, to where it is found now."""
+    if report.procedure_id != found.procedure_id:
+        if report.procedure_id:
+            findings.hold([report.procedure_id])
+            own = Finding.objects.filter(procedure=report.procedure_id, case=report.case)
+            own.filter(kind=FindingKind.JAR).exclude(version="").update(
+                procedure=None, report=report
+            )
+            findings.recount([report.procedure_id])
+        if found.procedure_id:
+            jars = findings.stored_findings([report.pk], "report")[report.pk]
+            findings.revise_findings({found.procedure_id: [e._replace(id=None) for e in jars]})
+            report.jars.all().delete()
+        report.procedure_id, report.by_hand = found.procedure_id, False
+        report.save()
+    elif report.procedure_id:
+        return
+    report.candidates.set(found.candidates)
+
+
+@transaction.atomic
+def follow_up(site_id: int, among: Collection[int] | None = None) -> None:
+    """After procedures have come or changed; `among` says which, if they are few.
+
+    A second examination of a patient also takes back the jars that had seemed to be the first's.
+    """
+    examinations = _Examinations(site_id, among)
+    unsettled = LabReport.objects.filter(site=site_id, by_hand=False).select_for_update()
+    for report in unsettled if among is None else unsettled.waiting().exclude(reference=""):
+        found = examinations.find(Heading.of(report))
+        if found.is_another_examination and not report.procedure_id:
+            report.delete()
+        elif any(found[:2]):
+            _move(report, found)
+    _apply_completeness(site_id, among)
+    findings.forget_unused_wordings()
+
+
+def keep_other_examinations(site_id: int, references: Collection[str]) -> None:
+    others = (OtherExamination(site_id=site_id, reference=folded(each)) for each in references)
+    OtherExamination.objects.bulk_create(others, ignore_conflicts=True)
+
+
+def _apply_completeness(site_id: int, among: Collection[int] | None = None) -> None:
+    here = Procedure.objects.filter(site=site_id)
+    if among is not None:
+        here = here.filter(pk__in=among)
+    complete = here.filter(findings.declared_complete())
+    due = complete.filter(counts_from="", adenomas=None, serrated_lesions=None)
+    undue = here.filter(counts_from=CountsFrom.NO_JAR).exclude(pk__in=complete.values("pk"))
+    findings.recount([*due.values_list("pk", flat=True), *undue.values_list("pk", flat=True)])
+
+
+# What people do.
+
+
+@transaction.atomic
+def assign_report(*, user: User, report: LabReport, procedure: Procedure) -> None:
+    user.require(Right.MANAGE)
+    if procedure.site_id != report.site_id:
+        raise ValidationError("That procedure is at another site.")
+    _settle(report, procedure.pk)
+
+
+@transaction.atomic
+def dismiss_report(*, user: User, report: LabReport) -> None:
+    """Its jars belong to no colonoscopy, and later files do not bring them back."""
+    user.require(Right.MANAGE)
+    _settle(report, None)
+
+
+def _settle(report: LabReport, procedure_id: int | None) -> None:
+    hold_site(report.site_id)
+    if not LabReport.objects.waiting().select_for_update().filter(pk=report.pk).first():
+        raise ValidationError("These jars no longer wait.")
+    offered = list(report.candidates.values_list("pk", flat=True))
+    _move(report, _Found(procedure_id))
+    report.jars.all().delete()
+    report.by_hand = True
+    report.save()
+    _apply_completeness(report.site_id, offered)
+    findings.forget_unused_wordings()
+    access_log.note(str(report), action=Action.CHANGED, procedure_id=procedure_id)
+
+
+def first_day_with_a_jar(site: Site) -> date | None:
+    with_jars = site.procedures.filter(findings__kind=FindingKind.JAR)
+    first: date | None = with_jars.aggregate(day=Min("performed_on"))["day"]
+    return first
+
+
+@transaction.atomic
+def declare_complete(
+    *, user: User, site: Site, last: date | None, first: date | None = None
+) -> None:
+    """Without `last`, it withdraws the declaration.
+
+    It begins where the laboratory's files do, or earlier years would lose their adenomas.
+    """
+    user.require(Right.MANAGE)
+    hold_site(site.pk)
+    declared = Completeness.objects.filter(site=site)
+    if last is None:
+        declared.delete()
+    else:
+        first = first or declared.values_list("first", flat=True).first()
+        if not (first := first or first_day_with_a_jar(site)):
+            raise ValidationError(f"{site} has no jars yet. Import the laboratory's file first.")
+        if not first <= last <= timezone.localdate():
+            raise ValidationError(f"The last day must lie between {first} and today.")
+        Completeness.objects.update_or_create(site=site, defaults={"first": first, "last": last})
+    _apply_completeness(site.pk)
+    undiagnosed = site.procedures.filter(counts_from=CountsFrom.FINDINGS, findings__histology="")
+    findings.recount(set(undiagnosed.values_list("pk", flat=True)))
+    access_log.note(f"site {site}: jars complete until {last}", action=Action.CHANGED)

@@ -1,0 +1,17 @@
+"""When two references are the same, and when they only look so."""
+
+import re
+
+from colonoq_web.accounts.names import name_key, without_invisibles
+
+# Zeros before a number, and after its point.
+_LOST_IN_SPREADSHEETS = re.compile(r"^0+(?=\d)|(?<=\d)[.,]0+$")
+
+
+def folded(reference: str) -> str:
+    return name_key(without_invisibles(reference))
+
+
+def as_a_number(reference: str) -> str:
+    """What is left of it after a spreadsheet has taken it for a number."""
+    return _LOST_IN_SPREADSHEETS.sub("", folded(reference))
