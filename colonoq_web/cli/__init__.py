@@ -10,6 +10,7 @@ from colonoq_web.cli.fit import fit
 from colonoq_web.cli.importing import import_marks, import_real_colon
 from colonoq_web.cli.live import live
 from colonoq_web.cli.segment import evaluate, segment
+from colonoq_web.cli.watch import watch
 
 _app = typer.Typer(
     help="Colonoscopy quality audits. An audit aid, not a diagnostic device.",
@@ -40,7 +41,7 @@ def _options(
 for _command in (services.up, analyze.analyze, accounts.adduser, accounts.passwd, accounts.token):
     _app.command()(_command)
 _app.command("import")(importing.import_table)
-_app.command()(importing.watch)
+_app.command()(watch)
 _app.command()(fit)
 _app.command()(import_marks)
 _app.command()(import_real_colon)
