@@ -1,15 +1,16 @@
 """Which of a file's columns is which field: as a kind of table declares, and as the user chooses.
 
 A field is what ColonoQ can read, such as "performed_on". A column is what a file has, such as
-"Exam date". `Choices` holds all that the user says about one file, and `Memory` the part of that
-which holds for the next file too.
+"Exam date". `Choices` holds all that the user says about one file. `Memory` keeps the part of that
+which holds for the next file too: in the file's source, or else for the user.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from colonoq_web.accounts.models import User
+from colonoq_web.importing.models import Source
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import ImportMapping
 
@@ -17,7 +18,14 @@ EVERY = ""  # in place of a key, for a choice that holds for all
 SAME, ANOTHER = NAMESAKE_ANSWERS = ("same", "another")
 KEEP, REPLACE = CONFLICT_ANSWERS = ("keep", "replace")
 NONE, UNKNOWN = EMPTY_MEANINGS = ("none", "unknown")
+IS, IS_NOT = COMPARISONS = ("is", "is not")
 COLUMNS = "columns"  # in place of a field's name, for a site's remembered headings
+
+# Not what becomes of another physician or date: next time, it may be another examination.
+_KEPT_BY_A_SOURCE = (
+    *("kind", "encoding", "sheet", "date_order", "withdrawal_unit", "site", "empty_erases"),
+    *("empty_means", "columns", "values", "rest_unknown", "filters"),
+)
 
 Parser = Callable[[str], Any]  # raises ValueError with a sentence for the user
 Headings = Mapping[str, str]  # a heading's key to a field's name
@@ -68,7 +76,9 @@ class Column:
 
 @dataclass
 class Choices:
-    # Not remembered: applied unasked to another file, these would misread it without an error.
+    source_id: int | None = None
+    # Only a source remembers these: they would misread another system's file without an error.
+    kind: str = ""  # of table, where its headings do not tell
     encoding: str = ""
     sheet: str = ""
     date_order: str = ""
@@ -91,6 +101,8 @@ class Choices:
     phrases: dict[str, dict[str, str]] = field(default_factory=dict)
     # The fields whose texts are read as unknown where they are not understood.
     rest_unknown: list[str] = field(default_factory=list)
+    # Which rows are read. Each is a heading, IS or IS_NOT, and a text.
+    filters: list[list[str]] = field(default_factory=list)
 
     def headings(self, known: Headings) -> Headings:
         """The known ones, and those that the user has mapped."""
@@ -127,23 +139,32 @@ def map_columns(headings: list[str], fields: Fields, choices: Choices) -> list[C
         if column.field in chosen or (column.field in own and not has_own_name):
             column.recognised = column.field = ""
     for column in columns:
-        column.field = choices.columns.get(column.key, column.field)
+        # A choice may have been made for another kind of table.
+        if (name := choices.columns.get(column.key, column.field)) in ("", *fields):
+            column.field = name
     for column in unchosen:
-        earlier = choices.earlier_columns.get(column.key)
-        if earlier and not column.field and all(each.field != earlier for each in columns):
+        earlier = choices.earlier_columns.get(column.key, "")
+        if (
+            earlier in fields
+            and not column.field
+            and all(each.field != earlier for each in columns)
+        ):
             column.recognised = column.field = earlier
     return columns
 
 
 class Memory:
-    """A user's earlier choices. Codes and headings differ between sites, so each has its own."""
+    """Earlier choices. Without a source, each site has its own, as codes and headings differ."""
 
-    def __init__(self, user: User) -> None:
-        stored = ImportMapping.objects.filter(user_id=user.pk).first()
+    def __init__(self, user: User, source_id: int | None = None) -> None:
+        self._user, self._source_id = user, source_id
+        stored = None if source_id else ImportMapping.objects.filter(user_id=user.pk).first()
         self._stored = stored or ImportMapping(user_id=user.pk)
 
     def choices(self) -> Choices:
         """To begin a file with, before its sites are known."""
+        if source := Source.objects.visible_to(self._user).filter(pk=self._source_id or 0).first():
+            return Choices(source.pk, **source.choices)
         sites = self.latest_meanings("site")
         return Choices(
             earlier_columns=self._stored.columns, values={"site": sites} if sites else {}
@@ -159,7 +180,15 @@ class Memory:
         """At whichever site."""
         return dict(self._stored.values.get(name, {}))
 
-    def keep(self, choices: Choices, site_ids: Iterable[int]) -> None:
+    def keep(self, choices: Choices, site_ids: Iterable[int], date_order: str = "") -> None:
+        """`date_order` is what the file showed. One night's dates often fit either order."""
+        if self._source_id:
+            sources = Source.objects.managed_by(self._user).filter(pk=self._source_id)
+            for source in Source.objects.filter(pk__in=sources.values("pk")).select_for_update():
+                chosen = replace(choices, date_order=choices.date_order or date_order)
+                source.choices |= {name: getattr(chosen, name) for name in _KEPT_BY_A_SOURCE}
+                source.save(update_fields=["choices"])
+            return
         stored, values = self._stored, dict(choices.values)
         stored.columns |= choices.columns
         stored.values["site"] = values.pop("site", {})

@@ -14,12 +14,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
 from colonoq_web.accounts.names import name_key
 from colonoq_web.importing.columns import (
+    IS,
     Choices,
     Column,
     Fields,
@@ -92,6 +93,7 @@ class Table:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sheet_name: str = ""  # if the workbook has other sheets
+    date_order: str = ""  # once its dates have shown one
 
     @property
     def by_field(self) -> dict[str, Column]:
@@ -138,12 +140,32 @@ def find_table(sheet: Sheet, fields: Fields, choices: Choices) -> Table:
             table.problems.append(too_many(MOST_ROWS, "rows").problem)
             return table
         if not body:
-            table.problems.append(Problem(f"There are no rows under the header in row {number}."))
+            message = f"There are no rows under the header in row {number}."
+            table.problems.append(Problem(message, remedy=Remedy.NO_ROWS))
         table.problems += _column_problems(table, fields, choices)
         if sheet.is_delimited:
             body = _without_shifted(body, header, table)
     table.rows = [(number, cells + [""] * (len(header) - len(cells))) for number, cells in body]
+    _apply_filters(table, choices.filters)
     return table
+
+
+def _apply_filters(table: Table, filters: list[list[str]]) -> None:
+    """A row stays if it has one of the texts that a column must have, and none that it must not."""
+    texts: dict[tuple[str, str], set[str]] = {}
+    for heading, comparison, text in filters:
+        texts.setdefault((heading_key(heading), comparison), set()).add(name_key(text))
+    columns, before = {column.key: column for column in table.columns}, len(table.rows)
+    for heading in {each[0] for each in filters if heading_key(each[0]) not in columns}:
+        message = f"Rows are filtered by {quoted(heading)}, but the file has no such column."
+        table.problems.append(Problem(message))
+    for (key, comparison), given in texts.items():
+        if column := columns.get(key):
+            fits = cache(lambda cell, given=given: name_key(cell) in given)
+            wanted = comparison == IS
+            table.rows = [row for row in table.rows if fits(row[1][column.index]) == wanted]
+    if filters:
+        table.notes.append(f"Rows left out by the filters: {before - len(table.rows):,}.")
 
 
 def _read_workbook(content: bytes, chosen: str, headings: Headings) -> Sheet:
@@ -294,14 +316,13 @@ def _strictly(body: list[Row], header: list[str], table: Table, fields: Fields) 
 
 
 def _column_problems(table: Table, fields: Fields, choices: Choices) -> list[Problem]:
-    """Whatever its kind, a table names each row's procedure by its site and reference."""
     problems = []
     for name in table.by_field:
         rivals = [quoted(column.heading) for column in table.columns if column.field == name]
         if rivals[1:]:
             message = f"{' and '.join(rivals)} are both read as {fields[name].label}. Choose one."
             problems.append(Problem(message, remedy=Remedy.COLUMN))
-    if "reference" not in table.by_field:
+    if "reference" in fields.required and "reference" not in table.by_field:
         message = f"No column in row {table.header_row} is known to be the reference. Choose it."
         problems.append(Problem(message, remedy=Remedy.COLUMN))
     if "site" not in table.by_field and not choices.site:

@@ -48,6 +48,9 @@ class Remedy(Enum):
     NEW_SITE = auto()
     NAMESAKE = auto()
     PHYSICIAN_AND_DATE = auto()
+    KIND = auto()
+    PATIENTS = auto()
+    NO_ROWS = auto()  # none is needed, if the file is a quiet night's
 
 
 @dataclass(frozen=True, slots=True)

@@ -112,9 +112,9 @@ def _twin_of(new: Entry, stored: list[Entry]) -> Entry | None:
     if twin := next((old for old in same if old.version == new.version), None):
         return twin
     # A gastroscopy at the same visit may have a jar A too.
-    if not new.label or (new.histology == _OUTSIDE and not new.case):
-        return None
-    return next((old for old in same if old.label), None)
+    if new.histology == _OUTSIDE and not new.case:
+        same = [old for old in same if old.place and old.place == new.place]
+    return next((old for old in same if old.label and new.label), None)
 
 
 def _is_outdated(new: Entry, old: Entry) -> bool:
@@ -127,7 +127,9 @@ def _newer_of(old: Entry, new: Entry, *, whole: bool) -> Entry:
     new = new._replace(id=old.id, case=new.case or old.case, label=new.label or old.label)
     if new.version == old.version:  # The rules may read it otherwise by now.
         keeps = old.corrected or (old.histology and not new.histology)
-        return old if keeps else new._replace(case=old.case, superseded=old.superseded)
+        last = max(filter(None, (old.reported_on, new.reported_on)), default=None)
+        reread = new._replace(case=old.case, superseded=old.superseded, reported_on=last)
+        return old if keeps else reread
     if whole:
         return new
     has_no_result_yet = not (new.histology or new.wording_id)

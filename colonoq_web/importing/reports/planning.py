@@ -54,10 +54,10 @@ _IDENTIFYING = ("physician", "performed_on")
 def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> ProcedurePlan:
     user.require(Right.MANAGE)
     directories = {
-        "site": site_directory(user, choices.values.get("site", {})),
+        "site": site_directory(user, choices.values.get("site", {}), choices.source_id),
         "physician": physician_directory(user),
     }
-    memory = Memory(user)
+    memory = Memory(user, choices.source_id)
     table = _table_as_at_its_sites(user, sheet, choices, memory)
     plan = ProcedurePlan(table, choices=choices, directories=directories)
     columns_are_clear = all(problem.row for problem in plan.problems)

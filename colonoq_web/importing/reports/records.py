@@ -60,6 +60,7 @@ class Directory:
     visible: list[str]  # The names that this user may be shown.
     may_create: bool
     mapped: dict[str, str]
+    whose: str = "your"
     new: Spellings[Name] = field(default_factory=Spellings)
     # New names that wait for a choice, with those that they resemble.
     doubtful: dict[Name, list[str]] = field(default_factory=dict)
@@ -84,7 +85,7 @@ class Directory:
 
     def added(self, name: str) -> Name:
         if not self.may_create:
-            raise ValueError(f"None of your sites is called {quoted(name)}. Choose one of them.")
+            raise ValueError(f"None of {self.whose} sites is called {quoted(name)}. Choose one.")
         if not self.new.fitting(name):
             try:
                 Site._meta.get_field("name").clean(name, None)
@@ -98,10 +99,15 @@ class Directory:
         return loose_key(self.mapped.get(name_key(new.name), "")) == loose_key(new.name)
 
 
-def site_directory(user: User, mapped: dict[str, str]) -> Directory:
+def site_directory(user: User, mapped: dict[str, str], source_id: int | None = None) -> Directory:
+    """A source's files name its own sites alone."""
     sites = Site.objects.visible_to(user)
+    if source_id:
+        sites = sites.filter(sources=source_id)
     known = Spellings((text, Name(each.name, each.pk)) for text, each in site_spellings(sites))
-    return Directory(known, [site.name for site in sites], Right.ADMINISTER in user.rights, mapped)
+    may_create = Right.ADMINISTER in user.rights and not source_id
+    whose = "the source's" if source_id else "your"
+    return Directory(known, [site.name for site in sites], may_create, mapped, whose)
 
 
 def physician_directory(user: User) -> Directory:
@@ -214,6 +220,7 @@ class ColumnReader:
             return lambda text: (
                 Unread("") if dates.depends_on_order(text) else dates.parse_date(text, "")
             )
+        table.date_order = order
         if example := dates.example_of(order, texts):
             day = dates.spelled(dates.parse_date(example, order))
             table.notes.append(f"Dates are read so that {quoted(example)} is {day}.")

@@ -55,7 +55,8 @@ def write_import(*, user: User, plan: ProcedurePlan) -> None:
 
     def record(sites: _Ids) -> None:
         site_ids = (sites.get(each, each.id) for each in plan.sites())
-        Memory(user).keep(_lasting_choices(user, plan), filter(None, site_ids))
+        memory = Memory(user, plan.choices.source_id)
+        memory.keep(_lasting_choices(user, plan), filter(None, site_ids), plan.table.date_order)
         access_log.note(f"procedures: {plan.counts}", action=Action.CHANGED)
 
     sites = write_procedures(plan, before_commit=record)
@@ -126,7 +127,9 @@ def _lasting_choices(user: User, plan: ProcedurePlan) -> Choices:
             choices.values.get("physician", {}).pop(name_key(spelling), None)
     # Leaving out "adenomas" once must not drop it from every later file.
     choices.columns = {
-        key: name for key, name in choices.columns.items() if name or key not in FIELDS.own_headings
+        key: name
+        for key, name in choices.columns.items()
+        if name or choices.source_id or key not in FIELDS.own_headings
     }
     return choices
 
