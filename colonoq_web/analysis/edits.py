@@ -19,7 +19,7 @@ from colonoq_web.procedures.findings import (
     with_counts_entered,
 )
 from colonoq_web.procedures.models import Procedure
-from colonoq_web.procedures.models.procedure import implied_preparation
+from colonoq_web.procedures.models.procedure import implied_preparation, implied_times
 
 _NOTHING_TO_CONFIRM = {"marks_confirmed": "Marks can be confirmed once there is a video."}
 
@@ -44,6 +44,7 @@ def update_procedure(*, user: User, procedure: Procedure, fields: dict[str, Any]
     with rescoring(procedure):
         procedure.refresh_from_db()
         fields = fields | implied_preparation(fields, vars(procedure))
+        fields |= implied_times(fields, vars(procedure))
         start_s = fields.get("withdrawal_start_s")
         if start_s is not None and start_s != procedure.withdrawal_start_s:
             marks.check_typed_start(procedure, start_s)

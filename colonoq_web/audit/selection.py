@@ -11,12 +11,12 @@ from django.db.models import Q, QuerySet
 from django.http import Http404, QueryDict
 
 from colonoq_web.accounts.models import Site, User
-from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Role
 from colonoq_web.audit.indicators import Indicator, indicators_for
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.audit.mirror.current import Mirror, current_mirror
 from colonoq_web.audit.models import Profile
+from colonoq_web.procedures.directory import find_site
 from colonoq_web.procedures.models import Physician, Procedure
 from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE, visibility
 
@@ -125,12 +125,13 @@ class SelectionForm(forms.Form):
         )
 
     def clean_site(self) -> Site | None:
-        if not (key := name_key(self.cleaned_data["site"])):
+        if not (name := self.cleaned_data["site"]):
             return None
-        for site in self.sites:
-            if site.key == key:
-                return site
-        raise Http404("None of your sites has this name.")
+        if not (site := find_site(name, Site.objects.visible_to(self._user))):
+            raise Http404("None of your sites has this name.")
+        # Under any other spelling, the menu would show "All sites".
+        self.data = {**dict(self.data.items()), "site": site.name}
+        return site
 
     def clean(self) -> dict[str, Any]:
         first, last = self.cleaned_data.get("from"), self.cleaned_data.get("to")

@@ -7,11 +7,11 @@ two spellings of one physician.
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 
 from colonoq_web.accounts import access_log
@@ -26,6 +26,7 @@ from colonoq_web.accounts.names import (
 from colonoq_web.accounts.roles import Right, Role
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.procedures.models.physician import identifier_key
 
 _TITLES = frozenset("dr dra doctor prof professor mr mrs ms miss md med phd".split())  # noqa: SIM905
 _SHORTEST_FOR_TYPOS = 4
@@ -45,15 +46,131 @@ def with_names_looked_up(
     fields: dict[str, Any], *, user: User, procedure: Procedure | None = None
 ) -> dict[str, Any]:
     """For a new procedure, or the changes of one. Call it in the transaction that saves."""
-    found = dict(fields)
-    if "site" in fields:
-        found["site"] = _site_named(fields["site"], user=user)
-    if procedure and fields.get("physician") == procedure.physician.name:
-        found["physician"] = procedure.physician
-    elif "physician" in fields:
-        site = found["site"] if "site" in found or not procedure else procedure.site
-        found["physician"] = _physician_named(fields["physician"], site=site, user=user)
+    names = NameLookup(user)
+    found = names.in_fields(fields, procedure)
+    if procedure and found.get("physician") == procedure.physician and "physician" in fields:
+        # What was fetched has come back with another name, and the identifier would undo that.
+        site, name = found.get("site", procedure.site), fields["physician"]
+        named = names.physician_named(name, site, procedure.physician)
+        if (
+            named
+            and named != procedure.physician
+            and not lookalikes(name, [found["physician"].name])
+        ):
+            message = "This is still the present physician's. To change them, leave it out."
+            raise ValidationError({"physician_identifier": message})
     return found
+
+
+class NameLookup:
+    """One request's sites and physicians, each read once. Use it in the transaction that saves."""
+
+    def __init__(self, user: User) -> None:
+        self._user = user
+        self.site = cache(partial(_site_named, user=user))
+        self._physician = cache(self._find_physician)
+
+    def in_fields(self, fields: dict[str, Any], procedure: Procedure | None) -> dict[str, Any]:
+        """With objects in place of `site`, `physician` and `physician_identifier`."""
+        found = dict(fields)
+        if "site" in fields:
+            found["site"] = self.site(fields["site"])
+        identifier = identifier_key(found.pop("physician_identifier", ""))
+        if identifier or "physician" in fields:
+            site = found["site"] if "site" in found or not procedure else procedure.site
+            present = procedure.physician if procedure else None
+            found["physician"] = self._physician(fields.get("physician"), identifier, site, present)
+        return found
+
+    def physician_named(self, name: str, site: Site, present: Physician | None) -> Physician | None:
+        """`present` is the procedure's so far, who is meant before any namesake."""
+        if present and name == present.name:
+            return self._known.only(name) or present
+        site_names = (site.name, *(each.name for each in site.former_names.all()))
+        spellings = (*(namesake_at(each, name) for each in site_names), name)
+        return next(filter(None, map(self._known.only, spellings)), None)
+
+    def _find_physician(
+        self, name: str | None, identifier: str, site: Site, present: Physician | None
+    ) -> Physician:
+        named = self.physician_named(name, site, present) if name else None
+        if holder := self._identified.get(identifier):
+            self._check_holder(holder, named)
+            return holder
+        if name is None:
+            message = "No physician has this identifier yet. Give their name too."
+            raise ValidationError({"physician_identifier": message})
+        name = _real_name("physician", name)
+        physician, own_name = named or self._added(name), namesake_at(site.name, name)
+        if physician.pk in self._elsewhere:
+            message = (
+                "A physician of this name works at another site. If this is the same person, ask "
+                f'an admin to add your site to them. If not, write "{own_name}".'
+            )
+            raise ValidationError({"physician": message})
+        if identifier:
+            self._identify(physician, identifier, own_name)
+        return physician
+
+    def _check_holder(self, holder: Physician, named: Physician | None) -> None:
+        if holder.pk in self._elsewhere:
+            message = "This physician works at another site. Ask an admin to add your site to them."
+            raise ValidationError({"physician_identifier": message})
+        if not named or named == holder or named.pk in self._elsewhere:
+            return
+        if named.identifier and not lookalikes(named.name, [holder.name]):
+            message = f"This is the identifier of {holder}, and {named} has another."
+            raise ValidationError({"physician_identifier": message})
+
+    def _added(self, name: str) -> Physician:
+        """An admin's or manager's first use of a name creates the physician."""
+        if Right.MANAGE not in self._user.rights:
+            message = (
+                "No physician has this name. Check the spelling, or ask a manager to add them."
+            )
+            raise ValidationError({"physician": message})
+        physician = Physician.objects.get_or_create(key=name_key(name), defaults={"name": name})[0]
+        self._known.add(name, physician)
+        return physician
+
+    def _identify(self, physician: Physician, identifier: str, own_name: str) -> None:
+        """Unless this user may decide it, the identifier holds for this request alone."""
+        if physician.identifier:
+            message = (
+                f"{physician} has another identifier. If this is the same person, ask an admin to "
+                f'correct it. If not, give them a name of their own, such as "{own_name}".'
+            )
+            raise ValidationError({"physician_identifier": message})
+        physician.identifier, self._identified[identifier] = identifier, physician
+        if not _manages_all_sites_of(self._user, physician):
+            return
+        try:
+            with transaction.atomic():
+                stored = Physician.objects.select_for_update().get(pk=physician.pk)
+                if stored.identifier not in ("", identifier):
+                    raise IntegrityError
+                stored.identifier = identifier
+                stored.clean_fields()
+                stored.save()
+        except ValidationError as error:
+            raise ValidationError({"physician_identifier": error.messages}) from error
+        except (IntegrityError, Physician.DoesNotExist) as error:
+            raise ValidationError("This physician has just been changed. Try again.") from error
+
+    @cached_property
+    def _known(self) -> Spellings[Physician]:
+        return Spellings(Physician.objects.spellings())
+
+    @cached_property
+    def _identified(self) -> dict[str, Physician]:
+        return {each.identifier: each for each in self._known.values() if each.identifier}
+
+    @cached_property
+    def _elsewhere(self) -> set[int]:
+        """Those who work at other sites than the user's, and only there."""
+        visible = Physician.objects.visible_to(self._user)
+        others = Physician.objects.exclude(sites=None).exclude(pk__in=visible.values("pk"))
+        return set(others.values_list("pk", flat=True))
 
 
 def _site_named(name: str, *, user: User) -> Site:
@@ -68,27 +185,6 @@ def _site_named(name: str, *, user: User) -> Site:
         raise ValidationError({"site": message})
     name = _real_name("site", name)
     return Site.objects.get_or_create(key=name_key(name), defaults={"name": name})[0]
-
-
-def _physician_named(name: str, *, site: Site, user: User) -> Physician:
-    """An admin's or manager's first use of a name creates the physician."""
-    name = _real_name("physician", name)
-    own_name = namesake_at(site.name, name)
-    former = (namesake_at(each.name, name) for each in site.former_names.all())
-    known = Spellings(Physician.objects.spellings())
-    found = filter(None, map(known.only, (own_name, *former, name)))
-    if physician := next(found, None):
-        if physician.sites.exists() and not Physician.objects.visible_to(user).contains(physician):
-            message = (
-                "A physician of this name works at another site. If this is the same person, ask "
-                f'an admin to add your site to them. If not, write "{own_name}".'
-            )
-            raise ValidationError({"physician": message})
-        return physician
-    if Right.MANAGE not in user.rights:
-        message = "No physician has this name. Check the spelling, or ask a manager to add them."
-        raise ValidationError({"physician": message})
-    return Physician.objects.get_or_create(key=name_key(name), defaults={"name": name})[0]
 
 
 def namesake_at(site_name: str, name: str) -> str:
@@ -216,21 +312,31 @@ def merge_physicians(
     kept.sites.add(*merged.sites.all())
     merged.delete()
     kept.aliases.create(name=merged.name)
-    kept.user = linked
+    kept.user, kept.identifier = linked, kept.identifier or merged.identifier
     kept.save()
 
 
 def may_respell(user: User, physician: Physician) -> bool:
     """A spelling holds at every site, so it takes all of the physician's sites to decide one."""
+    visible = Physician.objects.visible_to(user)
+    return _manages_all_sites_of(user, physician) and visible.contains(physician)
+
+
+def _manages_all_sites_of(user: User, physician: Physician) -> bool:
     if Right.MANAGE not in user.rights:
         return False
     theirs = Q(pk__in=physician.sites.all()) | Q(pk__in=physician.procedures.values("site"))
     unseen = Site.objects.filter(theirs).exclude(pk__in=Site.objects.visible_to(user))
-    return not unseen.exists() and Physician.objects.visible_to(user).contains(physician)
+    return not unseen.exists()
 
 
 def user_after_merge(merged: Physician, kept: Physician) -> User | None:
-    """The user who would see the procedures of both."""
+    """The user who would see the procedures of both. It refuses two who cannot be one."""
+    if merged.identifier and kept.identifier:
+        raise ValidationError(
+            f"{merged} and {kept} have different identifiers, so they are two people. If one of "
+            "those is wrong, an admin can erase it on the Physicians page."
+        )
     if merged.user and kept.user:
         raise ValidationError(
             f"{merged} and {kept} each have a user, and one of those would lose their procedures. "

@@ -45,7 +45,7 @@ def delete_site(request: SignedInRequest, site_id: int) -> HttpResponse:
 class _PhysicianForm(forms.ModelForm):  # type: ignore[type-arg]
     class Meta:
         model = Physician
-        fields = ["name", "sites"]
+        fields = ["name", "identifier", "sites"]
         widgets = {"sites": forms.CheckboxSelectMultiple}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from django.db.models import Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
@@ -25,7 +26,7 @@ from colonoq_web.dashboards.common.filters import (
 )
 from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
 from colonoq_web.procedures.models import Physician, Procedure, Status
-from colonoq_web.procedures.models.procedure import SEGMENTS
+from colonoq_web.procedures.models.procedure import SEGMENTS, TIMES
 
 _BEHIND_A_FIGURE = ("counted_in", "unknown_in", "fifth", "gap")
 _KEPT_IN_THE_FILTER_FORM = ("physician", *_BEHIND_A_FIGURE, "sort")
@@ -64,7 +65,11 @@ _EXPORTED_FIELDS = [
     "score__model",
     "score__model_kind",
     *SEGMENTS,
+    "room",
+    *TIMES,
+    "trainee",
 ]
+_TIME_COLUMNS = [_EXPORTED_FIELDS.index(name) for name in TIMES]
 _EXPORTED_AT_ONCE = 2000
 
 
@@ -172,6 +177,13 @@ def _exported_rows(selection: Selection, in_order: Ids) -> Iterator[list[Any]]:
         some = ids[start : start + _EXPORTED_AT_ONCE].tolist()
         visible = Procedure.objects.visible_to(selection.user).filter(pk__in=some)
         rows = {pk: row for pk, *row in visible.values_list("pk", *_EXPORTED_FIELDS)}
-        yield from (rows[pk] for pk in some if pk in rows)
+        yield from (_with_local_times(rows[pk]) for pk in some if pk in rows)
         exported += rows
     access_log.note_procedures(exported)
+
+
+def _with_local_times(row: list[Any]) -> list[Any]:
+    for index in _TIME_COLUMNS:
+        if row[index]:
+            row[index] = timezone.localtime(row[index]).isoformat(timespec="seconds")
+    return row

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
 from colonoq_web.accounts.models import Site, User
-from colonoq_web.accounts.names import Named, Spellings, name_key
+from colonoq_web.accounts.names import Named, Spellings, name_key, names_nothing
 from colonoq_web.accounts.roles import Role
 from colonoq_web.procedures.file_names import words
 
@@ -35,9 +35,12 @@ class PhysicianQuerySet(models.QuerySet["Physician"]):
 
 
 def identifier_key(text: str) -> str:
-    """As it is stored: "GMC 701 2345" and "7012345" are one."""
-    plain = "".join(words(text)).upper()
-    return re.sub(r"^(NPI|GMC)(?=\d)", "", plain)
+    """As it is stored: "GMC 701 2345" and "7012345" are one.
+
+    Empty for a placeholder such as "N/A" or "0000000", which many physicians would share.
+    """
+    plain = re.sub(r"^(NPI|GMC)(?=\d)", "", "".join(words(text)).upper())
+    return "" if names_nothing(text) or not plain.strip("0") else plain
 
 
 class Physician(Named):
@@ -71,9 +74,13 @@ class Physician(Named):
         if former and former.key != self.key:
             self.aliases.filter(key=self.key).delete()
             self.aliases.create(name=former.name)
+        if former and former.identifier != self.identifier:
+            self.procedures.touch()  # It shows in the change feed.
 
     def clean(self) -> None:
         super().clean()
+        if self.identifier and not identifier_key(self.identifier):
+            raise ValidationError({"identifier": "This is a placeholder. Leave it empty instead."})
         self.identifier = identifier_key(self.identifier)
         self._refuse_alias_of_another()
 

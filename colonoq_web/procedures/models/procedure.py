@@ -25,6 +25,9 @@ from colonoq_web.procedures.transactions import stamp
 SEGMENTS = ("bbps_right", "bbps_transverse", "bbps_left")
 BEST_SEGMENT = 3
 
+TIMES = ("started_at", "ended_at")
+_LONGEST_PROCEDURE_H = 24
+
 # Of procedures from a public data set, which gives none.
 PLACEHOLDER_DATE = date(2000, 1, 1)
 _EARLIEST_DATE = date(1990, 1, 1)
@@ -200,6 +203,23 @@ class Procedure(models.Model):
             raise ValidationError({"reference": "This is a placeholder, not a reference."})
         if not _total_fits(self.bbps, self.bbps_segments):
             raise ValidationError({"bbps": "This is not the sum of its segments."})
+        self._check_counts()
+        self._check_times()
+
+    def _check_times(self) -> None:
+        day, start, end = self.performed_on, self.started_at, self.ended_at
+        if day and start and timezone.localdate(start) != day:
+            message = f"This is not on the procedure's date, {day}, in local time."
+            raise ValidationError({"started_at": message})
+        if start and end:
+            # By timestamp, since two local times compare by the clock, which may be put back.
+            if not 0 < end.timestamp() - start.timestamp() < _LONGEST_PROCEDURE_H * 3600:
+                raise ValidationError({"ended_at": "The end must follow the start, within a day."})
+        elif day and end and (timezone.localdate(end) - day).days not in (0, 1):
+            message = f"This is not on the procedure's date, {day}, or the day after."
+            raise ValidationError({"ended_at": message})
+
+    def _check_counts(self) -> None:
         # A biopsy may hold an adenoma, and one polyp may fill two jars.
         if self.polyps is None or self.counts_from == CountsFrom.FINDINGS:
             return
@@ -207,6 +227,13 @@ class Procedure(models.Model):
         for field, count in counts.items():
             if count is not None and count > self.polyps:
                 raise ValidationError({field: f"This is more than the {self.polyps} polyps found."})
+
+
+def implied_times(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The times that a new date erases. Moved to that day, they could attract another's video."""
+    if given.get("performed_on") in (None, stored.get("performed_on")):
+        return {}
+    return {name: None for name in TIMES if name not in given and stored.get(name)}
 
 
 def implied_preparation(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:

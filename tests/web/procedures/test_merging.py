@@ -88,3 +88,13 @@ def test_no_name_is_both_a_physician_and_an_alias(admin, kept, merged):
         Physician.objects.create(name="Dr Z")
     with pytest.raises(ValidationError):
         kept.aliases.create(name=merged.name)
+
+
+def test_a_merge_keeps_the_identifier_and_refuses_two(pages, kept, merged):
+    for physician, identifier in ((kept, "111"), (merged, "222")):
+        physician.identifier = identifier
+        physician.save()
+    assert "different identifiers" in merge(pages, kept, merged).text
+    Physician.objects.filter(pk=kept.pk).update(identifier="")
+    assert merge(pages, kept, merged).status_code == 302
+    assert Physician.objects.get().identifier == "222"
