@@ -45,8 +45,11 @@ class Diagnoses:
         reported_on: date | None = None,
         additions: Sequence[str] = (),
     ) -> Entry:
-        """`additions` are further diagnoses of the same jar, of which none is known to be last."""
-        read = self._entry(site_id or 0, place_text, (diagnosis, *additions), size_mm)
+        """`additions` are further diagnoses of the same jar, of which none is known to be last.
+
+        For a site that has yet to be made, give 0 to preview, and read it anew to write.
+        """
+        read = self._entry(site_id, place_text, (diagnosis, *additions), size_mm)
         return Entry(kind, case, label, *read, reported_on)
 
     def _without_label(
