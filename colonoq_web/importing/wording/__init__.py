@@ -6,7 +6,8 @@ A reading stands only if nothing that is left unexplained could change it. The r
 phrases                text to words, and words to the phrases that they spell
 diagnoses, negation    what a jar holds
 places                 where it is from
-indications, extents   the report's cells
+indications, contexts  why the examination was done
+extents                how far it went
 rules                  all of them, with the phrases that a source adds
 """
 

@@ -33,6 +33,9 @@ from colonoq_web.importing.wording.topics import TOPICS
 
 _LOOKALIKES = Lookalikes(TOPICS["diagnosis"].roles["misspelt"])
 _ADENOMAS = frozenset({"adenoma", "some_adenoma"})
+_CASTS_DOUBT = frozenset({"hedge", "either", "history", "or", SLASH, "with"})
+_DETAILS = frozenset({"detail", "margin", "dysplasia"})
+_LONGEST_CLAUSE = 20  # terms on either side of a hedge
 _NEXT_TO = 3  # terms between an unknown word and a finding that it may qualify
 _LONGEST_ABBREVIATION = 4
 _KNOWN_FOR_EACH_UNKNOWN = 3  # in a clause that is taken for description
@@ -45,6 +48,7 @@ class _Evidence:
     denied: set[str] = field(default_factory=set)
     doubted: set[str] = field(default_factory=set)
     after_comma: set[str] = field(default_factory=set)
+    loose_doubt: bool = False  # a hedge in a sentence of its own
     unexplained: bool = False  # something that could mean anything
 
 
@@ -61,6 +65,8 @@ def histology(terms: list[Term]) -> str:
     answer = _decide(found)
     if "pending" in roles and answer != "carcinoma":
         return ""
+    if found.loose_doubt and answer != "other":
+        return ""
     if "amended" in roles and _disagree(found):
         return ""
     # "Colonic mucosa" is an answer only if that is all there is to say.
@@ -71,7 +77,9 @@ def histology(terms: list[Term]) -> str:
 
 def is_pending(terms: list[Term]) -> bool:
     roles = {role for role, _ in terms} - PAUSES - {STOP, SLASH}
-    return not roles or ("pending" in roles and roles <= {"pending", "filler", "heading"})
+    return not roles or (
+        "pending" in roles and roles <= {"pending", "filler", "heading", "amended"}
+    )
 
 
 def _without_signatures(terms: list[Term]) -> Iterator[Term]:
@@ -108,16 +116,16 @@ def _weigh(terms: list[Term], found: _Evidence, aside: bool) -> bool:
     roles = [role for role, _ in terms]
     present = set(roles)
     marks: dict[int, str] = {}
-    if roles[:2] == ["heading", COLON]:
+    if aside and roles[:2] == ["heading", COLON]:
         aside = False
     if not present.isdisjoint(NEGATIONS) and not mark_negations(terms, marks):
         found.unexplained = True
-    doubted = aside or "history" in present
-    if ("hedge" in present or "either" in present) and _hedges_a_finding(roles, marks):
-        doubted = True
-        found.unexplained |= present.isdisjoint(FINDINGS)
-    if "or" in present or SLASH in present:
-        doubted |= _offers_a_choice(roles, marks)
+    doubt_from = None
+    if not present.isdisjoint(_CASTS_DOUBT):
+        doubt_from = _first_doubt(roles, marks)
+        if doubt_from is not None and present.isdisjoint(FINDINGS) and "history" not in present:
+            found.unexplained |= "either" in present
+            found.loose_doubt = True
     if UNKNOWN in present:
         found.unexplained |= not _only_describes(terms, marks)
     for at, role in enumerate(roles):
@@ -125,11 +133,15 @@ def _weigh(terms: list[Term], found: _Evidence, aside: bool) -> bool:
             continue
         mark = marks.get(at)
         if mark == DENIED:
-            if "margin" in present and role in COUNTING - {"carcinoma"}:
+            if "margin" not in present:
+                if not aside and doubt_from is None:
+                    found.denied.add(role)
+            elif role in COUNTING and role != "carcinoma":
                 found.doubted.add(role)  # "no adenoma at the margin" implies one elsewhere
-            elif not aside:
-                found.denied.add(role)
-        elif doubted or mark == DOUBTED:
+            continue
+        # In "colitis, probably infectious" the first word is sure. Not so in "adenoma, probably".
+        hedged = doubt_from is not None and (at > doubt_from or role not in ("other", "tissue"))
+        if hedged or aside or mark == DOUBTED:
             found.doubted.add(role)
         else:
             (found.after_comma if mark == AFTER_COMMA else found.stated).add(role)
@@ -149,37 +161,53 @@ def _opens_an_aside(roles: list[str]) -> bool:
     return False
 
 
-def _hedges_a_finding(roles: list[str], marks: dict[int, str]) -> bool:
-    """Not so in "probably completely excised", where the doubt is about a detail."""
-    is_open = False
+def _first_doubt(roles: list[str], marks: dict[int, str]) -> int | None:
+    """Where a hedge, a history or a choice begins to cast doubt on the sentence."""
+    last, joint = "", ""  # the last finding that is not denied, and a word that ties it to the next
     for at, role in enumerate(roles):
-        if role == "either":
-            return True
+        if role in ("either", "history"):
+            return at
         if role == "hedge":
-            is_open |= marks.get(at) != DENIED
-        elif is_open and role in ("detail", "margin"):
-            is_open = False
-            if not COUNTING.isdisjoint(roles[at + 1 : at + 1 + 2 * _NEXT_TO]):
-                return True
-        elif is_open and role not in ("filler", "degree"):
-            return True
-    return is_open
-
-
-def _offers_a_choice(roles: list[str], marks: dict[int, str]) -> bool:
-    """As in "adenoma or reactive change"."""
-    last, choice = "", False
-    for at, role in enumerate(roles):
-        if role in ("or", SLASH):
-            choice = bool(last)
+            if marks.get(at) != DENIED and not _hedges_a_detail(roles, at, marks):
+                return at
+        elif role in ("or", SLASH, "with"):
+            joint = role
         elif role in FINDINGS and marks.get(at) != DENIED:
-            pair = {role, last}
-            if choice and len(pair) > 1 and pair & COUNTING and not pair <= _ADENOMAS:
-                return True
-            last, choice = role, False
-        elif role in NEGATIONS or (role == NUMBER and choice):
-            last, choice = "", False
-    return False
+            if joint and last and _are_rivals(last, joint, role):
+                return at
+            last, joint = role, ""
+        elif role in NEGATIONS or role == NUMBER or (joint == "with" and role in PAUSES):
+            joint = ""
+    return None
+
+
+def _are_rivals(first: str, joint: str, second: str) -> bool:
+    """As in "adenoma or reactive change", and "hyperplastic polyp with features of an SSL"."""
+    pair = {first, second}
+    if len(pair) == 1 or pair <= {*_ADENOMAS, "dysplasia"}:
+        return False
+    if joint == "with":
+        return first in ("hyperplastic", "some_serrated", "serrated") and second in COUNTING
+    return not pair.isdisjoint(COUNTING)
+
+
+def _hedges_a_detail(roles: list[str], at: int, marks: dict[int, str]) -> bool:
+    """As in "adenoma, probably completely excised" or "with possible high-grade dysplasia"."""
+    clause = []
+    for step in (-1, 1):
+        for near in range(at + step, at + step * _LONGEST_CLAUSE, step):
+            if not 0 <= near < len(roles) or roles[near] in PAUSES:
+                break
+            if step < 0 and roles[near] in ("with", "but"):
+                break
+            clause.append(near)
+        else:
+            return False
+    said = {roles[near] for near in clause}
+    if said.isdisjoint(_DETAILS) or not FINDINGS.isdisjoint(said - _DETAILS):
+        return False
+    marks |= {near: DOUBTED for near in clause if near not in marks}
+    return True
 
 
 def _only_describes(terms: list[Term], marks: dict[int, str]) -> bool:

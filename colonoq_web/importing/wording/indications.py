@@ -1,82 +1,86 @@
 """Why a colonoscopy was done. A cell is split into parts, and each is read by itself.
 
 In a part, a subject such as "polyps" or "Crohn's" takes its meaning from a context such as "family
-history of" or "rule out". One unknown word leaves the whole part unread.
+history of" or "rule out". Where it could have two meanings, or a word is unknown, the part is left
+unread, unless another part outranks whatever it might mean.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from colonoq_web.importing.wording.phrases import (
-    COLON,
-    NUMBER,
-    PAUSES,
-    SLASH,
-    STOP,
-    UNKNOWN,
-    Lexicon,
-    Term,
-    plain_words,
-)
-from colonoq_web.importing.wording.topics import NOTHING
+from colonoq_web.importing.wording.contexts import BREAKS, SUBJECTS, Subject, bind, roles_of
+from colonoq_web.importing.wording.phrases import NUMBER, UNKNOWN, Lexicon, plain_words
+from colonoq_web.importing.wording.topics import NOTHING, TOPICS
 
-ORDER = (
-    "emergency",
-    "therapeutic",
-    "genetic",
-    "ibd",
-    "positive_test",
-    "diagnostic",
-    "surveillance",
-    "screening",
-    "",
-)
-_SEPARATOR = re.compile(r"([;|\r\n,]|(?<=\w{5})\.\s|(?<=[\d)])\.\s)")
-_CODE = re.compile(r"([a-z]\d\d)\.?(\d*)")
-_CONTEXTS = frozenset({"no", "family", "suspected", "past", "follow_up", "incidental"})
-_SUBJECTS = frozenset(
-    {*ORDER, "lesion", "stool_test", "colitis", "programme", "operation", "imaging"}
-)
-_BREAKS = PAUSES | {STOP, SLASH, "and", "plus"}
-_POSITIVE_FIT = 10  # micrograms per gram: NICE's threshold for referral
+ORDER = tuple(TOPICS["indication"].meanings)
+_SEPARATOR = re.compile(r"([;|\r\n,]|(?<=\w{5})\.\s|(?<=[\d)A-Z]{2})\.\s)")
 
-# What a subject may mean in a context, if not its own meaning. Two meanings leave it unread.
+# What a subject may mean, where that is not its own name. Two meanings leave it unread.
 _ALONE = {
     "lesion": "therapeutic surveillance",
-    "stool_test": "positive_test ",
+    "resection": "therapeutic",
+    "bleeding": "diagnostic",
+    "abnormal": "diagnostic",
+    "grave": "emergency diagnostic",
+    "obstruction": "emergency diagnostic",
     "colitis": "ibd diagnostic",
+    "stool_test": "positive_test nothing",
     "programme": "positive_test",
-    "operation": "diagnostic ",
-    "imaging": "diagnostic ",
+    "imaging": "diagnostic nothing",
+    "chance": "diagnostic nothing",
+    "operation": "diagnostic nothing",
 }
 _AFTERWARDS = {
     "lesion": "surveillance",
-    "therapeutic": "surveillance",
-    "emergency": "emergency diagnostic",
+    "resection": "surveillance",
+    "therapeutic": "therapeutic nothing",
+    "emergency": "emergency nothing",
 }
+# The first context that a subject has, and that lists it, decides.
 _IN_CONTEXT = {
+    "no": dict.fromkeys(SUBJECTS, NOTHING),
     "family": {
         "lesion": "screening",
+        "resection": "therapeutic screening",
         "genetic": "genetic screening",
-        "ibd": "",
-        "colitis": "",
-        "therapeutic": "therapeutic screening",
-        "emergency": "emergency ",
+        "surveillance": "surveillance screening",
+        "ibd": NOTHING,
+        "colitis": NOTHING,
+        "diagnostic": "diagnostic nothing",
     },
     "suspected": {
         "lesion": "diagnostic",
         "ibd": "diagnostic",
         "colitis": "diagnostic",
+        "chance": "diagnostic",
         "genetic": "genetic diagnostic",
-        "therapeutic": "therapeutic diagnostic",
+        "resection": "therapeutic nothing",
+        "therapeutic": "therapeutic nothing",
         "emergency": "emergency diagnostic",
     },
-    "past": _AFTERWARDS | {"programme": "positive_test "},
-    "follow_up": _AFTERWARDS | {"operation": "surveillance"},
-    "no": dict.fromkeys(_SUBJECTS, ""),
-    "incidental": dict.fromkeys(("diagnostic", "lesion"), "diagnostic "),
+    "planned": {"resection": "therapeutic", "therapeutic": "therapeutic"},
+    "follow_up": _AFTERWARDS | {"operation": "surveillance nothing", "chance": "diagnostic"},
+    "past": _AFTERWARDS | {"programme": "positive_test nothing", "operation": NOTHING},
+    "incidental": dict.fromkeys(("diagnostic", "bleeding"), "diagnostic nothing"),
 }
+# What a subject with no context means if its part also has one of these.
+_BESIDE = {
+    "lesion": [
+        ({"resection", "therapeutic"}, NOTHING),
+        ({"imaging"}, "diagnostic"),
+        ({"watching"}, "surveillance"),
+    ],
+    "resection": [({"screening", "watching"}, "therapeutic nothing")],
+    "obstruction": [({"therapeutic"}, "diagnostic")],
+}
+# These hold in any context but a negation or a family's history.
+_ALWAYS_BESIDE = {
+    "bleeding": ("acute", "emergency diagnostic"),
+    "programme": ("watching", "surveillance"),
+    "colitis": ("watching", "ibd"),
+}
+# "Positive" among no more than these may be about a stool test that is not named.
+_UNEXPLAINED_RESULT = {"positive", "screening", "lesion", "detail", "past", NOTHING, NUMBER}
 
 
 @dataclass(frozen=True)
@@ -94,192 +98,105 @@ class Part:
     @property
     def meaning(self) -> str | None:
         best = _first(self.sure)
-        return None if self.could_outrank(best) else best
+        return None if self.could_outrank(best) else "" if best == NOTHING else best
 
     def could_outrank(self, meaning: str) -> bool:
         return ORDER.index(_first(self.possible)) < ORDER.index(meaning)
 
-    def add(self, meanings: set[str]) -> None:
-        if len(meanings) > 1:
-            self.possible |= meanings
+    def means_one_of(self, *meanings: str) -> None:
+        self.possible.update(meanings)
         self.sure.add(max(meanings, key=ORDER.index))
 
 
 def _first(meanings: set[str]) -> str:
-    return min(meanings, key=ORDER.index, default="")
+    return min(meanings, key=ORDER.index, default=NOTHING)
 
 
 def indicated(parts: list[Part]) -> Indicated:
     best = _first({meaning for part in parts for meaning in part.sure})
     unread = dict.fromkeys(part.text for part in parts if part.could_outrank(best))
-    understood = _first({meaning for part in parts if (meaning := part.meaning)})
-    return Indicated((understood if unread else best) or None, tuple(unread))
+    if unread:
+        best = _first({meaning for part in parts if (meaning := part.meaning)})
+    return Indicated(None if best == NOTHING else best, tuple(unread))
 
 
 def read_parts(text: str, lexicon: Lexicon) -> list[Part]:
     if role := lexicon.added_role(plain_words(text)):
-        return [Part(text.strip(), {"" if role == NOTHING else role})]
-    parts, carried = [], ""
+        return [Part(text.strip(), {role})]
+    parts: list[Part] = []
+    last = None  # the subject before a comma, whose context may run on
     pieces = _SEPARATOR.split(text)
     for piece, separator in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
         words = plain_words(piece)
-        if not _BREAKS.issuperset(words):
+        if not BREAKS.issuperset(words):
             parts.append(part := Part(piece.strip()))
             if role := lexicon.added_role(words):
-                part.add({"" if role == NOTHING else role})
+                part.means_one_of(role)
+            elif len(words) == 1 and len(words[0]) == 1:
+                part.means_one_of(*ORDER)  # a code
             else:
-                terms = [_coded(term, lexicon) for term in lexicon.terms(words)]
-                carried = _read(part, terms, carried, is_first=len(parts) == 1)
+                last = _read(part, roles_of(words, lexicon), last, is_first=len(parts) == 1)
         if separator != ",":
-            carried = ""
+            last = None
     return parts
 
 
-def _coded(term: Term, lexicon: Lexicon) -> Term:
-    """An ICD-10 code means what its longest listed beginning does."""
-    if term[0] != NUMBER or term[1][0].isdigit() or term[1][0] == "x":
-        return term
-    if code := _CODE.fullmatch(term[1]):
-        for length in range(min(len(code[2]), 4), -1, -1):
-            [listed] = lexicon.terms([f"{code[1]}.{code[2][:length]}".rstrip(".")])
-            if listed[0] != NUMBER:
-                return listed
-    return UNKNOWN, term[1]
-
-
-def _read(part: Part, terms: list[Term], carried: str, *, is_first: bool) -> str:
-    """Fills in the part, and returns the context that may run on into the next."""
-    roles = list(_with_test_results(terms))
-    present = set(roles)
-    if UNKNOWN in present or (present - _BREAKS == {NUMBER}):
-        part.possible.add(ORDER[0])
-        return ""
-    if present.isdisjoint(_SUBJECTS):
-        _read_bare_context(part, present, is_first=is_first)
-        return "family" if "family" in present else carried
-    subjects, carried = _bind(roles, carried)
+def _read(part: Part, roles: list[str], last: Subject | None, *, is_first: bool) -> Subject | None:
+    present = set(roles) - BREAKS
+    if UNKNOWN in present or present == {NUMBER}:
+        part.means_one_of(*ORDER)
+        return last
+    subjects, last = bind(roles, last)
     for subject in subjects:
-        part.add(_meanings(subject, present))
-    if "watching" in present:
-        is_of_family = "family" in present and "surveillance" not in part.sure
-        part.add({"surveillance", "screening"} if is_of_family else {"surveillance"})
-    if "family" in present and not any("family" in each.contexts for each in subjects):
-        part.add({"screening"})
-    return carried
+        part.means_one_of(*_meanings(subject, present))
+    of_family = not present.isdisjoint(("family", "relative"))
+    is_denied = "no" in present and not subjects
+    if "watching" in present and not is_denied:
+        # Units say "surveillance" of a family history too, which the guidelines call screening.
+        part.means_one_of("surveillance", "screening" if of_family else "surveillance")
+    if of_family and "no" not in present and not any("family" in s.contexts for s in subjects):
+        part.means_one_of("screening")
+    if "positive" in present and not of_family and present <= _UNEXPLAINED_RESULT:
+        part.means_one_of("positive_test", NOTHING)
+    if not subjects and "watching" not in present:
+        # With no subject, "suspected" or "negative" may be about a neighbouring part.
+        if present & {"suspected", "?"} or (present == {"no"} and not is_first):
+            part.means_one_of(*ORDER)
+        elif "known_ibd" in present:
+            part.means_one_of("ibd", NOTHING)
+        elif "follow_up" in present:
+            part.means_one_of("surveillance", NOTHING)
+    return last
 
 
-def _read_bare_context(part: Part, present: set[str], *, is_first: bool) -> None:
-    """With no subject, "suspected" or "negative" may be about a neighbouring part."""
-    if "watching" in present and "no" not in present:
-        part.add({"surveillance", "screening"} if "family" in present else {"surveillance"})
-    elif "family" in present:
-        part.add({"" if "no" in present else "screening"})
-    elif "suspected" in present or (present - _BREAKS == {"no"} and not is_first):
-        part.possible.add(ORDER[0])
-    elif "follow_up" in present or "positive" in present:
-        part.add({"positive_test" if "positive" in present else "surveillance", ""})
+def _meanings(subject: Subject, present: set[str]) -> list[str]:
+    role, contexts, perhaps = subject.role, subject.contexts, subject.perhaps
+    if role == "ibd" and "known_ibd" in present:
+        contexts, perhaps = contexts - {"suspected"}, perhaps - {"suspected"}
+    if {"family", "personal"} <= contexts:
+        contexts, perhaps = contexts - {"family"}, perhaps | {"family"}
+    if role == "lesion" and not contexts and subject.follows_on and "no" not in perhaps:
+        contexts = perhaps  # "family history of cancer and polyps"
+    if role in ("diagnostic", "bleeding"):
+        perhaps = perhaps - {"family"}
+    return [
+        meaning
+        for each in (contexts, contexts | perhaps)
+        for meaning in _in_context(role, each, present).split()
+    ]
 
 
-def _with_test_results(terms: list[Term]) -> Iterator[str]:
-    """The terms' roles, with each stool test and its result as one."""
-    roles = [role for role, _ in terms]
-    for at, role in enumerate(roles):
-        if role == "stool_test":
-            roles[at] = _result_of_test(terms, roles, at)
-    for role in roles:
-        if role == "watching":
-            yield "follow_up"
-        yield "no" if role == "negative" else role
-
-
-def _result_of_test(terms: list[Term], roles: list[str], at: int) -> str:
-    after = _neighbour(roles, at, 1)
-    for near in sorted((after, _neighbour(roles, at, -1)), key=lambda near: abs(near - at)):
-        if near != at and roles[near] in ("positive", "plus", "negative"):
-            result, roles[near] = roles[near], NOTHING
-            return "" if result == "negative" else "positive_test"
-    bound = roles[after] if roles[after] in ("above", "below") else ""
-    value = _neighbour(roles, after, 1) if bound else after
-    if roles[value] != NUMBER or not terms[value][1][0].isdigit():
-        return "stool_test"
-    number, unit = float(terms[value][1]), roles[value + 1 : value + 3]
-    if unit[:1] in (["time"], [SLASH], [NUMBER]) or 1900 < number < 2100:
-        return "stool_test"
-    if bound == "below":
-        return "" if number <= _POSITIVE_FIT else "stool_test"
-    return "positive_test" if number >= _POSITIVE_FIT else "stool_test"
-
-
-def _neighbour(roles: list[str], at: int, step: int) -> int:
-    """The nearest term in that direction that says something; `at` if there is none nearby."""
-    for near in range(at + step, at + 7 * step, step):
-        if not 0 <= near < len(roles):
-            break
-        if roles[near] != NOTHING and roles[near] not in PAUSES:
-            return near
-    return at
-
-
-@dataclass
-class _Subject:
-    role: str
-    contexts: set[str]
-    perhaps: str  # a context that may or may not reach this far
-
-
-def _bind(roles: list[str], carried: str) -> tuple[list[_Subject], str]:
-    """A context belongs to the next subject in its clause, or failing that to the last one."""
-    subjects: list[_Subject] = []
-    waiting: set[str] = set()
-    previous, joined = "", False
-    for role in [*roles, STOP]:
-        if role in _CONTEXTS:
-            waiting.add(role)
-        elif role in _SUBJECTS:
-            if waiting:
-                carried = next((c for c in _IN_CONTEXT if c in waiting), "")
-                carried = "no" if "no" in waiting else carried
-            elif joined and carried:
-                waiting.add(carried)
-            subjects.append(_Subject(role, waiting, "" if waiting else carried))
-            waiting, joined = set(), False
-        elif role == "or":
-            joined = True
-        elif role in _BREAKS and role not in (COLON, SLASH) and waiting and subjects:
-            last = subjects[-1]
-            is_last_word = previous in _CONTEXTS or previous == "watching"
-            for context in waiting & {"family", "suspected", "no"}:
-                last.perhaps = context
-                if last.role == "lesion" or (context == "suspected" and is_last_word):
-                    last.contexts.add(context)
-            last.contexts |= waiting & {"past", "follow_up", "incidental"}
-            waiting = set()
-        previous = role
-    return subjects, carried
-
-
-def _meanings(subject: _Subject, present: set[str]) -> set[str]:
-    role, contexts = subject.role, subject.contexts
-    if role == "programme" and "watching" in present:
-        return {"surveillance"}
-    if role == "ibd" and "suspected" in contexts and "known_ibd" in present:
-        return {"ibd", "diagnostic"}
-    if role == "lesion" and not contexts and subject.perhaps not in ("family", "no"):
-        if "therapeutic" in present:
-            return {""}
-        if "imaging" in present:
-            return {"diagnostic"}
-        if "screening" in present and not subject.perhaps:
-            return {"surveillance", "screening"}
-    own = _in_context(role, contexts)
-    if not subject.perhaps:
-        return own
-    reached = _in_context(role, contexts | {subject.perhaps})
-    return reached if role == "lesion" and not contexts else own | reached
-
-
-def _in_context(role: str, contexts: set[str]) -> set[str]:
-    for context in ("no", *_IN_CONTEXT):
-        if context in contexts and role in _IN_CONTEXT[context]:
-            return set(_IN_CONTEXT[context][role].split(" "))
-    return set(_ALONE.get(role, role).split(" "))
+def _in_context(role: str, contexts: set[str], present: set[str]) -> str:
+    if role in _ALWAYS_BESIDE and contexts.isdisjoint(("no", "family", "suspected")):
+        neighbour, meanings = _ALWAYS_BESIDE[role]
+        if neighbour in present:
+            return meanings
+    if role == "lesion" and contexts == {"screened_for"}:
+        return "screening"
+    for context, listed in _IN_CONTEXT.items():
+        if context in contexts and role in listed:
+            return listed[role]
+    for neighbours, meanings in _BESIDE.get(role, ()):
+        if not present.isdisjoint(neighbours):
+            return meanings
+    return _ALONE.get(role, role)

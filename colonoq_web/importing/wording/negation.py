@@ -10,6 +10,7 @@ from colonoq_web.importing.wording.phrases import (
     COMMA,
     DASH,
     LINE,
+    NUMBER,
     PAUSES,
     SLASH,
     Term,
@@ -27,6 +28,7 @@ FINDINGS = COUNTING | BENIGN | UNCLEAR
 NEGATIONS = frozenset({"no", "without", "non", "absent"})
 _ENDS = NEGATIONS | {"but"}
 _OBJECTS = FINDINGS | {"detail", "margin"}
+_GRAVE = UNCLEAR | {"carcinoma"}
 _PASSED_OVER = frozenset({"filler", "hedge", "colon"})
 
 
@@ -50,14 +52,17 @@ def mark_negations(terms: list[Term], marks: dict[int, str]) -> bool:
 
 def _object_of(terms: list[Term], at: int) -> int | None:
     answers = at > 0 and terms[at - 1][0] in (COLON, DASH)  # as in "Adenoma: no"
+    target = None
     for after in range(at + 1, len(terms)):
         role = terms[after][0]
         if role in _ENDS or role in (COMMA, BRACKET, "and") or (answers and role in PAUSES):
             break
         if role not in _PASSED_OVER and role not in PAUSES:
-            return after
+            if role != "degree" or terms[at][0] == "non":
+                return after
+            target = after
         answers &= role != "filler"
-    return None
+    return target
 
 
 def _may_look_back(terms: list[Term], at: int, target: int) -> bool:
@@ -71,40 +76,51 @@ def _may_look_back(terms: list[Term], at: int, target: int) -> bool:
 def _deny_forwards(terms: list[Term], at: int, marks: dict[int, str]) -> None:
     attached = terms[at][0] == "without"  # to what came before, so it seldom opens a list
     joint, last = "or", ""  # what stands since the last object, and that object
-    listed: list[int] = []  # after commas: denied if an "or" follows
+    listed: list[int] = []  # after commas: denied if the list turns out to be one
     for after in range(at + 1, len(terms)):
         role = terms[after][0]
         if role in _ENDS:
             break
-        if role in ("or", SLASH):
-            marks.update(dict.fromkeys(listed, DENIED))
-            joint, listed = "or", []
+        if role in ("or", "and", "with", SLASH):
+            joint = role
         elif role in PAUSES:
-            if joint != "or" and (role != LINE or joint != "and"):
+            is_open = joint in ("or", SLASH) and (role == LINE or terms[after - 1][0] != "degree")
+            if not is_open and (role != LINE or joint != "and"):
                 joint = COMMA
-        elif role in ("and", "with"):
-            if role == "and":
-                marks.update({each: DENIED for each in listed if terms[each][0] not in NAMED})
-            joint, listed = role, []
         elif role in _PASSED_OVER:
-            if role == "hedge" and joint == "or":
+            if role == "hedge" and (joint == "or" or (not joint and last not in FINDINGS)):
                 marks[after] = DENIED  # "nothing to suggest"
-        else:
-            if (
-                joint == "or"
-                or (not joint and role == last and marks.get(after - 1) == DENIED)
-                or (joint == "and" and role not in NAMED and not (attached and role in COUNTING))
-            ):
-                marks[after] = DENIED
-            elif joint == COMMA:
+        elif role != "degree":
+            if joint == COMMA:
                 listed.append(after)
                 if role not in BENIGN and not (attached and role in NAMED):
                     marks[after] = AFTER_COMMA if role in NAMED else DOUBTED
+            elif _is_joined(role, joint, attached) or (
+                not joint and marks.get(after - 1) == DENIED and _is_one_name(last, role)
+            ):
+                marks[after] = DENIED
+                if joint == "or" or (joint == "and" and role in _GRAVE):
+                    marks |= {
+                        e: DENIED for e in listed if joint == "or" or terms[e][0] not in NAMED
+                    }
+                    listed = []
             elif role in FINDINGS:
                 marks[after] = DOUBTED
-            # A word such as "focal" leaves the negation open for the noun after it.
-            if role != "degree":
-                joint, last = "", role
+            if role in (NUMBER, "margin") or joint == "with":
+                listed = []
+            joint, last = "", role
+
+
+def _is_joined(role: str, joint: str, attached: bool) -> bool:
+    """Before the full name of a lesion, only "or" is sure to carry a negation on."""
+    if joint == "or":
+        return role != NUMBER
+    return joint in ("and", SLASH) and role not in NAMED and not (attached and role in COUNTING)
+
+
+def _is_one_name(first: str, second: str) -> bool:
+    """Of two terms side by side, as in "invasive carcinoma"."""
+    return first == second or (first == "suspicious" and second == "carcinoma")
 
 
 def _deny_backwards(terms: list[Term], at: int, marks: dict[int, str], mark: str = DENIED) -> bool:
@@ -123,8 +139,9 @@ def _deny_backwards(terms: list[Term], at: int, marks: dict[int, str], mark: str
             elif role != LINE or not joint:
                 break
         elif role not in _PASSED_OVER and role != "degree":
-            sure = joint == "or" or (not joint and role == last and role in FINDINGS)
-            sure |= bool(joint) and (role in UNCLEAR or role == "carcinoma")
+            sure = joint == "or" or (terms[before + 1][0] == last and _is_one_name(role, last))
+            sure |= bool(joint) and role in _GRAVE
+            sure &= role not in NAMED or terms[at][0] == "absent"  # "TA: negative", but for what?
             if role in FINDINGS and marks.get(before) != DENIED and (sure or role not in BENIGN):
                 marks[before] = mark if sure else DOUBTED
             joint, last = "", role

@@ -92,18 +92,26 @@ def _without_signs(words: Iterable[str]) -> str:
 
 
 class Lexicon:
-    """Phrases and their roles. Of two with the same words, the later one holds."""
+    """Phrases and their roles. Of two with the same words, the later one holds.
 
-    def __init__(self, *lists: Mapping[str, Iterable[str]], added: Mapping[str, str]) -> None:
+    An added phrase with only `weak` roles, such as "polyp" or "2", holds only as a whole text.
+    Inside longer ones it would change the reading of texts that nobody was asked about.
+    """
+
+    def __init__(
+        self, *lists: Mapping[str, Iterable[str]], added: Mapping[str, str], weak: Iterable[str]
+    ) -> None:
         self._tree: dict[str, Any] = {}
+        self._whole_texts: dict[str, str] = {}
         for roles in lists:
             for role, phrases in roles.items():
                 for phrase in phrases:
                     self._add(plain_words(phrase), role)
-        self._whole_texts = {}
-        for phrase, role in added.items():
-            self._add(words := plain_words(phrase), role)
-            self._whole_texts[_without_signs(words)] = role
+        weak = {*weak, *_SIGNS, NUMBER}
+        own = [(plain_words(phrase), role) for phrase, role in added.items()]
+        for words, role in [e for e in own if {term[0] for term in self.terms(e[0])} - weak]:
+            self._add(words, role)
+        self._whole_texts = {_without_signs(words): role for words, role in own}
         self._whole_texts.pop("", None)
 
     def _add(self, words: list[str], role: str) -> None:

@@ -2,7 +2,18 @@
 
 from dataclasses import dataclass
 
-from colonoq_web.importing.wording.phrases import SLASH, UNKNOWN, Lookalikes, Term
+from colonoq_web.importing.wording.negation import COUNTING
+from colonoq_web.importing.wording.phrases import (
+    BRACKET,
+    COLON,
+    DASH,
+    NUMBER,
+    SLASH,
+    STOP,
+    UNKNOWN,
+    Lookalikes,
+    Term,
+)
 from colonoq_web.importing.wording.topics import TOPICS
 
 _SIDES = {
@@ -12,6 +23,11 @@ _SIDES = {
 _SEGMENTS = frozenset({*_SIDES, *_SIDES["right"], *_SIDES["left"]})
 _COLON = _SEGMENTS | {"colon"}
 _PLACES = _COLON | {"outside", "borderline"}
+# The role of a diagnosis that is made only outside the colon, such as gastritis.
+FOUND_OUTSIDE = "found outside"
+# Signs that a text may cover a jar from the colon too, though it names no such place.
+_SEVERAL_JARS, _SECOND_FINDING = "several jars", "second finding"
+_LATER_JARS = frozenset("bcd234")
 _ELSEWHERE = Lookalikes(TOPICS["place"].roles["outside"])
 
 
@@ -38,13 +54,32 @@ def places_in_cell(terms: list[Term]) -> frozenset[str]:
 
 
 def places_in_diagnosis(terms: list[Term]) -> frozenset[str]:
-    return _PLACES.intersection([role for role, _ in terms])
+    roles = {role for role, _ in terms}
+    named = roles & _PLACES
+    if FOUND_OUTSIDE in roles:
+        named.add("outside")
+    if not roles.isdisjoint(COUNTING):
+        if "outside" in named and not roles.isdisjoint((FOUND_OUTSIDE, "other", "hyperplastic")):
+            named.add(_SECOND_FINDING)
+        if _numbers_its_jars(terms):
+            named.add(_SEVERAL_JARS)
+    return frozenset(named)
+
+
+def _numbers_its_jars(terms: list[Term]) -> bool:
+    return any(
+        terms[at][1] in _LATER_JARS
+        and terms[at + 1][0] in (STOP, COLON, BRACKET, DASH)
+        and not (terms[at][0] == NUMBER and terms[at - 1][1] in (BRACKET, "x", "part"))
+        for at in range(3, len(terms) - 2)
+    )
 
 
 def locate(cell: frozenset[str], diagnosis: frozenset[str]) -> Place:
     named = cell | diagnosis
     if "outside" in named:
-        in_doubt = not named.isdisjoint(_COLON) or UNKNOWN in cell
+        in_doubt = not named.isdisjoint(_COLON) or UNKNOWN in cell or _SEVERAL_JARS in named
+        in_doubt |= _SECOND_FINDING in named and "outside" not in cell
         return Place("", outside=(cell or diagnosis).isdisjoint(_COLON), in_doubt=in_doubt)
     ours, theirs = cell & _SEGMENTS, diagnosis & _SEGMENTS
     if ours and theirs and not (_widened(ours) & theirs or _widened(theirs) & ours):

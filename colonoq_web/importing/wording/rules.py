@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from colonoq_web.importing.wording import diagnoses, extents, indications, places
 from colonoq_web.importing.wording.indications import Indicated
+from colonoq_web.importing.wording.negation import FINDINGS
 from colonoq_web.importing.wording.phrases import Lexicon, plain_words
 from colonoq_web.importing.wording.topics import NOTHING, TOPICS
 
@@ -19,6 +20,7 @@ _ON_LABELS = {
         for role in (*_LESIONS, "filler", "degree", "hedge", "history", "with")
         for phrase in _DIAGNOSIS[role]
     ],
+    "outside": _DIAGNOSIS["outside"],
     "and": _DIAGNOSIS["and"],
     "or": _DIAGNOSIS["or"],
 }
@@ -50,11 +52,10 @@ class Rules:
         if where.outside and not where.in_doubt:
             return Jar("", "outside", place_in_doubt=False)
         histology = diagnoses.histology(terms)
-        if where.in_doubt and histology != "other":
-            histology = ""
-        return Jar(
-            where.segment, "outside" if histology and where.outside else histology, where.in_doubt
-        )
+        if where.in_doubt:
+            # Wherever it is from, a jar with nothing to count need not wait.
+            histology = "" if histology != "other" else "outside" if where.outside else "other"
+        return Jar(where.segment, histology, where.in_doubt)
 
     def says_pending(self, diagnosis: str) -> bool:
         return diagnoses.is_pending(self._diagnoses.terms(plain_words(diagnosis)))
@@ -75,19 +76,28 @@ class Rules:
 
     @cached_property
     def _diagnoses(self) -> Lexicon:
-        added = self._added["place"] | self._added["diagnosis"]
+        added = {phrase: role for phrase, role in self._added["place"].items() if role != NOTHING}
         shipped = {role: phrases for role, phrases in _DIAGNOSIS.items() if role != "misspelt"}
-        return Lexicon(_PLACES_IN_PROSE, shipped, added=added)
+        shipped[places.FOUND_OUTSIDE] = shipped.pop("outside")
+        weak = _weak_roles("diagnosis") - (FINDINGS - {"dysplasia", "tissue"})
+        return Lexicon(_PLACES_IN_PROSE, shipped, added=added | self._added["diagnosis"], weak=weak)
 
     @cached_property
     def _places(self) -> Lexicon:
         labels = {"outside": _PLACE["outside_label"], "borderline": _PLACE["unclear_label"]}
-        return Lexicon(_ON_LABELS, _PLACES_IN_PROSE, labels, added=self._added["place"])
+        added = self._added["place"]
+        return Lexicon(_ON_LABELS, _PLACES_IN_PROSE, labels, added=added, weak=[NOTHING])
 
     @cached_property
     def _indications(self) -> Lexicon:
-        return Lexicon(TOPICS["indication"].roles, added=self._added["indication"])
+        weak = _weak_roles("indication") - {"bleeding", "chance", "grave", "programme"}
+        return Lexicon(TOPICS["indication"].roles, added=self._added["indication"], weak=weak)
 
     @cached_property
     def _extents(self) -> Lexicon:
-        return Lexicon(TOPICS["extent"].roles, added=self._added["extent"])
+        weak = _weak_roles("extent") - {"beyond"}
+        return Lexicon(TOPICS["extent"].roles, added=self._added["extent"], weak=weak)
+
+
+def _weak_roles(topic: str) -> set[str]:
+    return TOPICS[topic].roles.keys() - TOPICS[topic].meanings.keys() | {NOTHING}
