@@ -84,12 +84,15 @@ class Browsing:
             },
             Right.RECORD: {
                 "/withdrawals/": {"page": _PAGES},
+                "/waiting/": {},
                 "/videos/": {},
                 "/procedures/new/": {},
                 "/procedures/{procedure}/edit/": {},
             },
             Right.MANAGE: {
                 "/import/": {},
+                "/waiting/jars/": {"page": _PAGES},
+                "/waiting/diagnoses/": {"page": _PAGES},
                 "/physicians/{physician}/merge/": {},
                 **{page: {} for page in ("/models/", f"/models/named/{STARTER_NAME}/")},
                 **{page: {} for page in ("/concepts/", "/concepts/named/{set}/")},

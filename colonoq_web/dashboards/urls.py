@@ -16,6 +16,8 @@ from colonoq_web.dashboards.procedure_pages import (
     videos,
     withdrawals,
 )
+from colonoq_web.dashboards.waiting_pages import diagnoses, jars
+from colonoq_web.dashboards.waiting_pages import overview as waiting
 
 _PROCEDURE = "procedures/<int:procedure_id>/"
 _VIDEO = "videos/<int:video_id>/"
@@ -66,6 +68,14 @@ urlpatterns = [
     path(_FRAME + "picture.jpg", media.frame_picture, name="frame-picture"),
     path(_FRAME + "overlay.jpg", media.frame_overlay, name="frame-overlay"),
     path(_FRAME + "segments/<int:segment>.jpg", media.frame_segment, name="frame-segment"),
+    # Waiting
+    path("waiting/", waiting.waiting, name="waiting"),
+    path("waiting/jars/", jars.jars, name="waiting-jars"),
+    path("waiting/jars/dismiss/", jars.dismiss, name="dismiss-jars"),
+    path("waiting/jars/<int:report_id>/assign/", jars.assign, name="assign-jars"),
+    path("waiting/jars/complete/<int:site_id>/", jars.declare_complete, name="declare-complete"),
+    path("waiting/diagnoses/", diagnoses.diagnoses, name="waiting-diagnoses"),
+    path("waiting/diagnoses/classify/", diagnoses.classify, name="classify-diagnosis"),
     # Videos
     path("videos/", videos.waiting_videos, name="videos"),
     path("videos/refusals/dismiss/", videos.dismiss_refusals, name="dismiss-refusals"),

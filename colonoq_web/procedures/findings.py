@@ -288,6 +288,7 @@ def classify_wording(*, user: User, wording: Wording, histology: str) -> int:
     if histology not in Histology.values:
         raise ValidationError("Choose what the diagnosis means.")
     alike = Wording.objects.visible_to(user).filter(key__startswith=wording.key.partition("-")[0])
+    alike = alike.filter(histology=wording.histology)  # Another site's own answer stands.
     keys = list(alike.select_for_update().values_list("key", flat=True))
     findings = Finding.objects.filter(wording__in=keys)
     hold(procedure_ids := set(filter(None, findings.values_list("procedure", flat=True))))

@@ -101,6 +101,8 @@ class WatchedFile(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["site", "path_hash"], name="one_per_path")]
+        # The menu of every page counts them.
+        indexes = [models.Index(fields=["site"], condition=~models.Q(refusal=""), name="refusals")]
 
     def __str__(self) -> str:
         return f"watched file {self.pk}"

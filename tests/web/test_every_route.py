@@ -22,7 +22,7 @@ from colonoq_web.audit.selection import Selection, default_profile
 from colonoq_web.audit.signoff import sign_off
 from colonoq_web.dashboards.common import access_logging
 from colonoq_web.importing.staging import StagedTable
-from colonoq_web.procedures.models import Physician
+from colonoq_web.procedures.models import LabReport, Physician
 from colonoq_web.uploads.models import Upload
 from inference.quality.model import load_model
 from tests.recordings import write_video
@@ -71,6 +71,13 @@ ROUTES = {
     "withdrawals": {"GET": RECORD},
     "learn-timing": {"POST": ADMIN},
     "import-marks": {"GET": MANAGE, "POST": MANAGE},
+    "waiting": {"GET": RECORD},
+    "waiting-jars": {"GET": MANAGE},
+    "dismiss-jars": {"POST": MANAGE},
+    "assign-jars": {"POST": MANAGE},
+    "declare-complete": {"POST": MANAGE},
+    "waiting-diagnoses": {"GET": MANAGE},
+    "classify-diagnosis": {"POST": MANAGE},
     "videos": {"GET": RECORD},
     "dismiss-refusals": {"POST": RECORD},
     "assign-video": {"POST": RECORD},
@@ -157,7 +164,7 @@ ROUTES = {
 }
 # A route with one of these in its address is about an object of one site.
 SITE_OBJECTS = {"procedure_id", "video_id", "physician_id", "site_id", "audit_id", "upload_id"}
-SITE_OBJECTS |= {"frame_id"}
+SITE_OBJECTS |= {"report_id", "frame_id"}
 SECRETS = ("North", "Dr A", "REF-OF-NORTH", "north.mp4")
 SENT_AS = {"video/mp4": "played", "application/pdf": "exported", "application/zip": "exported"}
 
@@ -204,6 +211,7 @@ def north(admin, small_video, monkeypatch):
     return {
         "procedure_id": procedure.pk,
         "video_id": video.pk,
+        "report_id": LabReport.objects.create(site=procedure.site, reference="REF-OF-NORTH-3").pk,
         "mark_id": mark.id,
         "physician_id": procedure.physician_id,
         "site_id": procedure.site_id,

@@ -4,6 +4,7 @@ from django.db.models import Q
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
+from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.fitting import timing
 from colonoq_web.analysis.jobs.queue import task_of
@@ -11,6 +12,7 @@ from colonoq_web.analysis.models import JobKind, Timing
 from colonoq_web.analysis.scoring import marks
 from colonoq_web.analysis.scoring.review import cecum_probe_accuracy
 from colonoq_web.audit.gaps import LENGTH_IN_DOUBT
+from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.common.access import (
     SignedInRequest,
@@ -24,11 +26,14 @@ from colonoq_web.procedures.models import Procedure
 _UNCONFIRMED = Q(score__withdrawal_source__in=timing.UNCONFIRMED) | LENGTH_IN_DOUBT
 
 
+def unconfirmed(user: User) -> Columns:
+    return Selection(user).columns.where(_UNCONFIRMED)
+
+
 @page(Right.RECORD)
 def queue(request: SignedInRequest) -> HttpResponse:
-    unconfirmed = Selection(request.user).columns.where(_UNCONFIRMED)
     context = {
-        "page": page_of_procedures(request, unconfirmed["pk"]),
+        "page": page_of_procedures(request, unconfirmed(request.user)["pk"]),
         "timing": Timing.objects.first(),
         "task": task_of(JobKind.TIMING),
         "needed": timing.confirmations_needed(),

@@ -4,6 +4,7 @@ from html import escape
 
 from django import template
 from django.conf import settings
+from django.db import Error as DatabaseError
 from django.utils.safestring import SafeString
 
 from colonoq_web.accounts.models import User
@@ -12,12 +13,16 @@ from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.analysis.scoring.review import format_clock
 from colonoq_web.analysis.videos.picture_checks import unchecked_pictures
 from colonoq_web.audit.verdicts import Figure, Verdict
+from colonoq_web.dashboards.common.access import SignedInRequest
 from colonoq_web.dashboards.common.charts import map_style_id
 from colonoq_web.dashboards.common.simulated import NOTICE
 from colonoq_web.dashboards.common.tables import Cell, Table
 from colonoq_web.dashboards.model_pages.sentences import caveat
+from colonoq_web.dashboards.waiting_pages.backlog import Backlog
 from colonoq_web.operations.retention import pictures_are_gone
 from colonoq_web.procedures.models import Procedure, Video
+
+_WAITING_PAGES = {"waiting", "videos", "waiting-jars", "waiting-diagnoses", "withdrawals"}
 
 register = template.Library()
 register.filter("clock", format_clock)
@@ -49,6 +54,22 @@ def model_caveat(name: str) -> str:
 @register.simple_tag
 def active_model_name() -> str:
     return active_model().name
+
+
+# The menu.
+
+
+@register.filter
+def waiting_count(request: SignedInRequest) -> int | None:
+    try:
+        return Backlog.of(request).total
+    except DatabaseError:
+        return None  # The page may be one that explains an error, and must still be shown.
+
+
+@register.filter
+def is_a_waiting_page(request: SignedInRequest) -> bool:
+    return bool(request.resolver_match and request.resolver_match.view_name in _WAITING_PAGES)
 
 
 # Why a video is not shown. A procedure stands for any of its parts.

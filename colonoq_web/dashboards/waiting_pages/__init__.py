@@ -1,0 +1,1 @@
+"""What waits for a person: the page that sums it up, and those for jars and diagnoses."""

@@ -1,0 +1,68 @@
+"""The Waiting page: how much waits of each kind, the first few of it, and the way to the rest."""
+
+from typing import Any
+
+import numpy as np
+from django.db.models import Count, Q
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils.text import get_text_list
+
+from colonoq_web.accounts import access_log
+from colonoq_web.accounts.roles import Right
+from colonoq_web.dashboards.common.access import SignedInRequest, page
+from colonoq_web.dashboards.waiting_pages import diagnoses, jars
+from colonoq_web.dashboards.waiting_pages.backlog import Backlog
+from colonoq_web.importing.models import DeliveryState
+from colonoq_web.procedures.models import Procedure
+
+_FEW = 3
+_IN_THE_SINGULAR = {
+    "videos": "video",
+    "jars": "jar",
+    "diagnoses": "diagnosis",
+    "imports": "import",
+    "withdrawals": "withdrawal",
+}
+
+
+@page(Right.RECORD)
+def waiting(request: SignedInRequest) -> HttpResponse:
+    backlog = Backlog.of(request)
+    order = np.argsort(backlog.withdrawals["performed_on"], kind="stable")
+    oldest = backlog.withdrawals["pk"][order[:_FEW]].astype(int).tolist()
+    procedures = Procedure.objects.visible_to(request.user).select_related("site", "physician")
+    access_log.note_procedures(oldest)
+    context = {
+        "counts": backlog.counts,
+        "answer": _answer(backlog.counts),
+        "videos": backlog.videos.select_related("site").order_by("pk")[:_FEW],
+        "refused_files": backlog.refused_files.select_related("site").order_by("pk")[:_FEW],
+        "withdrawals": procedures.filter(pk__in=oldest).order_by("performed_on", "pk"),
+        **(_for_managers(backlog) if Right.MANAGE in request.user.rights else {}),
+    }
+    return render(request, "waiting/overview.html", context)
+
+
+def _for_managers(backlog: Backlog) -> dict[str, Any]:
+    queued = Q(source__deliveries__state=DeliveryState.QUEUED)
+    deliveries = backlog.deliveries.annotate(in_line=Count("source__deliveries", filter=queued))
+    reports = jars.oldest_first(backlog.reports)[:_FEW]
+    return {
+        "reports": [(each, jars.why_it_waits(each)) for each in reports],
+        "diagnoses": diagnoses.described(backlog, diagnoses.most_frequent_first(backlog)[:_FEW]),
+        "deliveries": deliveries.select_related("source").order_by("pk"),
+        "quiet_sources": backlog.quiet_sources,
+    }
+
+
+def _answer(counts: dict[str, int]) -> str:
+    kinds: list[Any] = [
+        f"{count:,} {_IN_THE_SINGULAR[kind] if count == 1 else kind}"
+        for kind, count in counts.items()
+        if count
+    ]
+    if not kinds:
+        return "Nothing is waiting. Whatever ColonoQ cannot decide by itself will appear here."
+    verb = "is" if sum(counts.values()) == 1 else "are"
+    return f"{get_text_list(kinds, 'and')} {verb} waiting for someone to decide."
