@@ -1,9 +1,8 @@
-"""The commands that bring data in: `import`, `import-marks` and `import-real-colon`."""
+"""`colonoq import` and `colonoq import-marks`."""
 
 import io
 import sys
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
@@ -12,16 +11,11 @@ import typer
 from colonoq_web.cli.startup import refuse, start_django, writing
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
     from colonoq_web.accounts.models import User
     from colonoq_web.importing.columns import Choices
-    from colonoq_web.importing.kinds import Plan, TableKind
-    from colonoq_web.importing.real_colon import OnStep
-    from colonoq_web.importing.reports.plan import ProcedurePlan
-    from colonoq_web.importing.sheet import Problem
-    from colonoq_web.procedures.models import Procedure
-    from inference.datasets.real_colon import ListedVideo
+    from colonoq_web.importing.kinds import Plan
+    from colonoq_web.importing.sheet import Problem, Sheet
+    from colonoq_web.importing.tables import TablePlan
 
 # By the name of each `importing.sheet.Remedy`.
 _OPTION_FOR_REMEDY = {
@@ -36,13 +30,18 @@ _OPTION_FOR_REMEDY = {
     "NEW_SITE": "--value 'site:TEXT=NAME', with the same name twice for a new site",
     "NAMESAKE": "--namesake 'NAME=same' or --namesake 'NAME=another'",
     "PHYSICIAN_AND_DATE": "--physician-and-date keep or --physician-and-date replace",
+    "KIND": "--kind procedures or --kind jars",
+    "PATIENTS": "colonoq source NAME --site SITE --join-by-patient",
 }
 
 _Plan = TypeVar("_Plan", bound="Plan")
 
 
 def import_table(
-    file: Annotated[Path, typer.Argument(help="A CSV file or a workbook, one procedure a row.")],
+    file: Annotated[Path, typer.Argument(help="A report export, or the laboratory's file.")],
+    source: Annotated[
+        str, typer.Option(help="The source whose choices apply, and which remembers new ones.")
+    ] = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show, but write nothing.")] = False,
     date_order: Annotated[str, typer.Option(help="dmy, mdy or ymd, for ambiguous dates.")] = "",
     encoding: Annotated[str, typer.Option(help="Of a CSV file that is not UTF-8.")] = "",
@@ -73,8 +72,18 @@ def import_table(
         list[str] | None,
         typer.Option(help="same or another, for a physician at a further site. Or NAME=same."),
     ] = None,
+    kind: Annotated[
+        str, typer.Option(help="procedures or jars, if the headings do not tell.")
+    ] = "",
+    only: Annotated[
+        list[str] | None, typer.Option(help="HEADING=TEXT or HEADING!=TEXT: the rows to read.")
+    ] = None,
+    rest_unknown: Annotated[
+        list[str] | None,
+        typer.Option(help="A FIELD whose words are unknown where they are not understood."),
+    ] = None,
 ) -> None:
-    """Import a table of procedures, all or nothing. Rows that exist already are updated."""
+    """Import procedures or jars, all or nothing. What exists already is updated."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.
     start_django()
@@ -84,18 +93,27 @@ def import_table(
     from colonoq_web.accounts import access_log
     from colonoq_web.importing.columns import CONFLICT_ANSWERS, Memory
     from colonoq_web.importing.dates import ORDERS
-    from colonoq_web.importing.reports.planning import PROCEDURES
+    from colonoq_web.importing.reports.procedure_columns import MAPPABLE
+    from colonoq_web.importing.tables import KINDS, plan_table, read_table, write_table
     from colonoq_web.importing.values import UNITS
 
-    choices = Memory(_operator()).choices()
-    choices.date_order = _one_of(ORDERS, date_order, "a date order")
-    choices.withdrawal_unit = _one_of(UNITS, withdrawal_unit, "a unit")
-    choices.physician_and_date = _one_of(CONFLICT_ANSWERS, physician_and_date, "an answer")
-    choices.encoding, choices.sheet = encoding, sheet
-    choices.site, choices.empty_erases = site, empty_erases
+    choices = Memory(operator(), _source_id(source)).choices()
+    given = {
+        "kind": _one_of(KINDS, kind, "a kind of table"),
+        "date_order": _one_of(ORDERS, date_order, "a date order"),
+        "withdrawal_unit": _one_of(UNITS, withdrawal_unit, "a unit"),
+        "physician_and_date": _one_of(CONFLICT_ANSWERS, physician_and_date, "an answer"),
+        "rest_unknown": [_one_of(MAPPABLE, each, "a field") for each in rest_unknown or []],
+        "filters": [_filter(each) for each in only or []],
+        "encoding": encoding,
+        "sheet": sheet,
+        "site": site,
+        "empty_erases": empty_erases,
+    }
+    vars(choices).update({name: chosen for name, chosen in given.items() if chosen})
     named = _add_columns(choices, column or [])
     _add_answers(choices, value or [], empty_means or [], namesake or [])
-    plan = _plan_file(PROCEDURES, file, choices, _OPTION_FOR_REMEDY)
+    plan = _plan_file(read_table, plan_table, file, choices, _OPTION_FOR_REMEDY)
     for key in named.keys() - {each.key for each in plan.table.columns}:
         refuse(f"The header in row {plan.table.header_row} has no column {named[key]!r}.")
     _preview(plan, _OPTION_FOR_REMEDY, list(_description(plan)))
@@ -104,12 +122,31 @@ def import_table(
         return
     try:
         with access_log.command("import"):
-            PROCEDURES.write(user=_operator(), plan=plan)
+            write_table(user=operator(), plan=plan)
     except ValidationError as error:
         refuse(" ".join(error.messages))
     except OperationalError as error:
         refuse(f"The database refused a write ({error}). It is safe to import the file again.")
     print(f"Imported: {plan.counts}.")
+    if getattr(plan, "leaves_some_waiting", False):
+        print("What could not be decided is on the Waiting page.")
+
+
+def _source_id(name: str) -> int | None:
+    from colonoq_web.importing.sources import source_named
+
+    if name and not (source := source_named(name, user=operator())):
+        refuse(f"No source is called {name!r}. Add it with: colonoq source NAME --site SITE")
+    return source.pk if name and source else None
+
+
+def _filter(option: str) -> list[str]:
+    from colonoq_web.importing.columns import IS, IS_NOT
+
+    heading, equals, text = option.partition("=")
+    if not (equals and heading.strip("! ")):
+        refuse(f"Write --only {option!r} as HEADING=TEXT or HEADING!=TEXT.")
+    return [heading.removesuffix("!").strip(), IS_NOT if heading.endswith("!") else IS, text]
 
 
 def import_marks(
@@ -124,15 +161,16 @@ def import_marks(
     from colonoq_web.importing.columns import Choices
     from colonoq_web.importing.marks import MARKS
 
-    plan = _plan_file(MARKS, file, Choices(encoding=encoding, sheet=sheet, site=site), {})
+    choices = Choices(encoding=encoding, sheet=sheet, site=site)
+    plan = _plan_file(MARKS.read, MARKS.plan, file, choices, {})
     _preview(plan, {})
     if not dry_run:
         with writing("import-marks"):
-            MARKS.write(user=_operator(), plan=plan)
+            MARKS.write(user=operator(), plan=plan)
     print(f"{'Would import' if dry_run else 'Imported'} {plan.counts}.")
 
 
-def _operator() -> "User":
+def operator() -> "User":
     """An admin: whoever can run a command can open the database anyway."""
     from colonoq_web.accounts.models import User
     from colonoq_web.accounts.roles import Role
@@ -141,7 +179,11 @@ def _operator() -> "User":
 
 
 def _plan_file(
-    kind: "TableKind[_Plan]", file: Path, choices: "Choices", options: Mapping[str, str]
+    read: "Callable[[bytes, Choices], Sheet]",
+    plan: Callable[..., _Plan],
+    file: Path,
+    choices: "Choices",
+    options: Mapping[str, str],
 ) -> _Plan:
     from colonoq_web.importing.sheet import MOST_BYTES, UnreadableError
 
@@ -151,7 +193,7 @@ def _plan_file(
     except OSError as error:
         refuse(f"{file} cannot be read: {error.strerror}.")
     try:
-        return kind.plan(user=_operator(), sheet=kind.read(content, choices), choices=choices)
+        return plan(user=operator(), sheet=read(content, choices), choices=choices)
     except UnreadableError as error:
         _refuse_for([error.problem], options)
 
@@ -173,7 +215,9 @@ def _refuse_for(problems: "list[Problem]", options: Mapping[str, str]) -> NoRetu
     refuse(f"{first}{use}{more} Nothing was imported.")
 
 
-def _description(plan: "ProcedurePlan") -> Iterator[str]:
+def _description(plan: "TablePlan") -> Iterator[str]:
+    """It quotes no diagnosis, since a command's output often ends in a log."""
+    from colonoq_web.importing.jars.planning import JarPlan
     from colonoq_web.importing.reports.plan import effects_in_words, shown, unknown_names, words_in
     from colonoq_web.importing.sheet import quoted
 
@@ -184,6 +228,9 @@ def _description(plan: "ProcedurePlan") -> Iterator[str]:
         yield f"Columns read: {', '.join(read)}"
     if left_out := [quoted(each.heading) for each in columns if not each.field]:
         yield f"Columns left out: {', '.join(left_out)}"
+    if isinstance(plan, JarPlan):
+        yield from plan.notes
+        return
     spellings = words_in(plan)
     for kind in plan.directories:
         spellings += unknown_names(plan, kind)
@@ -210,13 +257,14 @@ def _one_of(known: Collection[str], given: str, what: str) -> str:
 def _add_columns(choices: "Choices", options: list[str]) -> dict[str, str]:
     """Returns the headings by their keys."""
     from colonoq_web.importing.columns import heading_key
-    from colonoq_web.importing.reports.procedure_columns import FIELDS
+    from colonoq_web.importing.tables import FIELD_NAMES
 
     named = {}
     for option in options:
         heading, _, field = option.rpartition("=")
-        if not heading or field not in ("", *FIELDS):
-            refuse(f"Write --column {option!r} as HEADING=FIELD, with one of {', '.join(FIELDS)}.")
+        if not heading or field not in ("", *FIELD_NAMES):
+            fields = ", ".join(FIELD_NAMES)
+            refuse(f"Write --column {option!r} as HEADING=FIELD, with one of {fields}.")
         choices.columns[heading_key(heading)] = field
         named[heading_key(heading)] = heading
     return named
@@ -247,117 +295,3 @@ def _add_answers(
     for option in namesakes:
         name, _, answer = option.rpartition("=")
         choices.namesakes[loose_key(name)] = _one_of(NAMESAKE_ANSWERS, answer, "an answer")
-
-
-def import_real_colon(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The unpacked download.")],
-    site: Annotated[
-        str, typer.Option(metavar="NAME", help="A site for it alone; created if new.")
-    ] = "REAL-Colon",
-    queue_only: Annotated[
-        bool, typer.Option("--queue-only", help="Leave the analyses to a running ColonoQ.")
-    ] = False,
-) -> None:
-    """Import the public REAL-Colon data set. Repeat it to resume, or to add what has arrived."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from inference.datasets.real_colon import list_videos
-    from inference.errors import RefusedInputError
-
-    try:
-        videos = list_videos(folder)
-    except RefusedInputError as error:
-        refuse(error)
-    start_django()
-    from django.core.exceptions import ValidationError
-
-    from colonoq_web.importing.real_colon import analyse_here, check_own_site
-
-    try:
-        check_own_site(site)
-    except ValidationError as error:
-        refuse(f"--site: {' '.join(error.messages)}")
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
-    ) as progress:
-        with writing("import-real-colon"):
-            procedures, skipped = _import_all(videos, site, progress)
-        if not queue_only:
-            analyse_here(procedures, _shown_in(progress))
-    failed = _summarise(procedures, len(videos))
-    if skipped or failed:
-        raise SystemExit(1)
-
-
-def _import_all(
-    videos: list["ListedVideo"], site: str, progress: "Progress"
-) -> tuple[list["Procedure"], list[str]]:
-    from django.core.exceptions import ValidationError
-
-    from colonoq_web.analysis.outages import RefusedVideoError
-    from colonoq_web.analysis.videos.intake import NoRoomError
-    from colonoq_web.importing.real_colon import cause_of, import_video
-    from inference.errors import RefusedInputError
-
-    procedures, skipped = [], []
-    for number, video in enumerate(videos, 1):
-        on_step = _shown_in(progress, f"{video.name} ({number} of {len(videos)}): ")
-        try:
-            imported = import_video(video, site, on_step)
-        except NoRoomError as error:
-            refuse(error)
-        except (RefusedInputError, RefusedVideoError, ValidationError) as error:
-            skipped.append(f"{video.name}: skipped. {cause_of(error)}")
-            _say(progress, skipped[-1])
-            continue
-        if imported:
-            procedures.append(imported.procedure)
-            state = "imported." if imported.new else "already imported."
-            _say(progress, " ".join([f"{video.name}: {state}", *imported.notes]))
-    if not procedures:
-        hint = "Unpack at least one SSS-VVV_frames folder beside video_info.csv."
-        refuse(f"No video could be imported. {skipped[0] if skipped else hint}")
-    return procedures, skipped
-
-
-def _summarise(procedures: list["Procedure"], listed: int) -> int:
-    """Returns how many analyses failed."""
-    from colonoq_web.procedures.models import Status
-    from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE
-
-    for procedure in procedures:
-        procedure.refresh_from_db()
-        if procedure.status == Status.FAILED:
-            print(f"{procedure.reference}: its analysis failed. {procedure.error}")
-    counts = Counter(procedure.status for procedure in procedures)
-    print(
-        f"{len(procedures)} of the {listed} listed videos are at the site {procedures[0].site}, "
-        f"and {counts[Status.SCORED]} of them are scored."
-    )
-    if waiting := counts[Status.QUEUED] + counts[Status.RUNNING]:
-        print(f"{waiting} are left to a running ColonoQ (`colonoq up`), which analyses them.")
-    print(
-        "REAL-Colon names no physicians or dates. Each study stands in as one physician, and "
-        f"every date is {PLACEHOLDER_DATE}."
-    )
-    return counts[Status.FAILED]
-
-
-def _shown_in(progress: "Progress", subject: str = "") -> "OnStep":
-    task = progress.task_ids[0] if progress.task_ids else progress.add_task("")
-
-    def show(step: str, done: float, total: float) -> None:
-        progress.update(task, description=f"{subject}{step}", completed=done, total=total)
-        if progress.disable and not subject:
-            print(f"{step} {done + 1:g} of {total:g}.", flush=True)
-
-    return show
-
-
-def _say(progress: "Progress", line: str) -> None:
-    """Above the bar, which would otherwise draw over it."""
-    progress.stop()
-    print(line, flush=True)
-    progress.start()

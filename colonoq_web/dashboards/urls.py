@@ -5,7 +5,7 @@ from django.urls import path
 from colonoq_web.dashboards import concept_pages, health, sign_in
 from colonoq_web.dashboards.admin_pages import access_log, directory, jobs, users
 from colonoq_web.dashboards.audit_pages import overview, report_card, signoff, subjects
-from colonoq_web.dashboards.import_pages import merge, preview, upload
+from colonoq_web.dashboards.import_pages import merge, preview, sources, upload
 from colonoq_web.dashboards.model_pages import detail as model_detail
 from colonoq_web.dashboards.model_pages import listing as model_listing
 from colonoq_web.dashboards.procedure_pages import (
@@ -22,6 +22,7 @@ from colonoq_web.dashboards.waiting_pages import overview as waiting
 _PROCEDURE = "procedures/<int:procedure_id>/"
 _VIDEO = "videos/<int:video_id>/"
 _FRAME = _VIDEO + "frames/<int:frame_id>/"
+_SOURCE = "sources/<int:source_id>/"
 _MODEL = "models/named/<name>/"
 _SET = "concepts/named/<set_name>/"
 _CONCEPT = _SET + "<int:concept_id>/"
@@ -93,6 +94,14 @@ urlpatterns = [
     # Import
     path("import/", upload.upload, name="import"),
     path("import/<uuid:token>/", preview.preview, name="import-preview"),
+    path("import/rules/", sources.rules, name="rules"),
+    path("sources/", sources.listing, name="sources"),
+    path("sources/new/", sources.edit, name="new-source"),
+    path(_SOURCE, sources.source, name="source"),
+    path(_SOURCE + "edit/", sources.edit, name="edit-source"),
+    path(_SOURCE + "delete/", sources.delete, name="delete-source"),
+    path(_SOURCE + "forget/", sources.forget, name="forget-choice"),
+    path("deliveries/<int:delivery_id>/", sources.delivery, name="delivery"),
     path("physicians/<int:physician_id>/merge/", merge.merge, name="merge-physician"),
     # Models
     path("models/", model_listing.models, name="models"),

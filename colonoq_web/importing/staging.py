@@ -1,4 +1,4 @@
-"""An uploaded table of procedures while its preview is open.
+"""An uploaded table while its preview is open.
 
 It may hold patients' names, so it lies in the folder that is swept hourly and never in the
 database. Its path starts with the uploader's id, so no address leads to another user's.
@@ -19,9 +19,9 @@ from django.conf import settings
 
 from colonoq_web.accounts.models import User
 from colonoq_web.importing.columns import Choices, Memory
-from colonoq_web.importing.reports.planning import PROCEDURES
 from colonoq_web.importing.reports.procedure_columns import find_procedures
 from colonoq_web.importing.sheet import Sheet, UnreadableError
+from colonoq_web.importing.tables import read_table
 
 _LIFETIME_S = 3600
 _TOKEN = "[0-9a-f]" * 32
@@ -37,20 +37,31 @@ class StagedTable:
         self._file = Path(settings.FILE_UPLOAD_TEMP_DIR, f"import-{user.pk}-{token.hex}.table")
 
     @classmethod
-    def create(cls, user: User, content: bytes) -> Self:
+    def create(
+        cls, user: User, content: bytes, source_id: int | None = None, delivery_id: int = 0
+    ) -> Self:
         """Replaces any table that this user left behind. A correction takes over its choices."""
         left = list(Path(settings.FILE_UPLOAD_TEMP_DIR).glob(f"import-{user.pk}-{_TOKEN}.*"))
-        staged, choices = cls(user, uuid.uuid4()), Memory(user).choices()
+        staged, choices = cls(user, uuid.uuid4()), Memory(user, source_id).choices()
         staged._file.write_bytes(content)
-        for path in (each for each in left if each.suffix == ".table"):
+        for path in (each for each in left if each.suffix == ".table" and not delivery_id):
             with suppress(FileNotFoundError, UnreadableError):
                 earlier = cls(user, uuid.UUID(path.stem.rpartition("-")[2]))
-                if earlier.choices() != choices and (kept := staged._choices_from(earlier)):
+                chosen = earlier.choices()
+                is_alike = source_id in (None, chosen.source_id)
+                if is_alike and chosen != choices and (kept := staged._choices_from(earlier)):
                     choices, staged.corrects_another = kept, True
+                    delivery_id = earlier.delivery_id
         for path in left:
             path.unlink(missing_ok=True)
         staged.save_choices(choices)
+        staged._write(".delivery", delivery_id)
         return staged
+
+    @property
+    def delivery_id(self) -> int:
+        """The file from a source's folder that this is, or corrects; 0 for none."""
+        return int(self._file.with_suffix(".delivery").read_bytes())
 
     def _choices_from(self, earlier: Self) -> Choices | None:
         """Only if half the cells are the same, since another file may have other codes."""
@@ -81,7 +92,7 @@ class StagedTable:
             chosen, fields = json.loads(kept.read_bytes())
             if choices.sheet in (chosen, fields["name"]):
                 return Sheet(**fields)
-        sheet = PROCEDURES.read(self._file.read_bytes(), choices)
+        sheet = read_table(self._file.read_bytes(), choices)
         if not sheet.is_delimited:
             self._write(".rows", [choices.sheet, vars(sheet)])
         return sheet

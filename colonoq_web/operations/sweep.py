@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable
 
@@ -16,16 +17,20 @@ from colonoq_web.analysis.outages import DATABASE_OUTAGES, DiskFullError, storag
 from colonoq_web.analysis.scoring.rescoring import rescore_owed
 from colonoq_web.analysis.videos.picture_checks import queue_picture_checks
 from colonoq_web.audit.mirror.change_log import shorten_the_change_log
+from colonoq_web.importing.deliveries import SourceWatch
+from colonoq_web.importing.sources import forget_expired_patients
 from colonoq_web.operations import heartbeats
 from colonoq_web.operations.backups.making import remove_killed_backups
 from colonoq_web.operations.models import Service
 from colonoq_web.operations.retention import apply_retention
+from colonoq_web.procedures.laboratory import match_waiting_jars
 from colonoq_web.uploads.resumable import tidy_uploads
 
 logger = logging.getLogger(__name__)
 
 _QUICK_S = min(environment.JOB_LEASE_S / 4, 2)
 _SLOW_S = min(environment.JOB_LEASE_S, 20)
+_FOLDERS_S = 5
 
 
 def _report_itself() -> None:
@@ -48,6 +53,7 @@ _CHORES: dict[Callable[[], object], float] = {
     remove_killed_backups: _SLOW_S,
     heartbeats.forget_the_silent: 600,
     shorten_the_change_log: 600,
+    forget_expired_patients: 600,
 }
 # The others would take absent files for lost ones, or blame videos for their workers' silence.
 _DURING_AN_OUTAGE = {_report_itself}
@@ -55,13 +61,19 @@ _ON_A_FULL_DISK = {*_DURING_AN_OUTAGE, tidy_uploads, apply_retention, remove_kil
 
 
 class Sweep:
-    def __init__(self) -> None:
-        self._due = dict.fromkeys(_CHORES, -math.inf)
+    def __init__(self, chores: dict[Callable[[], object], float] = _CHORES) -> None:
+        self._chores = chores
+        self._due = dict.fromkeys(chores, -math.inf)
         self._outage = ""
+
+    def turn_for_ever(self) -> None:
+        while True:
+            self.turn()
+            time.sleep(_QUICK_S)
 
     def turn(self) -> None:
         """Do the chores that are due. No failure may end the sweep."""
-        for chore, every_s in _CHORES.items():
+        for chore, every_s in self._chores.items():
             # Asked again, as what is learnt of the storage may put a chore off.
             if not (self._is_due(chore) and self._storage_allows(chore) and self._is_due(chore)):
                 continue
@@ -84,7 +96,7 @@ class Sweep:
         outage = storage_outage()
         if outage or time.monotonic() - asked_at > _QUICK_S:  # A share may hang, and not fail.
             self._spare_leases()
-        if str(outage or "") != self._outage:
+        if str(outage or "") != self._outage and _report_itself in self._chores:
             self._outage = str(outage or "")
             logger.warning(f"Jobs wait. {outage}" if outage else "The data folder is well again.")
         if isinstance(outage, DiskFullError):
@@ -98,7 +110,12 @@ class Sweep:
 
 def sweep_for_ever() -> None:
     celery.prepare_broker()
-    sweep = Sweep()
-    while True:
-        sweep.turn()
-        time.sleep(_QUICK_S)
+    watch = SourceWatch()
+
+    def import_from_folders() -> None:
+        watch.turn()
+
+    # A large file takes a minute and a share may hang, while leases cannot wait.
+    imports = Sweep({import_from_folders: _FOLDERS_S, match_waiting_jars: 600})
+    threading.Thread(target=imports.turn_for_ever, daemon=True).start()
+    Sweep().turn_for_ever()

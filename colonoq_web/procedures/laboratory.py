@@ -131,7 +131,7 @@ class Filing:
     # Jars, by "new", "changed", "unchanged", "waiting" and "left out".
     counts: Counter[str] = field(default_factory=Counter)
     kept: int = 0  # of the unchanged, those that a later report has replaced
-    offered: int = 0  # of the waiting, those that have candidates
+    wordings: Counter[str] = field(default_factory=Counter)  # those that wait, with their jars
 
     def __post_init__(self) -> None:
         self._routes: list[tuple[Heading, _Found, LabReport | None]] = []
@@ -154,7 +154,6 @@ class Filing:
             else:
                 self._routes.append((heading, found, report))
                 self.counts["waiting"] += len(in_colon)
-                self.offered += len(in_colon) * bool(found.candidates)
 
     def _were_filed(self, jars: list[Entry]) -> bool:
         return all((each.case, each.label, each.version) in self._of_forgotten for each in jars)
@@ -176,6 +175,9 @@ class Filing:
 
     def compare(self) -> None:
         """Completes the counts."""
+        for heading, found, _ in self._routes:
+            if not found.procedure_id:
+                self.wordings.update(_waiting_wordings(self.reports[heading]))
         given = self._given()
         stored = findings.stored_findings(given)
         for pk, jars in given.items():
@@ -184,6 +186,7 @@ class Filing:
             new = sum(each.id is None for each in differing)
             versions = {each.version for each in after}
             in_colon = [each for each in jars if each.histology != Histology.OUTSIDE]
+            self.wordings.update(_waiting_wordings(after))
             self.counts["new"] += new
             self.counts["changed"] += len(differing) - new
             self.counts["unchanged"] += max(len(in_colon) - len(differing), 0)
@@ -216,6 +219,10 @@ class Filing:
         findings.write_findings(before, after, "report")
         findings.revise_findings(self._given())
         _apply_completeness(self.site_id)
+
+
+def _waiting_wordings(jars: list[Entry]) -> list[str]:
+    return [each.wording_id for each in jars if each.wording_id and not each.histology]
 
 
 def hold_site(site_id: int) -> None:
@@ -259,6 +266,16 @@ def follow_up(site_id: int, among: Collection[int] | None = None) -> None:
             _move(report, found)
     _apply_completeness(site_id, among)
     findings.forget_unused_wordings()
+
+
+def match_waiting_jars() -> None:
+    """A procedure and its jars that are written at the same moment do not see each other."""
+    for site_id in set(LabReport.objects.waiting().values_list("site", flat=True)):
+        examinations = _Examinations(site_id)
+        waiting = LabReport.objects.filter(site=site_id).waiting()
+        if any(examinations.find(Heading.of(each)).procedure_id for each in waiting):
+            with access_log.command("sweep"):
+                follow_up(site_id)
 
 
 def keep_other_examinations(site_id: int, references: Collection[str]) -> None:

@@ -21,6 +21,7 @@ from colonoq_web.analysis.scoring.marks import add_mark
 from colonoq_web.audit.selection import Selection, default_profile
 from colonoq_web.audit.signoff import sign_off
 from colonoq_web.dashboards.common import access_logging
+from colonoq_web.importing.models import Source
 from colonoq_web.importing.staging import StagedTable
 from colonoq_web.procedures.models import LabReport, Physician
 from colonoq_web.uploads.models import Upload
@@ -65,6 +66,14 @@ ROUTES = {
     "ask-full-rate": {"POST": WATCH},
     "import": {"GET": MANAGE, "POST": MANAGE},
     "import-preview": {"GET": MANAGE, "POST": MANAGE},
+    "rules": {"GET": MANAGE},
+    "sources": {"GET": MANAGE},
+    "new-source": {"GET": MANAGE, "POST": MANAGE},
+    "source": {"GET": MANAGE, "POST": MANAGE},
+    "edit-source": {"GET": MANAGE, "POST": MANAGE},
+    "delete-source": {"POST": MANAGE},
+    "forget-choice": {"POST": MANAGE},
+    "delivery": {"GET": MANAGE, "POST": MANAGE},
     "merge-physician": {"GET": MANAGE, "POST": MANAGE},
     "next-unconfirmed": {"GET": RECORD},
     "decide-length": {"POST": RECORD},
@@ -165,6 +174,7 @@ ROUTES = {
 # A route with one of these in its address is about an object of one site.
 SITE_OBJECTS = {"procedure_id", "video_id", "physician_id", "site_id", "audit_id", "upload_id"}
 SITE_OBJECTS |= {"report_id", "frame_id"}
+SITE_OBJECTS |= {"source_id", "delivery_id"}
 SECRETS = ("North", "Dr A", "REF-OF-NORTH", "north.mp4")
 SENT_AS = {"video/mp4": "played", "application/pdf": "exported", "application/zip": "exported"}
 
@@ -206,6 +216,9 @@ def north(admin, small_video, monkeypatch):
     gone = factories.procedure("GG", reference="REF-OF-NORTH-2")
     gone.videos.get().original.unlink()
     encoder = StoredEncoder.objects.create(name="own", weights_sha256="0", preprocessing=1, width=4)
+    source = Source.objects.create(name="North's reports")
+    source.sites.add(procedure.site)
+    delivery = source.deliveries.create(name="north.csv", state="waiting")
     # Each request below is rolled back, so its files have to stay as well.
     monkeypatch.setattr(transaction, "on_commit", lambda action, **_: None)
     return {
@@ -217,6 +230,8 @@ def north(admin, small_video, monkeypatch):
         "site_id": procedure.site_id,
         "audit_id": audit.pk,
         "upload_id": upload.pk,
+        "source_id": source.pk,
+        "delivery_id": delivery.pk,
         "user_id": admin.pk,
         "identity_id": Identity.objects.create(issuer="https://id.example", subject="1").pk,
         "profile_id": default_profile().pk,

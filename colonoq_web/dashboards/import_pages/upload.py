@@ -1,4 +1,6 @@
-"""The pages that take a table. Procedures go on to their preview; marks are written at once."""
+"""The pages that take a table. Marks are written at once, and the rest go on to a preview."""
+
+from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -15,6 +17,7 @@ from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
 from colonoq_web.importing import sheet
 from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.marks import MARKS
+from colonoq_web.importing.models import Source
 from colonoq_web.importing.reader import ENCODINGS
 from colonoq_web.importing.reports.procedure_columns import STORED
 from colonoq_web.importing.staging import StagedTable
@@ -30,6 +33,17 @@ class _UploadForm(forms.Form):
         help_text=f"Up to {sheet.MOST_ROWS:,} rows and {sheet.MOST_MEGABYTES} MB.",
     )
 
+    def __init__(self, request: SignedInRequest, *sent: Any) -> None:
+        super().__init__(*sent)
+        if sources := Source.objects.visible_to(request.user):
+            self.fields["source"] = forms.ModelChoiceField(
+                sources,
+                required=False,
+                initial=request.GET.get("source"),
+                empty_label="None",
+                help_text="The system that the file is from, whose choices then apply.",
+            )
+
 
 # The CSRF check reads the body, so it comes in `_receive`, once the body may be large.
 @csrf_exempt
@@ -38,10 +52,10 @@ def upload(request: SignedInRequest) -> HttpResponseBase:
     if request.method != "POST":
         if file_format := wanted_format(request):
             return spreadsheet("import-template", file_format, STORED, [])
-        return render(request, "import/upload.html", {"form": _UploadForm()})
+        return render(request, "import/upload.html", {"form": _UploadForm(request)})
     length = request.headers.get("Content-Length", "")
     if length.isdecimal() and int(length) > sheet.MOST_BYTES + _ENVELOPE_BYTES:
-        context = {"form": _UploadForm(), "refusal": sheet.TOO_LARGE}
+        context = {"form": _UploadForm(request), "refusal": sheet.TOO_LARGE}
         return render(request, "import/upload.html", context, status=413)
     request.upload_handlers = [TemporaryFileUploadHandler(request)]
     return _receive(request)
@@ -50,11 +64,12 @@ def upload(request: SignedInRequest) -> HttpResponseBase:
 @csrf_protect
 @carried_out_once
 def _receive(request: SignedInRequest) -> HttpResponse:
-    form = _UploadForm(request.POST, request.FILES)
+    form = _UploadForm(request, request.POST, request.FILES)
     if not form.is_valid():
         return render(request, "import/upload.html", {"form": form})
     with form.cleaned_data["file"] as file:
-        staged = StagedTable.create(request.user, file.read())
+        source = form.cleaned_data.get("source")
+        staged = StagedTable.create(request.user, file.read(), source and source.pk)
     if staged.corrects_another:
         messages.info(request, "This corrects your last file, so your choices for it were kept.")
     return redirect("import-preview", staged.token)
