@@ -1,5 +1,6 @@
 """Entering, editing and deleting procedures."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -10,62 +11,174 @@ from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.scoring import marks
-from colonoq_web.analysis.scoring.rescoring import lock_procedure, rescore_holders_of, rescoring
+from colonoq_web.analysis.scoring.rescoring import (
+    lock_procedure,
+    lock_unstamped,
+    rescore,
+    rescore_holders_of,
+)
 from colonoq_web.analysis.videos import parts
-from colonoq_web.procedures import laboratory
+from colonoq_web.procedures import laboratory, sent_findings
 from colonoq_web.procedures.findings import (
     LESION_COUNTS,
+    Entry,
     forget_unused_wordings,
+    stored_findings,
     with_counts_entered,
+    write_findings,
 )
-from colonoq_web.procedures.models import Procedure
-from colonoq_web.procedures.models.procedure import implied_preparation, implied_times
+from colonoq_web.procedures.models import CountsFrom, Procedure
+from colonoq_web.procedures.models.procedure import TIMES, implied_preparation, implied_times
 
 _NOTHING_TO_CONFIRM = {"marks_confirmed": "Marks can be confirmed once there is a video."}
+_IDENTIFYING = {"reference", "site", "performed_on"}
+_GONE = "This procedure has been deleted."
 
 
-def create_procedure(*, user: User, fields: dict[str, Any]) -> Procedure:
+class Edit:
+    """The changes of one procedure, new or held, made on its instance. It writes nothing."""
+
+    def __init__(self, procedure: Procedure) -> None:
+        self.procedure, self.is_new = procedure, procedure.pk is None
+        self.changed: dict[str, Any] = {}  # with their former values
+        self.ignored: list[str] = []  # counts that the findings overrule
+        self.findings_before: Sequence[Entry] = []
+        self.findings_after: Sequence[Entry] = []
+        self._sent: Sequence[Entry] = []
+        self._counts = procedure.adenomas, procedure.serrated_lesions
+
+    @property
+    def revises_findings(self) -> bool:
+        return self.findings_before != self.findings_after
+
+    @property
+    def concerns_the_laboratory(self) -> bool:
+        return bool(self.changed.keys() & {*_IDENTIFYING, *LESION_COUNTS})
+
+    def replace_findings(self, stored: Sequence[Entry], sent: Sequence[Entry]) -> None:
+        """Before `change`, since it decides whether counts can be entered."""
+        self.findings_before, self.findings_after = stored, sent_findings.replaced(stored, sent)
+        # What a person makes of a wording must not turn a repeat into a contradiction.
+        self._sent = [each._replace(histology="") if each.wording_id else each for each in sent]
+        if not self.revises_findings:
+            return
+        if counts := sent_findings.counts_from(self.findings_after):
+            self._counts = counts
+            self._set({"counts_from": CountsFrom.FINDINGS})
+        elif self.procedure.counts_from == CountsFrom.FINDINGS:
+            self._set({**dict.fromkeys(LESION_COUNTS), "counts_from": ""})
+
+    def change(self, fields: Mapping[str, Any], *, lenient: bool = False) -> None:
+        """`lenient` ignores counts that stored findings have overtaken, in place of refusing."""
+        procedure, stored = self.procedure, vars(self.procedure)
+        fields = self._without_derived_counts(fields, lenient=lenient)
+        fields |= implied_preparation(fields, stored) | implied_times(fields, stored)
+        start_s = fields.get("withdrawal_start_s")
+        if not self.is_new and start_s is not None and start_s != procedure.withdrawal_start_s:
+            marks.check_typed_start(procedure, start_s)
+        if fields.get("marks_confirmed") and (self.is_new or not procedure.videos.exists()):
+            raise ValidationError(_NOTHING_TO_CONFIRM)
+        if fields.get("polyps", procedure.polyps) != procedure.polyps:
+            fields.setdefault("marks_confirmed", False)
+        self._set(with_counts_entered(fields, procedure.counts_from))
+
+    def check(self) -> None:
+        """Across fields. Times that a change of time zone has put off their day hold up nothing."""
+        try:
+            self.procedure.clean()
+        except ValidationError as error:
+            if self.changed.keys() & {"performed_on", *TIMES} or error.error_dict.keys() - {*TIMES}:
+                raise
+
+    def _set(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if value != (former := getattr(self.procedure, name, None)):
+                self.changed.setdefault(name, former)
+                setattr(self.procedure, name, value)
+
+    def _without_derived_counts(
+        self, fields: Mapping[str, Any], *, lenient: bool
+    ) -> dict[str, Any]:
+        """An unknown count says nothing against one that follows from the pathology."""
+        counts = zip(LESION_COUNTS, self._counts, strict=True)
+        differing = [name for name, count in counts if fields.get(name) not in (None, count)]
+        origin = self.procedure.counts_from
+        if not origin or (differing and origin == CountsFrom.NO_JAR):
+            return dict(fields)
+        if differing and (stated := sent_findings.counts_from(self._sent)):
+            least = sent_findings.least_counts(self._sent)
+            for name, exactly, at_least in zip(LESION_COUNTS, stated, least, strict=True):
+                if name in differing and (
+                    fields[name] < at_least or exactly not in (None, fields[name])
+                ):
+                    count = f"at least {at_least}" if exactly is None else exactly
+                    message = f"The findings give {count}. Correct them, or leave this count out."
+                    raise ValidationError({name: message})
+        elif differing and not lenient:
+            raise ValidationError({differing[0]: "This follows from the findings. Correct those."})
+        self.ignored = differing
+        return {name: value for name, value in fields.items() if name not in LESION_COUNTS}
+
+
+def create_procedure(
+    *, user: User, fields: dict[str, Any], findings: Sequence[Entry] | None = None
+) -> Procedure:
     user.require(Right.RECORD)
-    if fields.get("marks_confirmed"):
-        raise ValidationError(_NOTHING_TO_CONFIRM)
-    procedure = Procedure(**fields | implied_preparation(fields, {}))
+    procedure = Procedure()
     with transaction.atomic():
-        _save(procedure)
-        parts.match_waiting_videos(procedure.site)
-        laboratory.follow_up(procedure.site_id, [procedure.pk])
+        laboratory.hold_site(fields["site"].pk)  # A batch may be about to add the same reference.
+        _carry_out(procedure, fields, findings)
         access_log.note(action=Action.CHANGED, procedure_id=procedure.pk)
     procedure.refresh_from_db()
     return procedure
 
 
-def update_procedure(*, user: User, procedure: Procedure, fields: dict[str, Any]) -> None:
+def update_procedure(
+    *,
+    user: User,
+    procedure: Procedure,
+    fields: dict[str, Any],
+    findings: Sequence[Entry] | None = None,
+) -> None:
     """Changes the given fields alone, so that two people's edits do not undo each other."""
     user.require(Right.RECORD)
-    with rescoring(procedure):
-        procedure.refresh_from_db()
-        fields = fields | implied_preparation(fields, vars(procedure))
-        fields |= implied_times(fields, vars(procedure))
-        start_s = fields.get("withdrawal_start_s")
-        if start_s is not None and start_s != procedure.withdrawal_start_s:
-            marks.check_typed_start(procedure, start_s)
-        if fields.get("marks_confirmed") and not procedure.videos.exists():
-            raise ValidationError(_NOTHING_TO_CONFIRM)
-        if fields.get("polyps", procedure.polyps) != procedure.polyps:
-            procedure.marks_confirmed = False
-        differing = {name: new for name, new in fields.items() if new != getattr(procedure, name)}
-        for name, value in with_counts_entered(differing, procedure.counts_from).items():
-            setattr(procedure, name, value)
+    with lock_unstamped(procedure.pk):
+        try:
+            procedure.refresh_from_db()
+        except Procedure.DoesNotExist:
+            raise Http404(_GONE) from None
+        edit = _carry_out(procedure, fields, findings)
+        if edit.changed:
+            rescore(procedure.pk)
+        access_log.note(", ".join([*edit.changed, *["findings"] * edit.revises_findings]))
+    procedure.refresh_from_db()
+
+
+def _carry_out(
+    procedure: Procedure, fields: dict[str, Any], findings: Sequence[Entry] | None
+) -> Edit:
+    edit = Edit(procedure)
+    if findings is not None:
+        stored = [] if edit.is_new else stored_findings([procedure.pk])[procedure.pk]
+        edit.replace_findings(stored, findings)
+    edit.change(fields)
+    if edit.changed:
+        procedure.clean_fields()
+        edit.check()
         _save(procedure)
         procedure.videos.update(site=procedure.site)
-        if fields.keys() & {"reference", "site", "performed_on"}:
-            parts.match_waiting_videos(procedure.site)
-        if differing.keys() & {"reference", "site", "performed_on", *LESION_COUNTS}:
-            laboratory.follow_up(procedure.site_id, [procedure.pk])
-        access_log.note(", ".join(fields))
+    if edit.revises_findings:
+        write_findings({procedure.pk: edit.findings_before}, {procedure.pk: edit.findings_after})
+    if findings is not None:
+        forget_unused_wordings()
+    if edit.changed.keys() & {*_IDENTIFYING, "room", *TIMES}:
+        parts.match_waiting_videos(procedure.site)
+    if edit.concerns_the_laboratory:
+        laboratory.follow_up(procedure.site_id, [procedure.pk])
+    return edit
 
 
 def _save(procedure: Procedure) -> None:
-    procedure.full_clean()
     others = Procedure.objects.filter(site=procedure.site).exclude(pk=procedure.pk)
     if other := others.with_reference(procedure.reference).first():
         raise ValidationError(f"This site already has a procedure {other.reference}.")
@@ -81,7 +194,7 @@ def _save(procedure: Procedure) -> None:
 def delete_procedure(*, user: User, procedure: Procedure) -> None:
     user.require(Right.MANAGE)
     if not lock_procedure(procedure.pk):
-        raise Http404("This procedure has been deleted.")
+        raise Http404(_GONE)
     procedure.refresh_from_db()  # Its removal is announced to the site that has it now.
     videos = list(procedure.videos.all())
     for video in videos:

@@ -12,12 +12,15 @@ from io import BytesIO
 from django.conf import settings
 from django.core.exceptions import BadRequest, RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import reverse
 from gunicorn.http.body import Body, ChunkedReader, LengthReader
 from gunicorn.http.errors import NoMoreData, ParseException
 from rest_framework.exceptions import ParseError
 
 from colonoq_web.accounts.middleware import Handler
 from colonoq_web.uploads.models import SILENCE_S
+
+MOST_BATCH_BYTES = 16 << 20  # 1,000 procedures, each with several diagnoses in full
 
 _BLOCK_BYTES = 1 << 20
 _PAUSE_MS = 5
@@ -90,11 +93,13 @@ def read_chunked_fields(get_response: Handler) -> Handler:
         if "Transfer-Encoding" in request.headers and request.content_type in _TYPES_WITH_FIELDS:
             if request.content_type == _MULTIPART:  # Room for a file is checked by its length.
                 return HttpResponse(status=HTTPStatus.LENGTH_REQUIRED)
+            is_batch = request.path == reverse("api:batch")
+            most = MOST_BATCH_BYTES if is_batch else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
             try:
-                body = request.META["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
+                body = request.META["wsgi.input"].read(most + 1)
             except _BODY_BROKE_OFF:
                 raise BadRequest("The body broke off.") from None
-            if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+            if len(body) > most and not is_batch:  # which says its own limit
                 raise RequestDataTooBig
             vars(request)["_stream"] = BytesIO(body)
             request.META["CONTENT_LENGTH"] = str(len(body))

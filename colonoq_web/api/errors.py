@@ -32,6 +32,7 @@ _VIDEO_STATUS: dict[type[Exception], int] = {
 }
 _OF_THE_SERVER = (*DATABASE_OUTAGES, OSError)
 _ABOUT_NO_FIELD = ("non_field_errors", "__all__")
+_MOST_IN_DETAIL = 10
 _OUTSIDE_THE_VIEWS = {
     400: "The address or body of this request cannot be read.",
     404: "There is no such route. /api/v1/schema/ lists them.",
@@ -75,8 +76,23 @@ def error_response(error: Exception, context: dict[str, Any]) -> Response | None
         errors = {_as_text(field): _sentences(found) for field, found in by_field.items()}
         general = [text for field in _ABOUT_NO_FIELD for text in errors.pop(field, [])]
         named = [f"{field}: {' '.join(texts)}" for field, texts in errors.items()]
+        if named[_MOST_IN_DETAIL:]:
+            named[_MOST_IN_DETAIL:] = ["The rest are in errors."]
         response.data = {"detail": " ".join([*general, *named]), "errors": errors}
     return response
+
+
+def by_path(detail: Any, path: str = "") -> dict[str, Any]:
+    """Nested errors under names such as `findings[0].place`, so that they fit the one shape."""
+    if isinstance(detail, list) and not all(isinstance(each, str) for each in detail):
+        detail = dict(enumerate(detail))
+    if not isinstance(detail, dict):
+        return {path or _ABOUT_NO_FIELD[0]: detail} if detail else {}
+    found: dict[str, Any] = {}
+    for key, inner in detail.items():
+        step = f"[{key}]" if isinstance(key, int) else f"{'.' * bool(path)}{key}"
+        found |= by_path(inner, path if key in _ABOUT_NO_FIELD else path + step)
+    return found
 
 
 def _sentences(detail: Any) -> list[str]:

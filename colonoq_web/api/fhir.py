@@ -23,6 +23,7 @@ _Json = dict[str, Any]
 
 _CODE_SYSTEM = "urn:colonoq:codes"
 _TERMS = "http://terminology.hl7.org/CodeSystem"
+_ADDITIONAL_IDENTIFIER = "http://hl7.org/fhir/StructureDefinition/additionalIdentifier"
 _COLONOSCOPY = {"system": "http://snomed.info/sct", "code": "73761001", "display": "Colonoscopy"}
 _NO_PATIENT = {
     "extension": [
@@ -142,6 +143,9 @@ def _bundle(
 
 def _procedure(installation: uuid.UUID, procedure: Procedure) -> _Json:
     physician = _named(installation, procedure.physician, "physician", "Practitioner")
+    if number := procedure.physician.identifier:
+        own = _identifier(installation, "physician-identifier", number)
+        physician["extension"] = [{"url": _ADDITIONAL_IDENTIFIER, "valueIdentifier": own}]
     return {
         "resourceType": "Procedure",
         "id": str(procedure.pk),

@@ -113,6 +113,7 @@ class _PeerGroupSerializer(serializers.Serializer[Any]):
 
 
 class _PhysicianSerializer(_SiteSerializer):
+    identifier = serializers.CharField(allow_null=True, help_text="Such as an NPI or a GMC number.")
     state = serializers.ChoiceField(State.choices)
     needs_attention = serializers.ListField(child=serializers.CharField(), help_text="Why, if so.")
     not_judged = serializers.ListField(
@@ -162,8 +163,10 @@ class PhysicianFigures(APIView):
             funnels, extra = standing.funnels, {"peers": peers, "peer_group": group}
         results = _results(selection, rows, MucosaSums(selection).of_physician)
         by_id = {each["id"]: each for each in results}
+        identifiers = dict(Physician.objects.exclude(identifier="").values_list("pk", "identifier"))
         for found in assess(selection, rows, funnels):
             by_id[found.physician_id] |= {
+                "identifier": identifiers.get(found.physician_id),
                 "state": found.state,
                 "needs_attention": [each.sentence for each in found.flags],
                 "not_judged": [each.sentence for each in found.unjudged],

@@ -28,8 +28,12 @@ from colonoq_web.api.serializers import (
     ProcedurePageSerializer,
     ProcedureSerializer,
     ProcedureTimelineSerializer,
+    validated,
 )
+from colonoq_web.importing.batch import entries_of
+from colonoq_web.importing.diagnoses import Diagnoses
 from colonoq_web.procedures.directory import find_site, with_names_looked_up
+from colonoq_web.procedures.findings import Entry
 from colonoq_web.procedures.models import Physician, Procedure, Removal, Status
 from colonoq_web.procedures.models.procedure import ProcedureQuerySet
 from colonoq_web.procedures.models.removal import RemovalQuerySet
@@ -124,7 +128,7 @@ class ProcedureList(APIView):
         """By id, or with updated_since in the order of their changes and with those removed."""
         filters, paging = _Filters(data=request.query_params.dict()), _ByCursor()
         filters.is_valid(raise_exception=True)
-        procedures = filters.matching(_visible(request))
+        procedures = filters.matching(_visible(request)).prefetch_related("findings")
         if since := filters.validated_data.get("updated_since"):
             removals = filters.removals(user_of(request))
             size = paging.get_page_size(request) or paging.page_size
@@ -142,10 +146,12 @@ class ProcedureList(APIView):
     @extend_schema(responses={201: ProcedureSerializer})
     def post(self, request: Request) -> Response:
         """Enter a procedure. A first use of a name creates the physician or, for an admin, site."""
-        request.data  # noqa: B018 - A slow sender must not hold the transaction open.
+        given = validated(ProcedureSerializer, request)
         with transaction.atomic():
-            fields = _fields(request)
-            procedure = edits.create_procedure(user=user_of(request), fields=fields)
+            fields, findings = _looked_up(given, user_of(request))
+            procedure = edits.create_procedure(
+                user=user_of(request), fields=fields, findings=findings
+            )
         return Response(ProcedureSerializer(procedure).data, status.HTTP_201_CREATED)
 
 
@@ -158,10 +164,11 @@ class ProcedureDetail(APIView):
     def patch(self, request: Request, procedure_id: int) -> Response:
         """Change the fields that are sent. The score follows."""
         procedure = procedure_or_404(request, procedure_id)
-        request.data  # noqa: B018 - A slow sender must not hold the transaction open.
+        given, user = ProcedureSerializer(data=request.data, partial=True), user_of(request)
+        given.is_valid(raise_exception=True)
         with transaction.atomic():
-            fields = _fields(request, procedure)
-            edits.update_procedure(user=user_of(request), procedure=procedure, fields=fields)
+            fields, findings = _looked_up(given.validated_data, user, procedure)
+            edits.update_procedure(user=user, procedure=procedure, fields=fields, findings=findings)
         return Response(ProcedureSerializer(procedure).data)
 
     def delete(self, request: Request, procedure_id: int) -> Response:
@@ -200,11 +207,16 @@ def _visible(request: Request) -> ProcedureQuerySet:
     return procedures.select_related("site", "physician", "score")
 
 
-def _fields(request: Request, procedure: Procedure | None = None) -> dict[str, Any]:
-    serializer = ProcedureSerializer(data=request.data, partial=procedure is not None)
-    serializer.is_valid(raise_exception=True)
-    given = serializer.validated_data
-    return with_names_looked_up(given, user=user_of(request), procedure=procedure)
+def _looked_up(
+    given: dict[str, Any], user: User, procedure: Procedure | None = None
+) -> tuple[dict[str, Any], list[Entry] | None]:
+    """The fields, and the findings if there are any. Call it in the transaction that saves."""
+    fields = with_names_looked_up(given, user=user, procedure=procedure)
+    if (sent := fields.pop("findings", None)) is None:
+        return fields, None
+    site = fields["site"] if "site" in fields or not procedure else procedure.site
+    diagnoses = Diagnoses()
+    return fields, diagnoses.keep({0: entries_of(sent, site.pk, diagnoses)})[0]
 
 
 # The change feed: what has changed or been removed since a time, in the order of the changes.

@@ -4,15 +4,33 @@ A serializer's name and docstring appear in the OpenAPI schema. One that only on
 use lies beside them.
 """
 
-from datetime import UTC
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from rest_framework import serializers
 from rest_framework.request import Request
 
 from colonoq_web.analysis.models import Score, WithdrawalLength
-from colonoq_web.procedures.models import Indication, Procedure, Removal, Sex
-from colonoq_web.procedures.models.procedure import SEGMENTS
+from colonoq_web.api.access import unknown_among
+from colonoq_web.api.errors import by_path
+from colonoq_web.procedures.models import (
+    CountsFrom,
+    Finding,
+    Histology,
+    Indication,
+    Place,
+    Procedure,
+    Removal,
+    Sex,
+)
+from colonoq_web.procedures.models.procedure import SEGMENTS, TIMES
+
+_MOST_FINDINGS = 500
+_LONGEST_DIAGNOSIS = 10_000
+_DAY_AND_CLOCK = re.compile(r"\d[T ]\d")
+_REQUIRED = "This field is required."
 
 
 def validated(serializer: type[serializers.Serializer[Any]], request: Request) -> Any:
@@ -32,14 +50,41 @@ def whole_list(item: type[serializers.Serializer[Any]]) -> type[serializers.Seri
 class _OptionalChoice(serializers.ChoiceField):
     """Unknown is null in the API and empty in the database."""
 
-    def __init__(self, choices: Any) -> None:
-        super().__init__(choices, required=False, allow_null=True, allow_blank=True)
+    def __init__(self, choices: Any, **options: Any) -> None:
+        super().__init__(choices, required=False, allow_null=True, allow_blank=True, **options)
 
     def run_validation(self, data: Any = serializers.empty) -> Any:
         return super().run_validation(data.lower() if isinstance(data, str) else data) or ""
 
     def to_representation(self, value: Any) -> Any:
         return value or None
+
+
+class _OptionalText(serializers.CharField):
+    """Likewise."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, allow_null=True, allow_blank=True, **options)
+
+    def run_validation(self, data: Any = serializers.empty) -> Any:
+        return super().run_validation(data) or ""
+
+    def to_representation(self, value: Any) -> Any:
+        return value or None
+
+
+class _LocalTime(serializers.DateTimeField):
+    def __init__(self) -> None:
+        advice = "A time without a zone is read in the installation's."
+        super().__init__(required=False, allow_null=True, help_text=advice)
+
+    def to_internal_value(self, value: Any) -> datetime:
+        if not _DAY_AND_CLOCK.search(str(value)):  # A date alone would be read as midnight.
+            raise serializers.ValidationError("Give the date and time, as in 2026-03-02T09:30.")
+        try:
+            return super().to_internal_value(value).astimezone(UTC)
+        except OverflowError:
+            self.fail("overflow")
 
 
 class _UtcTime(serializers.DateTimeField):
@@ -72,9 +117,83 @@ class ScoreSerializer(serializers.ModelSerializer[Score]):
         ]
 
 
-class ProcedureSerializer(serializers.ModelSerializer[Procedure]):
+class _Nestable(serializers.ModelSerializer[Any]):
+    """Inside a list, it still refuses unknown names, and says where each error lies."""
+
+    def required_in(self, data: Mapping[str, Any]) -> list[str]:
+        """The fields that even a partial request must give."""
+        return []
+
+    def to_internal_value(self, data: Any) -> Any:
+        errors: dict[str, Any] = {}
+        if isinstance(data, Mapping):
+            errors |= unknown_among(data, self.fields, "field", also=["csrfmiddlewaretoken"])
+            errors |= {name: _REQUIRED for name in self.required_in(data) if name not in data}
+        try:
+            values = super().to_internal_value(data)
+        except serializers.ValidationError as error:
+            errors |= by_path(error.detail)
+        if errors:
+            raise serializers.ValidationError(errors)
+        return values
+
+
+class FindingSerializer(_Nestable):
+    label = _OptionalText(max_length=20)  # type: ignore[assignment]
+    place = _OptionalText(
+        max_length=200, help_text=f"{', '.join(Place.values)}. Beside a diagnosis, any words."
+    )
+    histology = _OptionalChoice(Histology.choices, help_text="Null is pending.")
+    diagnosis = _OptionalText(
+        max_length=_LONGEST_DIAGNOSIS,
+        write_only=True,
+        help_text="In the laboratory's words, in place of histology. It is never sent back.",
+    )
+
+    class Meta:
+        model = Finding
+        fields = ["kind", "label", "place", "size_mm", "histology", "diagnosis", "corrected"]
+        read_only_fields = ["corrected"]
+
+    def required_in(self, data: Mapping[str, Any]) -> list[str]:
+        return ["kind"]
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        finding = {"label": "", "place": "", "size_mm": None, **attrs}
+        if finding.get("diagnosis"):
+            if finding.pop("histology", ""):
+                raise serializers.ValidationError(
+                    {"diagnosis": "Give this or histology, not both."}
+                )
+            return finding
+        finding.pop("diagnosis", None)
+        finding["place"] = finding["place"].lower()
+        if finding["place"] not in ("", *Place):
+            raise serializers.ValidationError({"place": f"Choose one of {', '.join(Place)}."})
+        return finding
+
+
+class ProcedureSerializer(_Nestable):
     site = serializers.CharField(max_length=100, help_text="By name.")
-    physician = serializers.CharField(max_length=100, help_text="By name.")
+    physician = serializers.CharField(
+        max_length=100, required=False, help_text="By name. A known identifier can stand for it."
+    )
+    physician_identifier = _OptionalText(max_length=50, help_text="Such as an NPI or a GMC number.")
+    room = _OptionalText(max_length=50)
+    started_at = _LocalTime()
+    ended_at = _LocalTime()
+    trainee = _OptionalText(max_length=100)
+    counts_from = _OptionalChoice(
+        CountsFrom.choices,
+        read_only=True,
+        help_text="Where adenomas and serrated_lesions come from. Null if they are entered.",
+    )
+    findings = serializers.ListSerializer[Finding](
+        child=FindingSerializer(),
+        required=False,
+        max_length=_MOST_FINDINGS,
+        help_text="A list replaces the findings of the kinds that it holds, an empty one both.",
+    )
     sex = _OptionalChoice(Sex.choices)
     indication = _OptionalChoice(Indication.choices)
     score = ScoreSerializer(read_only=True, allow_null=True)
@@ -87,10 +206,16 @@ class ProcedureSerializer(serializers.ModelSerializer[Procedure]):
             "reference",
             "site",
             "physician",
+            "physician_identifier",
             "performed_on",
+            "room",
+            *TIMES,
+            "trainee",
             "polyps",
             "adenomas",
             "serrated_lesions",
+            "counts_from",
+            "findings",
             "age",
             "sex",
             "indication",
@@ -107,6 +232,9 @@ class ProcedureSerializer(serializers.ModelSerializer[Procedure]):
         ]
         # The reference's uniqueness is checked once the site's name has been looked up.
         validators: list[Any] = []
+
+    def required_in(self, data: Mapping[str, Any]) -> list[str]:
+        return [] if self.partial or data.get("physician_identifier") else ["physician"]
 
 
 class RemovalSerializer(serializers.ModelSerializer[Removal]):

@@ -3,13 +3,14 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from colonoq_web.api import fhir, figures, mucosa, procedures, tus, videos
+from colonoq_web.api import batch, fhir, figures, mucosa, procedures, tus, videos
 
 _PROCEDURE = "procedures/<int:procedure_id>/"
 
 app_name = "api"
 urlpatterns = [
     path("procedures/", procedures.ProcedureList.as_view(), name="procedures"),
+    path("procedures/batch/", batch.ProcedureBatch.as_view(), name="batch"),
     path(_PROCEDURE, procedures.ProcedureDetail.as_view(), name="procedure"),
     path(_PROCEDURE + "retry/", procedures.ProcedureRetry.as_view(), name="retry"),
     path(_PROCEDURE + "timeline/", procedures.ProcedureTimeline.as_view(), name="timeline"),

@@ -10,6 +10,7 @@ from colonoq_web.dashboards.model_pages import detail as model_detail
 from colonoq_web.dashboards.model_pages import listing as model_listing
 from colonoq_web.dashboards.procedure_pages import (
     editing,
+    findings,
     listing,
     media,
     review,
@@ -20,6 +21,7 @@ from colonoq_web.dashboards.waiting_pages import diagnoses, jars
 from colonoq_web.dashboards.waiting_pages import overview as waiting
 
 _PROCEDURE = "procedures/<int:procedure_id>/"
+_FINDING = _PROCEDURE + "findings/<int:finding_id>/"
 _VIDEO = "videos/<int:video_id>/"
 _FRAME = _VIDEO + "frames/<int:frame_id>/"
 _SOURCE = "sources/<int:source_id>/"
@@ -56,6 +58,9 @@ urlpatterns = [
     path(_PROCEDURE, review.procedure, name="procedure"),
     path(_PROCEDURE + "edit/", editing.edit_procedure, name="edit-procedure"),
     path(_PROCEDURE + "delete/", editing.delete_procedure, name="delete-procedure"),
+    path(_PROCEDURE + "findings/new/", findings.new_finding, name="new-finding"),
+    path(_FINDING, findings.edit_finding, name="edit-finding"),
+    path(_FINDING + "delete/", findings.delete_finding, name="delete-finding"),
     path(_PROCEDURE + "retry/", review.retry, name="retry"),
     path(_PROCEDURE + "confirm-marks/", review.confirm_marks, name="confirm-marks"),
     path(_PROCEDURE + "full-rate/", review.ask_full_rate, name="ask-full-rate"),

@@ -62,6 +62,11 @@ def version_of(*said: object) -> str:
     return keyed_hash("\0".join(map(str, said)))[:16]
 
 
+def version_of_values(finding: Entry | Finding) -> str:
+    """For a source that gives them as they are stored."""
+    return version_of(finding.place, finding.size_mm, finding.histology)
+
+
 def revised(
     stored: Sequence[Entry], given: Sequence[Entry], whole: Collection[str] = ()
 ) -> list[Entry]:
@@ -124,7 +129,8 @@ def _is_outdated(new: Entry, old: Entry) -> bool:
 
 
 def _newer_of(old: Entry, new: Entry, *, whole: bool) -> Entry:
-    new = new._replace(id=old.id, case=new.case or old.case, label=new.label or old.label)
+    label = new.label if whole else new.label or old.label
+    new = new._replace(id=old.id, case=new.case or old.case, label=label)
     if new.version == old.version:  # The rules may read it otherwise by now.
         keeps = old.corrected or (old.histology and not new.histology)
         last = max(filter(None, (old.reported_on, new.reported_on)), default=None)
@@ -207,7 +213,7 @@ def recount(procedure_ids: Iterable[int]) -> None:
         for pk, *stored in procedures.values_list("pk", *LESION_COUNTS, "counts_from"):
             jars, polyps = found[pk, FindingKind.JAR.value], found[pk, FindingKind.POLYP.value]
             entered = not stored[2] and stored[:2] != [None, None]
-            counts = _counts_of(jars, polyps, complete=pk in complete)
+            counts = counts_of(jars, polyps, complete=pk in complete)
             by_counts[None if entered and counts[2] != CountsFrom.FINDINGS else counts].append(pk)
     for outcome, procedures_ids in by_counts.items():
         values = dict(zip((*LESION_COUNTS, "counts_from"), outcome or (), strict=False))
@@ -215,7 +221,7 @@ def recount(procedure_ids: Iterable[int]) -> None:
             Procedure.objects.filter(pk__in=ids).update(updated_at=stamp(), **values)
 
 
-def _counts_of(jars: list[str], polyps: list[str], *, complete: bool) -> _Counts:
+def counts_of(jars: list[str], polyps: list[str], *, complete: bool) -> _Counts:
     """Jars go before polyps, since both describe the same lesions."""
     if not (jars or any(polyps)):
         return (0, 0, CountsFrom.NO_JAR) if complete else (None, None, "")
@@ -256,6 +262,8 @@ def correct_finding(*, user: User, finding: Finding, fields: Mapping[str, Any]) 
     if not Finding.objects.filter(pk=finding.pk, procedure=finding.procedure_id).exists():
         raise ValidationError("This finding has just been replaced.")
     finding.refresh_from_db()
+    # A sender who had fetched it may go on repeating these values.
+    finding.superseded = f"{finding.superseded} {version_of_values(finding)}".strip()
     vars(finding).update(fields)
     if finding.histology:
         finding.corrected, finding.wording = True, None

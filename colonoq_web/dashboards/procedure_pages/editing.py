@@ -1,5 +1,6 @@
 """Entering, editing and deleting a procedure, and correcting the crop of a video."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django import forms
@@ -24,11 +25,15 @@ from colonoq_web.dashboards.common.access import (
     video_or_404,
 )
 from colonoq_web.procedures.directory import with_names_looked_up
-from colonoq_web.procedures.models import Physician, Procedure
-from colonoq_web.procedures.models.procedure import SEGMENTS
+from colonoq_web.procedures.findings import LESION_COUNTS
+from colonoq_web.procedures.models import CountsFrom, Physician, Procedure
+from colonoq_web.procedures.models.procedure import SEGMENTS, TIMES
 
 _FIRST_FIELDS = ["site", "physician", "performed_on", "reference", "polyps", "withdrawal_start_s"]
 _MORE_FIELDS = [
+    "room",
+    *TIMES,
+    "trainee",
     "adenomas",
     "serrated_lesions",
     "age",
@@ -41,12 +46,20 @@ _MORE_FIELDS = [
 ]
 _HELP = {
     "reference": "Your own number for this examination. Never a patient's name or record number.",
+    "room": "With the start, it lets a recording find this procedure.",
+    "trainee": "The procedure counts for the physician.",
     "polyps": "Leave empty if you do not know. Empty is not 0.",
     "adenomas": "Leave empty until the pathology is back.",
     "bbps": "0 to 9. Left empty, it is the sum of the segments. A new total that does not fit "
     "them erases them.",
     **dict.fromkeys(SEGMENTS, "0 to 3."),
 }
+_HELP_FOR_COUNTS: dict[str, str] = {
+    CountsFrom.FINDINGS: "This follows from the findings. Correct those on the procedure's page.",
+    CountsFrom.NO_JAR: "0, as the laboratory has no jar. A count that you enter replaces that.",
+}
+# An end that is earlier by the clock is on the next day, unless that would take longer than this.
+_LONGEST_OVER_MIDNIGHT = timedelta(hours=6)
 
 
 class _ClockField(forms.Field):
@@ -84,14 +97,27 @@ class _ProcedureForm(forms.Form):
             help_text="Minutes:seconds into the recording, such as 6:30. A plain number is "
             "seconds; 0 means that the whole recording is the withdrawal. You can mark it later.",
         )
+        for name, label in zip(TIMES, ("Start time", "End time"), strict=True):
+            widget = forms.TimeInput({"type": "time"}, format="%H:%M")
+            self.fields[name] = forms.TimeField(label=label, required=False, widget=widget)
         if procedure is None:
             only_site = self.site_names[0] if len(self.site_names) == 1 else None
             self.initial = {"performed_on": timezone.localdate(), "site": only_site}
         else:
-            self.initial = {name: getattr(procedure, name) for name in self.fields}
-            self.initial |= {"site": procedure.site.name, "physician": procedure.physician.name}
-            for field in self.fields.values():
-                field.show_hidden_initial = True  # to tell what this user changed
+            self._start_from(procedure)
+
+    def _start_from(self, procedure: Procedure) -> None:
+        self.initial = {name: getattr(procedure, name) for name in self.fields}
+        self.initial |= {"site": procedure.site.name, "physician": procedure.physician.name}
+        for name in filter(self.initial.get, TIMES):
+            self.initial[name] = timezone.localtime(self.initial[name]).time()
+        for field in self.fields.values():
+            field.show_hidden_initial = True  # to tell what this user changed
+        for name in LESION_COUNTS if procedure.counts_from else ():
+            self.fields[name].help_text = _HELP_FOR_COUNTS[procedure.counts_from]
+            # A count that was typed before the jars came is refused, not dropped.
+            follows = procedure.counts_from == CountsFrom.FINDINGS
+            self.fields[name].disabled = follows and name not in self.data
 
     def _name_field(self, kind: str, names: list[str], to_create: Right) -> forms.Field:
         if to_create not in self._user.rights:
@@ -113,7 +139,20 @@ class _ProcedureForm(forms.Form):
         values = {name: self.cleaned_data[name] for name in names}
         if "bbps" in values and values["bbps"] is None:  # It then follows from the segments.
             values |= {name: self.cleaned_data[name] for name in SEGMENTS}
+        times = self._times()  # Those that the form shows go with a new date.
+        values |= {name: times[name] for name in TIMES if {name, "performed_on"} & set(names)}
         return with_names_looked_up(values, user=self._user, procedure=self._procedure)
+
+    def _times(self) -> dict[str, datetime | None]:
+        day, clocks = self.cleaned_data["performed_on"], map(self.cleaned_data.get, TIMES)
+        zone = timezone.get_current_timezone()
+        start, end = (clock and datetime.combine(day, clock, zone) for clock in clocks)
+        if start and end and end + timedelta(days=1) - start <= _LONGEST_OVER_MIDNIGHT:
+            end += timedelta(days=1)
+        return {
+            "started_at": start and start.astimezone(UTC),
+            "ended_at": end and end.astimezone(UTC),
+        }
 
 
 @page(Right.RECORD, "GET", "POST")

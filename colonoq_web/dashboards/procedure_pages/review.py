@@ -32,6 +32,7 @@ from colonoq_web.dashboards.common.access import (
     procedure_or_404,
 )
 from colonoq_web.dashboards.concept_pages import LegendRow, largest_shares
+from colonoq_web.dashboards.procedure_pages.findings import findings_section
 from colonoq_web.dashboards.procedure_pages.videos import unfinished_uploads
 from colonoq_web.environment import frames_per_withdrawal
 from colonoq_web.operations.retention import pictures_are_gone
@@ -70,6 +71,7 @@ def procedure(request: SignedInRequest, procedure_id: int) -> HttpResponse:
     context: dict[str, Any] = {
         "procedure": shown,
         "parts": parts,
+        "findings": findings_section(request.user, shown),
         "marks": marks,
         "polyp_marks": sum(mark.kind == MarkKind.POLYP for mark in marks),
         "denominators": denominators_of(selection, shown),

@@ -195,6 +195,10 @@ class Procedure(models.Model):
         return reverse("procedure", args=[self.pk])
 
     @property
+    def physician_identifier(self) -> str:
+        return self.physician.identifier
+
+    @property
     def bbps_segments(self) -> list[int | None]:
         return [getattr(self, name) for name in SEGMENTS]
 
