@@ -2,9 +2,10 @@
 
 import calendar
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import lru_cache
 
 from django.utils import timezone
 
@@ -15,14 +16,19 @@ ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _TIME = re.compile(
-    r"(?:(?:,? (?:at )?|t|(?<=\d{4}):)\d\d?:|(?<=\d) \d\d?\.)\d\d(?:[:.]\d\d(?:[.,]\d+)?)?"
-    r" ?(?:[ap]m)? ?(?:z|utc|gmt)?"
-    r"(?:[+-]\d\d(?::?\d\d)?)?$"
+    r"(?:,? (?:at )?|t|(?<=\d{4}):)"
+    r"((?:\d\d?:|(?<=\d )\d\d?\.)\d\d(?:[:.]\d\d(?:[.,]\d+)?)?"
+    r" ?(?:[ap]\.? ?m\.?)? ?(?:z|utc|gmt)?(?:[+-]\d\d(?::?\d\d)?)?)$"
+)
+# As in 20250331T0830, in 31/03/2025 0830, and after a spreadsheet's number for a day.
+_TIME_IN_DIGITS = re.compile(
+    r"(\d{8})[t ]?(\d{4}(?:\d\d)?z?)|(\d+[-/.]\w+[-/.]\d+) (\d{4})|(\d{5})([.,]\d+)", re.ASCII
 )
 _NUMERIC = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d\d?) ?[-/. 月] ?(\d{1,4})[.日]?", re.ASCII)
 _DASHED = re.compile(r"\D*\d+-\d+-")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)", re.ASCII)
-_SERIAL = re.compile(r"([345]\d{4})(?:[.,]\d+)?", re.ASCII)
+_SERIAL = re.compile(r"[345]\d{4}", re.ASCII)
+_SERIAL_OF_A_BIRTH = re.compile(r"[3-9]\d{3}|[1-5]\d{4}", re.ASCII)  # 1950 is a year.
 _SERIAL_ZERO = date(1899, 12, 30)
 
 
@@ -40,8 +46,11 @@ def parse_date(text: str, order: str) -> date:
     raise ValueError(f"{quoted(text)} is not a date{how}. Write it like 2025-03-31.")
 
 
-def settle_order(texts: Iterable[str]) -> str:
-    """The one order that fits all these dates; "" if none of them depends on an order."""
+def settle_order(texts: Iterable[str], beside: Iterable[str] = ()) -> str:
+    """The one order that fits all these dates; "" if none of them depends on an order.
+
+    Where they fit several, the file's other dates (`beside`) may tell. No message quotes those.
+    """
     every = {text: each for text in texts if (each := _readings(text))}
     open_dates = {text: each for text, each in every.items() if "" not in each}
     if not open_dates:
@@ -58,6 +67,9 @@ def settle_order(texts: Iterable[str]) -> str:
             message = f"{quoted(text)} is no date when read {ORDERS[fitting[0]]}, like the rest."
             raise AmbiguousDatesError(f"{message} Correct it, or choose the date order.", text)
         fitting = left
+    if fitting[1:]:
+        shown = orders_fitting(beside)
+        fitting = [order for order in fitting if order in shown] or fitting
     for text, readings in open_dates.items():
         if len(meant := sorted({readings[order] for order in fitting})) > 1:
             message = (
@@ -65,6 +77,41 @@ def settle_order(texts: Iterable[str]) -> str:
             )
             raise AmbiguousDatesError(f"{message} Choose the date order.", text)
     return fitting[0]
+
+
+def orders_fitting(texts: Iterable[str]) -> set[str]:
+    """Those under which all of these are dates, if they are dates under any."""
+    fitting = set(ORDERS)
+    for readings in map(_readings, texts):
+        if readings and "" not in readings:
+            fitting &= readings.keys()
+    return fitting
+
+
+@lru_cache(maxsize=4096)
+def possible_days(day: str) -> frozenset[date]:
+    """Under any order, of a date as `split_time` gives it."""
+    return frozenset(_readings_of_day(day).values())
+
+
+def possible_births(text: str, orders: Collection[str]) -> tuple[set[date], bool]:
+    """What a date of birth may mean under these orders, and whether it lacks its century."""
+    day = split_time(text)[0]
+    if _SERIAL_OF_A_BIRTH.fullmatch(day):
+        return {_SERIAL_ZERO + timedelta(days=int(day))}, False
+    days = {each for order, each in _readings_of_day(day).items() if not order or order in orders}
+    return days, not re.search(r"\d{4}", day)
+
+
+def split_time(text: str) -> tuple[str, str]:
+    """A date and the time after it, in lower case. Without a time, the second is empty."""
+    text = name_key(without_invisibles(text))
+    if time := _TIME.search(text):
+        return text[: time.start()], time[1]
+    if both := _TIME_IN_DIGITS.fullmatch(text):
+        day, digits = filter(None, both.groups())
+        return day, digits
+    return text, ""
 
 
 def depends_on_order(text: str) -> bool:
@@ -102,10 +149,14 @@ def spelled(day: date) -> str:
 
 def _readings(text: str) -> dict[str, date]:
     """The date under each order that gives one, or under "" if it is the same under all."""
-    text = name_key(without_invisibles(text))
-    text = _TIME.sub("", _WEEKDAY.sub("", text))
-    if serial := _SERIAL.fullmatch(text):
-        return {"": _SERIAL_ZERO + timedelta(days=int(serial[1]))}
+    return _readings_of_day(split_time(text)[0])
+
+
+@lru_cache(maxsize=4096)  # A day recurs with many times.
+def _readings_of_day(text: str) -> dict[str, date]:
+    text = _WEEKDAY.sub("", text)
+    if _SERIAL.fullmatch(text):
+        return {"": _SERIAL_ZERO + timedelta(days=int(text))}
     if compact := _COMPACT.fullmatch(text):
         return _valid({"": (compact[1], compact[2], compact[3])})
     if numeric := _NUMERIC.fullmatch(text):

@@ -8,15 +8,21 @@ from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
-from colonoq_web.accounts.names import name_key, without_invisibles
+from colonoq_web.accounts.names import name_key, names_nothing, without_invisibles
 from colonoq_web.importing.sheet import quoted
 from colonoq_web.procedures.file_names import words
+from colonoq_web.procedures.models.physician import Physician, identifier_key
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NULL!|DIV/0!|VALUE!|REF!|NAME\?|NUM!|SPILL!|#+)")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]")
+_NO_ONE = re.compile(
+    r"(no|none|nil)( (trainee|fellow|resident|supervisor))?( present)?|n|false|0|nobody"
+)
+_NO_IDENTIFIER = re.compile(r"\D*(0*|9{5,}[89])")
 
 _NUMBER = r"[+-]?(?:\d{1,9}(?:[.,]\d{0,20})?|[.,]\d{1,20})(?:e[+-]\d\d)?"
+_SIZE = re.compile(rf"({_NUMBER}(?: ?[x\u00d7] ?{_NUMBER}){{0,2}}) ?(mm|cm)?")
 _SEGMENTS = re.compile(
     r"(?:(?P<before>\d)(?:/9)?[=(])?"
     r"r?(?P<right>[0-3])[-+/,;]t?(?P<transverse>[0-3])[-+/,;]l?(?P<left>[0-3])"
@@ -67,6 +73,31 @@ def parse_reference(text: str) -> str:
     return _plain(text)
 
 
+def parse_trainee(text: str) -> str:
+    """Empty where it says that there was none."""
+    return "" if names_no_one(text) else parse_name(text)
+
+
+def names_no_one(text: str) -> bool:
+    """Of a trainee or a supervisor."""
+    return names_nothing(text) or bool(_NO_ONE.fullmatch(" ".join(words(text))))
+
+
+def parse_identifier(text: str) -> str:
+    """A physician's. Empty for a stand-in, such as 9999999999 or the NHS's C9999998."""
+    if _ROUNDED.fullmatch(text):
+        raise ValueError(f"A spreadsheet has rounded this to {text}. Store identifiers as text.")
+    key = identifier_key(re.sub(r"(?<=\d)[.,]0+$", "", _plain(text)))
+    if len(key) > (Physician._meta.get_field("identifier").max_length or 0):
+        raise ValueError(f"{quoted(text)} is too long for an identifier.")
+    return "" if _NO_IDENTIFIER.fullmatch(key) else key
+
+
+def parse_patient(text: str) -> str:
+    """It refuses nothing, since a message would quote the number."""
+    return "" if _ROUNDED.fullmatch(text) else text
+
+
 def _plain(text: str) -> str:
     if _CONTROL.search(text):
         raise ValueError(f"{quoted(text)} holds a control character.")
@@ -89,6 +120,14 @@ def parse_count(text: str) -> int:
 def parse_age(text: str) -> int:
     """In completed years."""
     return int(_parse_number(re.sub(r"(?i)(?<=\d) ?(y|yrs?|years?)$", "", text)) // 1)
+
+
+def parse_size_mm(text: str, unit: str = "mm") -> float:
+    """Of "12 x 8 mm", the longest side. A range or a bound is no size."""
+    if not (found := _SIZE.fullmatch(name_key(text))):
+        raise ValueError(f"{quoted(text)} is not a size.")
+    longest = max(map(_parse_number, re.findall(_NUMBER, found[1])))
+    return round(longest * (10 if (found[2] or unit) == "cm" else 1), 3)
 
 
 def parse_bbps(text: str) -> float | Segments:

@@ -89,6 +89,17 @@ def examination_named_in(text: str) -> str | None:
     return OTHER if all(map(_is_another_examination, parts)) else None
 
 
+def is_combined(text: str) -> bool:
+    """Whether a colonoscopy shares its row with another endoscopy, as in "EGD and colonoscopy"."""
+    return bool(_ELSEWHERE.search(re.sub(r"\bileoscop", "", " ".join(words(text)))))
+
+
+def may_be_lower(text: str) -> bool:
+    """Of another examination: whether its jars may be from the colon."""
+    said = " ".join(words(text))
+    return bool(_SHORT_OF_A_COLONOSCOPY.search(said)) or not _ELSEWHERE.search(said)
+
+
 def _is_another_examination(said: str) -> bool:
     may_be_the_colon = re.search(r"\b([ck]ol(?!onography)|lower)", said)
     return not may_be_the_colon and bool(

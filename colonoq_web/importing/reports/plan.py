@@ -4,20 +4,23 @@
 """
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import date, datetime
 from itertools import chain
 from typing import Any
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from colonoq_web.accounts.names import name_key, names_nothing
 from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.kinds import Plan
-from colonoq_web.importing.reports.procedure_columns import FIELDS, LABELS, STORED
+from colonoq_web.importing.reports.empty_counts import EmptyCells
+from colonoq_web.importing.reports.polyps import Polyp
+from colonoq_web.importing.reports.procedure_columns import FIELDS, LABELS, MAPPABLE, STORED
 from colonoq_web.importing.reports.records import (
     Directory,
-    EmptyCells,
     Name,
     Reading,
     Record,
@@ -29,6 +32,7 @@ from colonoq_web.procedures.directory import lookalikes
 from colonoq_web.procedures.models import Procedure
 
 UPDATABLE = [name for name in STORED if name not in ("reference", "site")]
+_NAMES = ("room", "trainee")
 _MOST_NAMES_COMPARED = 300
 
 
@@ -39,6 +43,7 @@ class Stored:
     id: int
     site_id: int
     reference: str
+    counts_from: str
     row: tuple[Any, ...]  # its UPDATABLE fields
 
     @property
@@ -49,8 +54,8 @@ class Stored:
 
 
 def stored_among(procedures: QuerySet[Procedure]) -> list[Stored]:
-    rows = procedures.values_list("pk", "site", "reference", *UPDATABLE)
-    return [Stored(row[0], row[1], row[2], row[3:]) for row in rows.iterator()]
+    rows = procedures.values_list("pk", "site", "reference", "counts_from", *UPDATABLE)
+    return [Stored(row[0], row[1], row[2], row[3], row[4:]) for row in rows.iterator()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +63,7 @@ class Change:
     row: int
     site: Name
     stored: Stored
-    values: dict[str, Any]  # only those that differ from the stored ones
+    values: dict[str, Any]  # only those that differ from the stored ones; none if only polyps do
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +75,27 @@ class Namesake:
     in_doubt: bool  # whether the import waits to be told who is meant
 
 
+@dataclass(frozen=True, slots=True)
+class LowerExamination:
+    """A sigmoidoscopy or the like. It is left out, and its jars must not join a colonoscopy."""
+
+    site: Name
+    reference: str
+    patient: str = field(repr=False)
+    days: frozenset[date]  # several if its date fits several orders
+
+
 @dataclass
 class ProcedurePlan(Plan):
     new: list[Record] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
+    # These two are by site and reference. The polyps are those that are not yet findings.
+    polyps: dict[Name, dict[str, list[Polyp]]] = field(default_factory=lambda: defaultdict(dict))
+    patients: dict[Name, dict[str, str]] = field(
+        default_factory=lambda: defaultdict(dict), repr=False
+    )
+    lower_examinations: list[LowerExamination] = field(default_factory=list)
+    identifiers: dict[Name, str] = field(default_factory=dict)  # that physicians gain
     # The rest is for the preview: how the table was read, and what became of its other rows.
     choices: Choices = field(default_factory=Choices)
     directories: dict[str, Directory] = field(default_factory=dict)  # of "site" and "physician"
@@ -90,7 +112,8 @@ class ProcedurePlan(Plan):
         return f"{done}, {self.left_out:,} left out" if self.left_out else done
 
     def sites(self) -> set[Name]:
-        return {each for each in self.readings["site"].outcomes.values() if isinstance(each, Name)}
+        outcomes = self.readings["site"].outcomes if "site" in self.readings else {}
+        return {each for each in outcomes.values() if isinstance(each, Name)}
 
     def places(self) -> set[tuple[Name, Name]]:
         """Each site and physician that a procedure would be filed under anew."""
@@ -120,7 +143,7 @@ class ProcedurePlan(Plan):
     def digest(self) -> str:
         """Equal for two plans that write the same, so that only what was shown gets written."""
         digest = hashlib.sha256()
-        for each in (*self.new, *self.changes):
+        for each in (*self.new, *self.changes, *self.polyps.items(), self.identifiers):
             digest.update(repr(each).encode())
         return digest.hexdigest()
 
@@ -142,16 +165,16 @@ class Spelling:
 
 
 def words_in(plan: ProcedurePlan) -> list[Spelling]:
-    """Every value of a field with few options, and the words among numbers. Unread ones first."""
+    """Every phrase of a field with few options, and the words among numbers. Unread ones first."""
     found = [
         each
-        for name in FIELDS
+        for name in MAPPABLE
         if name not in FIELDS.required
         for each in _spellings(plan, name)
         if FIELDS[name].options
         or each.key in plan.meanings(name)
         or getattr(each.outcome, "remedy", None) == Remedy.VALUE
-        or not any(map(str.isdigit, each.key))
+        or not (name in _NAMES or any(map(str.isdigit, each.key)))
     ]
     return sorted(found, key=lambda each: not each.is_unread)
 
@@ -178,11 +201,14 @@ def unknown_names(plan: ProcedurePlan, kind: str) -> list[Spelling]:
 def _spellings(plan: ProcedurePlan, name: str) -> list[Spelling]:
     found: dict[str, Spelling] = {}
     if reading := plan.readings.get(name):
+        reading = reading.phrases or reading
         for text, count in reading.counts.items():
             if key := name_key(text):
-                found.setdefault(
-                    key, Spelling(name, text, key, reading.outcomes[text])
-                ).rows += count
+                outcome = reading.outcomes[text]
+                spelling = found.setdefault(key, Spelling(name, text, key, outcome))
+                spelling.rows += count
+                if isinstance(outcome, Unread):
+                    spelling.outcome = outcome
     return list(found.values())
 
 
@@ -194,7 +220,9 @@ def effects_in_words(plan: ProcedurePlan) -> list[str]:
         for name, value in change.values.items():
             known = "filled in" if before[name] is None else "replaced"
             effects[name]["erased" if value is None else known] += 1
-    return [
+    revised = sum(c.stored.reference in plan.polyps.get(c.site, ()) for c in plan.changes)
+    of_polyps = [f"Stored procedures whose polyps are revised: {revised:,}"] if revised else []
+    return of_polyps + [
         f"{LABELS[name]}: " + ", ".join(f"{count:,} {effect}" for effect, count in counts.items())
         for name, counts in effects.items()
         if counts
@@ -205,8 +233,12 @@ def shown(name: str, value: Any) -> str:
     """A field's value as people read it."""
     if value is None:
         return "Unknown"
+    if value == "":
+        return "None"
     if isinstance(value, bool):
-        return "Yes" if value else "No"
+        return FIELDS[name].options["yes" if value else "no"]
+    if isinstance(value, datetime):
+        return f"{timezone.localtime(value):%Y-%m-%d %H:%M:%S}"
     if isinstance(value, Segments):
         return "+".join(map(str, value))
     if isinstance(value, float):

@@ -1,12 +1,15 @@
 """The rows of a table of procedures as values. Each distinct text of a column is read once.
 
 Some things take the whole column to settle: the order of day and month, the unit of withdrawal
-times, which names are new, and whether an empty count means that none was found.
+times, and which names are new.
 """
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from datetime import date
+from functools import cache, partial
 from typing import Any, cast
 
 from django.core.exceptions import ValidationError
@@ -23,22 +26,23 @@ from colonoq_web.accounts.names import (
 )
 from colonoq_web.accounts.roles import Right
 from colonoq_web.importing import dates, values
-from colonoq_web.importing.columns import EVERY, NONE, Choices, Column, Memory, Parser
+from colonoq_web.importing.columns import Choices, Column, Memory, Parser
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.examinations import EXAMINATION, OTHER
-from colonoq_web.importing.reports.procedure_columns import COUNTS, FIELDS
+from colonoq_web.importing.reports.indications import Indications, first_of
+from colonoq_web.importing.reports.procedure_columns import CLOCKS, FIELDS, OF_A_POLYP, STORED
 from colonoq_web.importing.sheet import Problem, Remedy, Row, quoted
 from colonoq_web.importing.values import Segments, parse_name
+from colonoq_web.importing.wording import Rules
 from colonoq_web.procedures.directory import site_spellings
 from colonoq_web.procedures.models import Physician, Procedure
 
 Record = tuple[int, dict[str, Any]]  # a row's number, and its values; None is unknown
 
-# A shorter column may lack a 0 by chance.
-_FEWEST_ROWS_TO_ASK = 10
-_DASHES = "-\N{EN DASH}\N{EM DASH} "
-# An empty cell that is read as 0. Unlike a written 0, it gives way to what is known.
-_NONE_FOUND = object()
+_READ_BY_THE_ROW = (*CLOCKS, *OF_A_POLYP, "born_on", "further_indication")
+_MODEL_FIELDS = {
+    name: cast("models.Field[Any, Any]", Procedure._meta.get_field(name)) for name in STORED
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +128,7 @@ class Unread:
 
     message: str  # empty where one problem speaks for the whole column
     remedy: Remedy | None = None
+    further: tuple[str, ...] = ()  # messages about the cell's other phrases
 
 
 @dataclass
@@ -133,6 +138,7 @@ class Reading:
     counts: Counter[str]
     outcomes: dict[str, Any] = field(default_factory=dict)
     remembered: dict[str, str] = field(default_factory=dict)  # meanings, by a text's key
+    phrases: "Reading | None" = None  # if a cell may hold several
 
 
 class ColumnReader:
@@ -143,6 +149,7 @@ class ColumnReader:
     ) -> None:
         self._table, self._choices = table, choices
         self._directories, self._memory = directories, memory
+        self._rules = Rules(choices.phrases)
         self.readings: dict[str, Reading] = {}
         self.other_examinations: list[Row] = []
 
@@ -155,7 +162,7 @@ class ColumnReader:
             self.other_examinations = [row for row in rows if outcomes[row[1][kind.index]] == OTHER]
             table.rows = [row for row in rows if outcomes[row[1][kind.index]] != OTHER]
         for name in table.by_field:
-            if name not in self.readings:
+            if name not in self.readings and name not in _READ_BY_THE_ROW:
                 self._read(name)
 
     def site_ids(self) -> set[int | None]:
@@ -175,13 +182,26 @@ class ColumnReader:
             except ValueError as error:
                 mappable = FIELDS[name].options or name == "site"
                 reading.outcomes[text] = Unread(str(error), Remedy.VALUE if mappable else None)
+        if column and name in self._choices.rest_unknown:
+            self._leave_rest_unknown(column, reading.phrases or reading)
         return reading
+
+    def _leave_rest_unknown(self, column: Column, reading: Reading) -> None:
+        if unread := [text for text, each in reading.outcomes.items() if isinstance(each, Unread)]:
+            reading.outcomes |= dict.fromkeys(unread)
+            more = f" and {len(unread) - 3:,} more" if unread[3:] else ""
+            self._table.notes.append(
+                f"Not understood in {quoted(column.heading)}, and read as unknown: "
+                f"{', '.join(map(quoted, unread[:3]))}{more}."
+            )
 
     def _parser_for_these_sites(self, column: Column, reading: Reading) -> Parser:
         name, directory = column.field, self._directories.get(column.field)
         reading.remembered = self._memory.meanings_at(self.site_ids(), name)
         mapped = reading.remembered | self._choices.values.get(name, {})
         elsewhere = self._memory.latest_meanings(name)
+        if name == "indication":
+            return self._indication_parser(reading, mapped, elsewhere)
         if directory:
             directory.mapped = mapped
         parse = directory.find if directory else self._value_parser(column, reading.counts, mapped)
@@ -190,17 +210,40 @@ class ColumnReader:
             key = name_key(text)
             if key not in elsewhere or key in mapped or (directory and directory.stored(text)):
                 return parse(text)
-            message = (
-                f"{quoted(text)} was once read as {quoted(elsewhere[key] or 'unknown')}, but "
-                "sites may differ in their codes. Choose what it means in this file."
-            )
-            return Unread(message, Remedy.VALUE)
+            return Unread(_once_read(text, elsewhere[key]), Remedy.VALUE)
 
-        return parse_cell
+        return parse_cell if elsewhere else parse
+
+    def _indication_parser(
+        self, reading: Reading, mapped: dict[str, str], elsewhere: dict[str, str]
+    ) -> Parser:
+        indications = Indications(self._rules, mapped, elsewhere)
+        each_phrase = reading.phrases = Reading(Counter())
+
+        def question(phrase: str) -> str:
+            if (key := name_key(phrase)) in elsewhere:
+                return _once_read(phrase, elsewhere[key])
+            return f"The indication {quoted(phrase)} is not understood. Choose what it means."
+
+        def parse(text: str) -> Any:
+            phrases = indications.phrases(text)
+            for each in dict.fromkeys(phrases):
+                each_phrase.counts[each.text] += reading.counts[text]
+                each_phrase.outcomes.setdefault(each.text, each.meaning)
+                if each.is_asked:
+                    each_phrase.outcomes[each.text] = Unread(question(each.text), Remedy.VALUE)
+            asked = [question(each.text) for each in phrases if each.is_asked]
+            if asked and "indication" not in self._choices.rest_unknown:
+                return Unread(asked[0], Remedy.VALUE, tuple(asked[1:]))
+            return first_of(phrases)
+
+        return parse
 
     def _value_parser(self, column: Column, texts: Counter[str], mapped: dict[str, str]) -> Parser:
         if (name := column.field) == "performed_on":
-            parse = self._date_parser(column, texts)
+            return self._date_parser(column, texts)
+        if name in ("cecum_reached", "extent"):
+            parse: Parser = partial(_parse_extent, self._rules, FIELDS[name].parse)
         elif name == "withdrawal_min":
             unmapped = {text: n for text, n in texts.items() if name_key(text) not in mapped}
             parse = self._withdrawal_parser(column, Counter(unmapped))
@@ -211,20 +254,31 @@ class ColumnReader:
         )
 
     def _date_parser(self, column: Column, texts: Counter[str]) -> Parser:
+        """Each day is read once, whatever times follow it."""
         table = self._table
+        day_of = {text: dates.split_time(text)[0] for text in texts}
+        days = {day: text for text, day in reversed(day_of.items())}  # each as it is first written
+        written = [days[day] for day in dict.fromkeys(day_of.values())]
+        parse: Parser
         try:
-            order = self._choices.date_order or dates.settle_order(texts)
+            order = self._choices.date_order or dates.settle_order(written, self._other_dates())
         except dates.AmbiguousDatesError as error:
             row = next(number for number, cells in table.rows if cells[column.index] == error.text)
             table.refuse(row, column.field, str(error), Remedy.DATE_ORDER)
-            return lambda text: (
-                Unread("") if dates.depends_on_order(text) else dates.parse_date(text, "")
-            )
-        table.date_order = order
-        if example := dates.example_of(order, texts):
-            day = dates.spelled(dates.parse_date(example, order))
-            table.notes.append(f"Dates are read so that {quoted(example)} is {day}.")
-        return partial(dates.parse_date, order=order)
+            parse = _date_in_any_order
+        else:
+            table.date_order, parse = order, partial(dates.parse_date, order=order)
+            if example := dates.example_of(order, written):
+                day = dates.spelled(dates.parse_date(example, order))
+                table.notes.append(f"Dates are read so that {quoted(example)} is {day}.")
+        checked = cache(partial(_checked, column.field, parse))
+        return lambda text: checked(days[day_of[text]])
+
+    def _other_dates(self) -> Iterator[str]:
+        columns = self._table.by_field
+        yield from {cells[columns["performed_on"].index] for _, cells in self.other_examinations}
+        if born := columns.get("born_on"):
+            yield from {cells[born.index] for _, cells in self._table.rows}
 
     def _withdrawal_parser(self, column: Column, texts: Counter[str]) -> Parser:
         chosen = self._choices.withdrawal_unit
@@ -248,40 +302,78 @@ class ColumnReader:
         return parse
 
 
+def _once_read(text: str, meaning: str) -> str:
+    return (
+        f"{quoted(text)} was once read as {quoted(meaning or 'unknown')}, but "
+        "sites may differ in their codes. Choose what it means in this file."
+    )
+
+
+def _date_in_any_order(text: str) -> date | Unread:
+    return Unread("") if dates.depends_on_order(text) else dates.parse_date(text, "")
+
+
+def _parse_extent(rules: Rules, yes_or_no: Parser, text: str) -> bool:
+    with suppress(ValueError):
+        return bool(yes_or_no(text))
+    if (reached := rules.extent(text)) is None:
+        raise ValueError(f"Does {quoted(text)} mean that the cecum was reached? Choose yes or no.")
+    return reached
+
+
 def _checked(name: str, parse: Parser, text: str) -> Any:
     """The parsed value, if the model's field takes it."""
     text = without_invisibles(text)
     if (names_nothing if FIELDS[name].required else means_unknown)(text):
         return None
-    if isinstance(value := parse(text), Unread | Segments) or name == EXAMINATION:
+    if isinstance(value := parse(text), Unread | Segments) or name not in _MODEL_FIELDS:
         return value
     try:
-        return cast("models.Field[Any, Any]", Procedure._meta.get_field(name)).clean(value, None)
+        return _MODEL_FIELDS[name].clean(value, None)
     except ValidationError as error:
         raise ValueError(f"{quoted(text)}: {' '.join(error.messages)}") from error
 
 
 def records_of(table: Table, readings: dict[str, Reading]) -> list[Record]:
     """The rows whose every cell was read. The others add to the table's problems."""
-    columns = [(each, readings[name].outcomes) for name, each in table.by_field.items()]
-    records = []
+    columns = [
+        (c, readings[name].outcomes) for name, c in table.by_field.items() if name in readings
+    ]
+    records, asked = [], set[tuple[str, str]]()
     for number, cells in table.rows:
         values = {}
         for column, outcomes in columns:
             value = outcomes[cells[column.index]]
             if not isinstance(value, Unread):
                 values[column.field] = value
-            elif value.message:
-                table.problems.append(Problem(value.message, number, column.heading, value.remedy))
+                continue
+            for message in filter(None, (value.message, *value.further)):
+                # One answer settles a text in every row.
+                key = (column.field, name_key(message))
+                if not (value.remedy and key in asked):
+                    table.problems.append(Problem(message, number, column.heading, value.remedy))
+                    asked.add(key)
         if len(values) < len(columns):
             continue
         values.pop(EXAMINATION, None)
-        if _spread_segments(values):
-            records.append((number, values))
-        else:
+        if not _spread_segments(values):
             message = "Its segments differ from those in the segments' own columns."
             table.refuse(number, "bbps", message)
+        elif not _apply_extent(values):
+            other = quoted(table.by_field["cecum_reached"].heading)
+            table.refuse(number, "extent", f"This and {other} disagree on reaching the cecum.")
+        else:
+            records.append((number, values))
     return records
+
+
+def _apply_extent(values: dict[str, Any]) -> bool:
+    """False if the row also says otherwise."""
+    if "extent" not in values:
+        return True
+    reached, stated = values.pop("extent"), values.get("cecum_reached")
+    values["cecum_reached"] = stated if reached is None else reached
+    return stated in (None, values["cecum_reached"])
 
 
 def _spread_segments(values: dict[str, Any]) -> bool:
@@ -292,68 +384,3 @@ def _spread_segments(values: dict[str, Any]) -> bool:
     agree = all(values.get(name) in (None, score) for name, score in segments.items())
     values |= {"bbps": float(sum(written)), **segments}
     return agree
-
-
-@dataclass(frozen=True)
-class EmptyCells:
-    column: Column
-    count: int
-    in_doubt: bool  # whether the import waits to be told what they mean
-
-
-def read_empty_counts(
-    table: Table, readings: dict[str, Reading], choices: Choices
-) -> list[EmptyCells]:
-    """Many units leave a count empty if they found nothing. Reads it as chosen, or asks."""
-    found = []
-    for name in (each for each in COUNTS if each in readings):
-        column, outcomes = table.by_field[name], readings[name].outcomes
-        mapped = readings[name].remembered | choices.values.get(name, {})
-        blank = (text for text in outcomes if outcomes[text] is None and not text.strip(_DASHES))
-        empty = {text for text in blank if name_key(text) not in mapped}
-        cells = _cells_that_tell(table, readings, column) if empty else []
-        if not (gaps := sum(cell in empty for cell in cells)):
-            continue
-        counts = [outcomes[cell] for cell in cells if isinstance(outcomes[cell], int)]
-        # A column with no count at all may be one that the unit does not keep.
-        for_all = choices.empty_means.get(EVERY)
-        meaning = choices.empty_means.get(name, for_all if counts else None)
-        suspect = bool(counts) and 0 not in counts
-        in_doubt = suspect and not meaning and len(cells) >= _FEWEST_ROWS_TO_ASK
-        found.append(EmptyCells(column, gaps, in_doubt))
-        has = f"{quoted(column.heading)} has {gaps:,} empty cell{'s' * (gaps > 1)}"
-        if in_doubt:
-            message = f"{has} and never a 0. Does empty mean none, or unknown?"
-            table.problems.append(Problem(message, remedy=Remedy.EMPTY_COUNTS))
-        elif meaning == NONE:
-            outcomes.update(dict.fromkeys(empty, _NONE_FOUND))
-            table.notes.append(f"{has}, read as none found.")
-        elif suspect:
-            table.notes.append(f"{has} and never a 0. Empty is read as unknown, not as none.")
-        elif for_all == NONE and not meaning:
-            table.notes.append(f"{has} and no count, so it stays unknown unless you name it.")
-    return found
-
-
-def _cells_that_tell(table: Table, readings: dict[str, Reading], column: Column) -> list[str]:
-    """Beside 0 polyps, a lesion count is 0 whatever is written."""
-    polyps = table.by_field.get("polyps", column)
-    if polyps is column:
-        return [cells[column.index] for _, cells in table.rows]
-    none = {text for text, count in readings["polyps"].outcomes.items() if count == 0}
-    return [
-        cells[column.index]
-        for _, cells in table.rows
-        if cells[column.index] or cells[polyps.index] not in none
-    ]
-
-
-def settle_empty_counts(values: dict[str, Any], kept: dict[str, Any]) -> None:
-    """Makes them 0, unless a stored count is `kept`, or a lesion shows that there was a polyp."""
-    empty = [name for name in COUNTS if values.get(name) is _NONE_FOUND]
-    for name in empty:
-        values[name] = 0 if kept.get(name) is None else None
-    if "polyps" in empty:
-        lesions = (kept.get(n) if values.get(n) is None else values[n] for n in COUNTS[1:])
-        if any(lesions):
-            values["polyps"] = None

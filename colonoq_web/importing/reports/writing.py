@@ -26,18 +26,24 @@ from colonoq_web.analysis.models import OwedScore
 from colonoq_web.analysis.scoring.rescoring import rescore
 from colonoq_web.analysis.videos import parts
 from colonoq_web.importing.columns import Choices, Memory
+from colonoq_web.importing.models import sites_joining_by_patient
 from colonoq_web.importing.reports.plan import Change, ProcedurePlan, stored_among
-from colonoq_web.importing.reports.procedure_columns import FIELDS
+from colonoq_web.importing.reports.polyps import POLYP, PolypFindings
+from colonoq_web.importing.reports.procedure_columns import FIELDS, PRIVATE
 from colonoq_web.importing.reports.records import Name
+from colonoq_web.procedures import findings, laboratory
+from colonoq_web.procedures.bulk import batches
 from colonoq_web.procedures.change_feed import record_removals
 from colonoq_web.procedures.directory import may_respell
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, Video
+from colonoq_web.procedures.models.procedure import TIMES
+from colonoq_web.procedures.patients import keep_patient_keys, patient_digest
 from colonoq_web.procedures.transactions import stamp
 
 _OVERTAKEN = "Someone changed these procedures meanwhile, so nothing was imported. Try again."
 _CODE = re.compile(r".*\d.*|\w{1,3}|(\w\W+){1,3}\w?")  # a number, or initials
-_IDS_PER_QUERY = 900
+_MATCHED_BY = frozenset({"performed_on", "room", *TIMES})
 # Other writers to SQLite give up after 30 s. What is not rescored by then follows the commit.
 _RESCORING_IN_TRANSACTION_S = 5
 _MODEL_FIELDS = {
@@ -54,16 +60,45 @@ def write_import(*, user: User, plan: ProcedurePlan) -> None:
     user.require(Right.MANAGE)
 
     def record(sites: _Ids) -> None:
-        site_ids = (sites.get(each, each.id) for each in plan.sites())
+        # A new site is not made for rows that are all left out.
+        in_file = {each: pk for each in plan.sites() if (pk := sites.get(each, each.id))}
+        for site, site_id in in_file.items():
+            _write_for_the_laboratory(plan, site, site_id)
         memory = Memory(user, plan.choices.source_id)
-        memory.keep(_lasting_choices(user, plan), filter(None, site_ids), plan.table.date_order)
+        memory.keep(_lasting_choices(user, plan), in_file.values(), plan.table.date_order)
         access_log.note(f"procedures: {plan.counts}", action=Action.CHANGED)
 
     sites = write_procedures(plan, before_commit=record)
-    redated = [change.site.id for change in plan.changes if "performed_on" in change.values]
-    for each in Site.objects.filter(pk__in={*redated, *sites.values()}):
+    moved = [each.site.id for each in plan.changes if not _MATCHED_BY.isdisjoint(each.values)]
+    for each in Site.objects.filter(pk__in={*moved, *sites.values()}):
         with suppress(ValidationError, Http404):  # Someone else has just assigned or deleted it.
             parts.match_waiting_videos(each)
+
+
+def _write_for_the_laboratory(plan: ProcedurePlan, site: Name, site_id: int) -> None:
+    """The polyps, and what jars find their procedures by. Those that were waiting then do."""
+    polyps, numbers = plan.polyps.get(site, {}), plan.patients.get(site, {})
+    lower = [each for each in plan.lower_examinations if each.site == site]
+    joins = site_id in sites_joining_by_patient()
+    here = Procedure.objects.filter(site=site_id).values_list("reference", "pk")
+    ids = dict(here) if polyps or (joins and numbers) else {}
+    if polyps:
+        as_findings = PolypFindings(plan.choices)
+        stored = findings.stored_findings(ids[reference] for reference in polyps)
+        given = {
+            ids[reference]: as_findings.of(site_id, own, stored[ids[reference]])
+            for reference, own in polyps.items()
+        }
+        findings.revise_findings(as_findings.diagnoses.keep(given), whole=[POLYP])
+    if joins:
+        digest = partial(patient_digest, site_id)
+        keep_patient_keys(
+            site_id,
+            {ids[each]: digest(number) for each, number in numbers.items() if each in ids},
+            {(digest(each.patient), day) for each in lower for day in each.days},
+        )
+    laboratory.keep_other_examinations(site_id, {each.reference for each in lower} - {""})
+    laboratory.follow_up(site_id)
 
 
 def write_procedures(
@@ -72,16 +107,21 @@ def write_procedures(
     """With the sites and physicians that are new. Returns the sites that it filed any under."""
     plan.require_no_problems()
     places = plan.places()
-    batches = [_inserts(values for _, values in plan.new), *_updates(plan.changes)]
+    statements = [_inserts(values for _, values in plan.new), *_updates(plan.changes)]
     moved = [change.stored for change in plan.changes if "physician" in change.values]
     left = [(each.id, each.site_id, each.values["physician"]) for each in moved]
     try:
         with transaction.atomic():
+            for site_id in sorted(filter(None, (site.id for site in plan.sites()))):
+                laboratory.hold_site(site_id)
             _hold_unchanged(plan.changes)
             sites = {name: _held(Site, name).pk for name in {site for site, _ in places}}
-            physicians = {name: _held(Physician, name) for name in {who for _, who in places}}
+            named = {who for _, who in places} | plan.identifiers.keys()
+            physicians = {name: _held(Physician, name) for name in named}
+            for name, identifier in plan.identifiers.items():
+                _identify(physicians[name], identifier)
             physician_ids = {name: each.pk for name, each in physicians.items()}
-            for batch in batches:
+            for batch in statements:
                 batch.run({"site": sites, "physician": physician_ids})
             record_removals(left, RemovalReason.MOVED)
             for site, physician in places:
@@ -99,8 +139,7 @@ def write_procedures(
 
 def _hold_unchanged(changes: list[Change]) -> None:
     """The plan was made outside the transaction, and must not undo an edit made since."""
-    for start in range(0, len(changes), _IDS_PER_QUERY):
-        planned = {change.stored for change in changes[start : start + _IDS_PER_QUERY]}
+    for planned in map(set, batches(change.stored for change in changes)):
         held = Procedure.objects.select_for_update().filter(pk__in=[each.id for each in planned])
         if set(stored_among(held)) != planned:
             raise ValidationError(_OVERTAKEN)
@@ -115,9 +154,18 @@ def _held(model: type[_Subject], name: Name) -> _Subject:
     raise ValidationError(_OVERTAKEN)  # renamed or merged since the plan
 
 
+def _identify(physician: Physician, identifier: str) -> None:
+    held = Physician.objects.select_for_update().get(pk=physician.pk)
+    if held.identifier not in ("", identifier):
+        raise ValidationError(_OVERTAKEN)
+    held.identifier = identifier
+    held.save()
+
+
 def _lasting_choices(user: User, plan: ProcedurePlan) -> Choices:
     """A physician's other spelling becomes an alias, for everyone, if this user may decide that."""
     choices = deepcopy(plan.choices)
+    choices.values = {name: each for name, each in choices.values.items() if name not in PRIVATE}
     for spelling, name in plan.respellings().items():
         if _CODE.fullmatch(spelling):  # It may be someone else's at another site.
             continue
@@ -178,16 +226,17 @@ def _inserts(procedures: Iterable[_Values]) -> _Batch:
 def _updates(changes: list[Change]) -> list[_Batch]:
     adapters, rows_by_names = _adapters(), defaultdict(list)
     for change in changes:
-        values = change.values | {"updated_at": None}
+        values = findings.with_counts_entered(change.values, change.stored.counts_from)
+        values["updated_at"] = None
         if "polyps" in values:
             values["marks_confirmed"] = False
         row = [adapters[name](value) for name, value in values.items()]
         rows_by_names[tuple(values)].append([*row, change.stored.id])
-    batches = []
+    found = []
     for names, rows in rows_by_names.items():
         assignments = ", ".join(f"{_column(name)} = %s" for name in names)
-        batches.append(_Batch(f"UPDATE {_table()} SET {assignments} WHERE id = %s", [*names], rows))
-    return batches
+        found.append(_Batch(f"UPDATE {_table()} SET {assignments} WHERE id = %s", [*names], rows))
+    return found
 
 
 def _adapters() -> dict[str, Callable[[Any], Any]]:

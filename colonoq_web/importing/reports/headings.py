@@ -1,0 +1,254 @@
+"""Which column of a report export is which field, where its heading alone does not settle that.
+
+An export often has several columns that could be one field, and one heading may mean two things:
+"Cecum time" is a clock in one system and a duration in the next. So the first rows have a say.
+"""
+
+import re
+import tomllib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from importlib.resources import files
+from itertools import product
+
+from colonoq_web.accounts.names import means_unknown
+from colonoq_web.importing import dates
+from colonoq_web.importing.clocks import HOUR_S, follows_within, parse_clock
+from colonoq_web.importing.columns import Choices, Column, Fields, heading_key
+from colonoq_web.importing.reader import Table, find_table
+from colonoq_web.importing.sheet import Problem, Remedy, Sheet, quoted
+from colonoq_web.importing.values import names_no_one
+from colonoq_web.importing.wording import Rules
+
+OF_A_POLYP = ("polyp_label", "polyp_place", "polyp_size", "polyp_histology")
+
+_ROWS_LOOKED_AT = 300
+_FURTHER = "further_indication"
+_FLAG = re.compile(r"y|n|yes|no|true|false", re.IGNORECASE)
+# These may head a duration too, such as 0:23:10 or 23:10.
+_CLOCK_OR_DURATION = re.compile(r"(procedure|exam|examination|insertion|intubation|)time")
+_DAYTIME_S = range(6 * HOUR_S, 20 * HOUR_S)
+_ONE_EXAMINATION_S = 2 * HOUR_S
+_ONE_WITHDRAWAL_S = 45 * 60
+_FEWEST_TO_DOUBT = 3
+
+
+def _spelled_out(patterns: str) -> list[str]:
+    """The keys of "{exam|procedure} date, date", in their order."""
+    keys = (
+        heading_key("".join(chosen))
+        for pattern in patterns.split(",")
+        for chosen in product(*(each.split("|") for each in re.split("[{}]", pattern)))
+    )
+    return list(dict.fromkeys(filter(None, keys)))
+
+
+_LISTED = tomllib.loads(files(__package__).joinpath("headings.toml").read_text("utf-8"))
+_SURE = {name: _spelled_out(each.get("headings", "")) for name, each in _LISTED.items()}
+_OTHERWISE = {name: _spelled_out(each["otherwise"]) for name, each in _LISTED.items()}
+_IDENTIFIERS = _OTHERWISE["physician_identifier"]
+
+
+def of(name: str) -> str:
+    """A field's headings, as `Field` takes them."""
+    return ", ".join([*_SURE.get(name, ()), *_OTHERWISE.get(name, ())]) or name
+
+
+def find_columns(sheet: Sheet, fields: Fields, choices: Choices) -> Table:
+    head = replace(sheet, rows=sheet.rows[:_ROWS_LOOKED_AT])
+    found = _Recognition(find_table(head, fields, replace(choices, filters=[])), fields, choices)
+    decided = found.fields | choices.columns
+    # `find_table` takes one column for a field, and there may be any number of these.
+    columns = {key: "" if name == _FURTHER else name for key, name in decided.items()}
+    table = find_table(sheet, fields, replace(choices, columns=columns))
+    for column in table.columns:
+        column.recognised = found.fields.get(column.key, column.recognised)
+        if decided.get(column.key) == _FURTHER:
+            column.field = _FURTHER
+        if question := found.questions.get(column.key):
+            column.in_doubt = True
+            table.problems.append(Problem(question, remedy=Remedy.COLUMN))
+    table.notes += found.notes
+    return table
+
+
+class _Recognition:
+    """Decides the field of each column that the user has said nothing about."""
+
+    def __init__(self, head: Table, fields: Fields, choices: Choices) -> None:
+        self._rows, self._fields = [cells for _, cells in head.rows], fields
+        self._rules = Rules(choices.phrases)
+        self._columns = head.columns
+        self._open = [each for each in head.columns if each.key not in choices.columns]
+        self.questions: dict[str, str] = {}  # by a column's key
+        self.notes: list[str] = []
+        self._set_aside_doubtful()
+        self._take_back_misleading()
+        for name in ("started_at", "ended_at", *fields):
+            if name not in ("supervisor", _FURTHER) and not (name == "site" and choices.site):
+                self._fall_back(name)
+        self._settle_date()
+        self._settle_physician()
+        self._settle_indications()
+        self._settle_polyps()
+        self._doubt_withdrawal()
+        self.fields = {each.key: each.field for each in self._open}
+
+    def _having(self, name: str) -> Column | None:
+        return next((each for each in self._columns if each.field == name), None)
+
+    def _unread(self, keys: Iterable[str]) -> list[Column]:
+        """In the order of these keys."""
+        by_key = {each.key: each for each in self._open if not each.field}
+        return [by_key[key] for key in keys if key in by_key]
+
+    def _texts(self, column: Column) -> list[str]:
+        texts = (cells[column.index] for cells in self._rows)
+        return [text for text in texts if text and not means_unknown(text)]
+
+    def _mostly(self, column: Column, fits: Callable[[str], object]) -> bool:
+        texts = self._texts(column)
+        return 2 * sum(bool(fits(text)) for text in texts) > len(texts)
+
+    def _set_aside_doubtful(self) -> None:
+        for column in self._open:
+            is_own = self._fields.own_headings.get(column.key) == column.field
+            if column.key in _OTHERWISE.get(column.field, ()) and not is_own:
+                column.field = column.field if column.key in _SURE[column.field] else ""
+
+    def _take_back_misleading(self) -> None:
+        """ "Site" may be a polyp's, and "Cecum reached" the time when it was."""
+        for column in self._open:
+            if column.field == "site" and column.key == "site" and self._holds_places(column):
+                column.field = "" if self._having("polyp_place") else "polyp_place"
+                for other in self._unread(_SURE["site"]):
+                    other.field = "site"
+            elif column.field == "cecum_reached" and self._mostly(column, _is_written_as_a_clock):
+                column.field = "" if self._having("cecum_at") else "cecum_at"
+                for other in self._unread(_SURE["cecum_reached"]):
+                    other.field = "cecum_reached" if other is not column else ""
+
+    def _fall_back(self, name: str) -> None:
+        if self._having(name):
+            return
+        candidates = self._unread(_OTHERWISE.get(name, ()))
+        if column := next((each for each in candidates if self._fits(name, each)), None):
+            column.field = name
+        elif candidates and name == "cecum_at":
+            self.notes.append(
+                f"{quoted(candidates[0].heading)} is left out: it does not hold clock times "
+                "between the start and the end, so it gives no withdrawal."
+            )
+
+    def _fits(self, name: str, column: Column) -> bool:
+        if not self._texts(column):
+            return name != "polyp_place" or _names_polyps(column) or column.key != "region"
+        match name:
+            case "started_at" if _CLOCK_OR_DURATION.fullmatch(column.key):
+                return self._mostly(column, _is_in_daytime)
+            case "started_at" | "ended_at":
+                return self._mostly(column, parse_clock)
+            case "cecum_at":
+                return self._mostly(column, parse_clock) and self._lies_in_examinations(column)
+            case "polyp_place":
+                return _names_polyps(column) or self._holds_places(column)
+            case "polyp_label" | "polyp_histology":
+                return not self._mostly(column, _FLAG.fullmatch)
+            case "extent":  # It may be in centimetres.
+                return "depth" not in column.key or not self._mostly(
+                    column, lambda t: t[0].isdigit()
+                )
+        return True
+
+    def _holds_places(self, column: Column) -> bool:
+        return self._mostly(column, lambda text: self._rules.jar(text, "").place)
+
+    def _follows(self, earlier: Column | None, later: Column | None, most_s: int) -> list[bool]:
+        """For each row with a time in both."""
+        if not (earlier and later):
+            return []
+        pairs = ((parse_clock(c[earlier.index]), parse_clock(c[later.index])) for c in self._rows)
+        return [follows_within(one, other, most_s) for one, other in pairs if one and other]
+
+    def _lies_in_examinations(self, column: Column) -> bool:
+        fitting = self._follows(self._having("started_at"), column, _ONE_EXAMINATION_S)
+        fitting += self._follows(column, self._having("ended_at"), _ONE_EXAMINATION_S)
+        return 2 * sum(fitting) >= len(fitting)
+
+    def _settle_date(self) -> None:
+        """The start's own column may be the only one with the date."""
+        start = self._having("started_at") or next(iter(self._unread(["startdate"])), None)
+        is_alone = start in self._open and not self._having("performed_on")
+        if start and is_alone and self._having("reference") and self._mostly(start, _has_a_date):
+            start.field = "performed_on"
+
+    def _settle_physician(self) -> None:
+        senior = None if self._having("supervisor") else self._unread(_OTHERWISE["supervisor"])
+        physician = self._having("physician")
+        if senior and not physician:
+            physician, senior = senior[0], senior[1:]
+            physician.field = "physician"
+        if not physician:
+            return
+        for column in senior if senior and physician in self._open else ():
+            if any(_names_another(row[column.index], row[physician.index]) for row in self._rows):
+                self.questions[column.key] = (
+                    f"Procedures could count for {quoted(physician.heading)} or for "
+                    f"{quoted(column.heading)}. Choose {quoted(column.heading)} as the supervisor "
+                    "to count them for that person wherever there is one, or leave it out."
+                )
+        role = physician.key.removesuffix("name")
+        roles = (role, re.sub("(physician|provider)$", "", role), "physician", "provider")
+        own = self._unread(each + key for each in roles for key in _IDENTIFIERS)
+        if own and not self._having("physician_identifier"):
+            own[0].field = "physician_identifier"
+
+    def _settle_indications(self) -> None:
+        numbered = ["indication1", "primaryindication", *_OTHERWISE[_FURTHER]]
+        repeated = (each.key for each in self._open if re.match("indications?column", each.key))
+        for column in self._unread([*numbered, *repeated]):
+            column.field = _FURTHER if self._having("indication") else "indication"
+        for column in [each for each in self._open if each.field == "indication"][1:]:
+            if column.key.startswith("indication"):
+                column.field = _FURTHER
+
+    def _settle_polyps(self) -> None:
+        columns = [each for each in self._columns if each.field in OF_A_POLYP]
+        if len(columns) == 1 and columns[0] in self._open and not _names_polyps(columns[0]):
+            columns[0].field = ""
+
+    def _doubt_withdrawal(self) -> None:
+        """Read as minutes and seconds, a clock's 8:22 would make a likely withdrawal."""
+        column = self._having("withdrawal_min")
+        if column and column in self._open and self._mostly(column, _is_written_as_a_clock):
+            fitting = self._follows(
+                self._having("cecum_at") or self._having("started_at"), column, _ONE_WITHDRAWAL_S
+            )
+            if sum(fitting) >= _FEWEST_TO_DOUBT and 2 * sum(fitting) > len(fitting):
+                column.field = ""
+                self.questions[column.key] = (
+                    f"{quoted(column.heading)} seems to hold clock times, not durations. Choose "
+                    "it as the time at the cecum, as the end, or as the withdrawal."
+                )
+
+
+def _names_polyps(column: Column) -> bool:
+    return "polyp" in column.key or "lesion" in column.key
+
+
+def _names_another(supervisor: str, physician: str) -> bool:
+    return not names_no_one(supervisor) and heading_key(supervisor) != heading_key(physician)
+
+
+def _is_written_as_a_clock(text: str) -> bool:
+    return ":" in text and bool(parse_clock(text))
+
+
+def _is_in_daytime(text: str) -> bool:
+    clock = parse_clock(text)
+    return bool(clock and (clock.has_half or clock.days or clock.seconds in _DAYTIME_S))
+
+
+def _has_a_date(text: str) -> bool:
+    clock = parse_clock(text)
+    return bool(clock.days if clock else dates.possible_days(dates.split_time(text)[0]))
