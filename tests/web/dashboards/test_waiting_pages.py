@@ -6,10 +6,12 @@ from datetime import date, timedelta
 import pytest
 from django.db import OperationalError
 from django.urls import reverse
+from django.utils import timezone
 
 from colonoq_web.accounts.models import AccessEntry
 from colonoq_web.dashboards.waiting_pages.backlog import Backlog
 from colonoq_web.importing.diagnoses import Diagnoses
+from colonoq_web.importing.models import Delivery, Source
 from colonoq_web.procedures import patients
 from colonoq_web.procedures.laboratory import Filing, Heading
 from colonoq_web.procedures.models import Completeness, LabReport, Wording
@@ -104,6 +106,29 @@ def test_the_count_is_no_view_of_procedures_and_its_failure_hides_no_page(pages,
     monkeypatch.setattr(Backlog, "videos", property(fail))
     shown = pages.get("/nowhere/")
     assert (shown.status_code, badge(shown)) == (404, None)
+
+
+def test_imports_that_need_a_decision_and_quiet_sources_are_pointed_out(pages):
+    def source(name, *sites, **fields):
+        made = Source.objects.create(name=name, **fields)
+        made.sites.set(map(factories.site, sites))
+        return made
+
+    long_ago = timezone.now() - timedelta(days=9)
+    nightly = source("Nightly", "North", folder="/exports")
+    held = Delivery.objects.create(source=nightly, state="waiting", outcome="A column is new.")
+    for state in ("imported", "queued", "queued"):
+        Delivery.objects.create(source=nightly, state=state)
+    quiet = source("Laboratory", "North", folder="/lab", heard_at=long_ago)
+    source("Broken", "North", folder="/gone", folder_error="The folder cannot be read.")
+    source("By hand", "North", heard_at=long_ago)
+    source("Of two sites", "North", "South", folder="/both", heard_at=long_ago)
+    text = pages.get("/waiting/").text
+    assert "3 imports are waiting" in text
+    assert "A column is new. 2 later files are in line behind it." in text
+    assert f'"{held.get_absolute_url()}"' in text
+    assert f'"{quiet.get_absolute_url()}">Laboratory has gone quiet' in text
+    assert "The folder cannot be read." in text
 
 
 # Diagnoses
