@@ -4,7 +4,7 @@ A reading stands only if nothing that is left unexplained could change it. The r
 
 *.toml                 the shipped phrases of each topic, which `topics` loads
 phrases                text to words, and words to the phrases that they spell
-diagnoses, negation    what a jar holds
+diagnoses              what a jar holds, with negation and doubts
 places                 where it is from
 indications, contexts  why the examination was done
 extents                how far it went

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from colonoq_web.importing.wording.phrases import (
+    COLON,
     NUMBER,
     PAUSES,
     SLASH,
@@ -16,18 +17,24 @@ from colonoq_web.importing.wording.topics import NOTHING, TOPICS
 
 SUBJECTS = frozenset(TOPICS["indication"].meanings) - {NOTHING} | {
     *("lesion", "resection", "bleeding", "abnormal", "grave", "obstruction", "colitis"),
-    *("stool_test", "programme", "imaging", "chance", "operation"),
+    *("stool_test", "programme", "bowel_screening", "imaging", "chance", "operation"),
 }
-BREAKS = PAUSES | {STOP, SLASH, "and", "plus"}
+BREAKS = PAUSES | {STOP, SLASH, "and", "plus", "but"}
 _CONTEXTS = {
     **{role: {role} for role in ("no", "family", "suspected", "past", "planned", "incidental")},
     "?": {"suspected"},
     "relative": {"family"},
     "personal": {"personal", "past"},
     "follow_up": {"follow_up"},
-    "watching": {"follow_up"},
+    "watching": {"follow_up", "watching"},
 }
 _SYMPTOMS = frozenset({"diagnostic", "bleeding"})
+_ENDS_NEGATION = BREAKS | {"detail", "with", "known_ibd"}
+_RELATIVE_WITH = ("with", "relative")
+_WITHIN_A_PHRASE = frozenset({"in", "time", NOTHING, NUMBER})
+_CHANGED_AFTERWARDS = ("resection", "programme")
+_BEFORE_A_TEST = frozenset({NOTHING, COLON, "screening"})
+_AFTER_A_TEST = _BEFORE_A_TEST | PAUSES | {STOP, "detail"}
 _CODE = re.compile(r"([a-z]\d\d)\.?(\d*)")
 _YEAR = re.compile(r"(19|20)\d\d")
 _POSITIVE_FIT = 10  # micrograms per gram: the usual threshold for a patient with symptoms
@@ -48,6 +55,8 @@ def roles_of(words: list[str], lexicon: Lexicon) -> list[str]:
     for at, role in enumerate(roles):
         if role == "stool_test":
             roles[at] = _result_of_test(terms, roles, at)
+        elif role == "watching" and roles[_neighbour(roles, at, -1)] == "no":
+            roles[at] = "detail" if roles[at - 1] in ("no", NOTHING) else role
     if len(roles) == 1 and terms[0][1].isdigit():
         return [NUMBER]
     return ["no" if role == "negative" else role for role in roles]
@@ -94,15 +103,14 @@ def _result_of_test(terms: list[Term], roles: list[str], at: int) -> str:
 
 def _neighbour(roles: list[str], at: int, step: int) -> int:
     """The nearest term in that direction that says something; `at` if there is none nearby."""
+    passed_over = _BEFORE_A_TEST if step < 0 else _AFTER_A_TEST
     for near in range(at + step, at + 7 * step, step):
-        if not 0 <= near < len(roles):
-            break
-        if roles[near] not in (NOTHING, "detail", "screening") and roles[near] not in PAUSES:
+        if 0 <= near < len(roles) and roles[near] not in passed_over:
             return near
     return at
 
 
-def bind(roles: list[str], before_comma: Subject | None) -> tuple[list[Subject], Subject | None]:
+def bind(roles: list[str], before_comma: Subject | None) -> tuple[list[Subject], Subject]:
     """A context goes with the next subject of its clause, or failing that with the last one.
 
     Also returns what the next part may follow on from.
@@ -117,8 +125,13 @@ def bind(roles: list[str], before_comma: Subject | None) -> tuple[list[Subject],
             subject = Subject(role, waiting)
             if waiting:
                 carried = waiting
-            elif subjects and ("or" in since or not since):
-                subject.contexts = set(carried)  # "no pain or bleeding", "previous polyp removal"
+            elif "but" in since:
+                carried = set()
+            elif subjects and _runs_on(carried, since):
+                subject.contexts = carried & subjects[-1].contexts
+                subject.perhaps, subject.follows_on = carried - subject.contexts, True
+            elif not subjects and "no" in carried and "or" in roles:
+                subject.contexts = {"no"}  # "no pain, bleeding or diarrhea"
             else:
                 subject.perhaps, subject.follows_on = set(carried), True
             if role in ("screening", "positive_test", "programme") and since - {NOTHING}:
@@ -130,26 +143,35 @@ def bind(roles: list[str], before_comma: Subject | None) -> tuple[list[Subject],
             continue
         if role in _CONTEXTS:
             waiting = waiting | _CONTEXTS[role]
-            if subjects and role == "relative" and "in" in since and "with" not in since:
+            if subjects and role == "relative" and "in" in since and since <= _WITHIN_A_PHRASE:
                 _look_back(subjects[-1], {"family"}, is_sure=True)
             elif subjects and role == "?" and since <= {NOTHING}:
                 _look_back(subjects[-1], {"suspected"}, is_sure=False)
-        elif "no" in waiting and (role in ("detail", "with", "known_ibd") or role in BREAKS):
+        elif "no" in waiting and role in _ENDS_NEGATION and (role, previous) != _RELATIVE_WITH:
             # "Without complications", "no family history": the negation has had its object.
             if role in BREAKS and subjects and waiting == {"no"}:
-                _look_back(subjects[-1], waiting, is_sure=False)
+                if since - {NOTHING} == {COLON, "no"}:
+                    subjects[-1].contexts = {"no"}  # "Bleeding: no"
+                else:
+                    _look_back(subjects[-1], waiting, is_sure=False)
             carried = waiting if role in BREAKS and waiting == {"no"} else set()
             waiting = set()
-        elif role in BREAKS and waiting:
+        elif waiting and (role in BREAKS or role == "detail"):
             if subjects:
-                is_sure = since.isdisjoint(("and", "plus", "with", "family"))
+                is_sure = since.isdisjoint(("and", "plus", "with", "family", STOP))
+                is_sure &= subjects[-1].role not in _CHANGED_AFTERWARDS or since.isdisjoint(BREAKS)
                 is_sure &= "suspected" not in waiting or previous in ("suspected", "?")
                 _look_back(subjects[-1], waiting, is_sure=is_sure)
             carried, waiting = waiting, set()
         since.add(role)
         previous = role
     role = subjects[-1].role if subjects else NOTHING
-    return subjects, Subject(role, carried) if carried else None
+    return subjects, Subject(role, carried)
+
+
+def _runs_on(carried: set[str], since: set[str]) -> bool:
+    """As in "suspected Crohn's or colitis" and "previous polyp removal"."""
+    return "or" in since or (not since and "no" not in carried)
 
 
 def _over_a_comma(before: Subject | None, roles: list[str]) -> set[str]:
@@ -162,7 +184,9 @@ def _over_a_comma(before: Subject | None, roles: list[str]) -> set[str]:
 
 
 def _look_back(subject: Subject, contexts: set[str], *, is_sure: bool) -> None:
-    if is_sure and ("family" not in contexts or subject.role == "lesion"):
+    if "family" in contexts:
+        is_sure &= subject.role == "lesion" and "follow_up" not in subject.contexts
+    if is_sure:
         subject.contexts = subject.contexts | contexts
     else:
         subject.perhaps, subject.follows_on = subject.perhaps | contexts, False
@@ -170,7 +194,9 @@ def _look_back(subject: Subject, contexts: set[str], *, is_sure: bool) -> None:
 
 def _pair_with_screening(first: Subject, second: Subject) -> None:
     """In "screening for polyps" and "cancer screening", nobody has either."""
-    if {first.role, second.role} == {"screening", "lesion"}:
+    if first.role == "screening" and second.role in ("ibd", "genetic"):
+        second.perhaps.add("suspected")
+    elif {first.role, second.role} == {"screening", "lesion"}:
         lesion = first if first.role == "lesion" else second
         if not lesion.contexts:
             lesion.contexts, lesion.perhaps = {"screened_for"}, set()

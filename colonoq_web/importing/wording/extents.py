@@ -33,6 +33,8 @@ def cecum_reached(terms: list[Term]) -> bool | None:
             if places & _REACHED and "to" in present and _last_place(roles) in _REACHED:
                 places -= {"not_reached"}  # "from the rectum to the cecum"
             stated |= places | (present & {"stopped"})
+        elif "reached" in places and present & {"record", "obstacle", "past"}:
+            return None  # "cecum with no difficulty"
         elif len(places) > 1 and places != _REACHED:
             return None
         elif places == _REACHED and "or" not in present:

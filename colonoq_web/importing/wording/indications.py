@@ -13,7 +13,12 @@ from colonoq_web.importing.wording.phrases import NUMBER, UNKNOWN, Lexicon, plai
 from colonoq_web.importing.wording.topics import NOTHING, TOPICS
 
 ORDER = tuple(TOPICS["indication"].meanings)
-_SEPARATOR = re.compile(r"([;|\r\n,]|(?<=\w{5})\.\s|(?<=[\d)A-Z]{2})\.\s)")
+_SEPARATOR = re.compile(
+    r"([;|\r\n]"
+    r"|,(?!\s*(?i:positive|negative)[^\S\r\n]*(?:$|[.,;|\r\n]))"  # but not in "FIT, positive"
+    r"|(?:(?<=\w{5})|(?<=\)))\.\s"  # nor after an abbreviation
+    r"|(?<!\S)\d[.)]\s)"  # a numbered list
+)
 
 # What a subject may mean, where that is not its own name. Two meanings leave it unread.
 _ALONE = {
@@ -26,6 +31,7 @@ _ALONE = {
     "colitis": "ibd diagnostic",
     "stool_test": "positive_test nothing",
     "programme": "positive_test",
+    "bowel_screening": "positive_test screening",
     "imaging": "diagnostic nothing",
     "chance": "diagnostic nothing",
     "operation": "diagnostic nothing",
@@ -44,6 +50,7 @@ _IN_CONTEXT = {
         "resection": "therapeutic screening",
         "genetic": "genetic screening",
         "surveillance": "surveillance screening",
+        "programme": "positive_test screening",
         "ibd": NOTHING,
         "colitis": NOTHING,
         "diagnostic": "diagnostic nothing",
@@ -59,8 +66,14 @@ _IN_CONTEXT = {
         "emergency": "emergency diagnostic",
     },
     "planned": {"resection": "therapeutic", "therapeutic": "therapeutic"},
+    "watching": {"programme": "surveillance"},
     "follow_up": _AFTERWARDS | {"operation": "surveillance nothing", "chance": "diagnostic"},
-    "past": _AFTERWARDS | {"programme": "positive_test nothing", "operation": NOTHING},
+    "past": _AFTERWARDS
+    | {
+        "programme": "positive_test nothing",
+        "operation": NOTHING,
+        "abnormal": "diagnostic nothing",
+    },
     "incidental": dict.fromkeys(("diagnostic", "bleeding"), "diagnostic nothing"),
 }
 # What a subject with no context means if its part also has one of these.
@@ -76,9 +89,10 @@ _BESIDE = {
 # These hold in any context but a negation or a family's history.
 _ALWAYS_BESIDE = {
     "bleeding": ("acute", "emergency diagnostic"),
-    "programme": ("watching", "surveillance"),
     "colitis": ("watching", "ibd"),
 }
+# Alone after a comma, these may be about the subject before it: "EMR, 6 months ago".
+_QUALIFIERS = {"resection": {"past", "follow_up"}, "ibd": {"relative"}, "genetic": {"relative"}}
 # "Positive" among no more than these may be about a stool test that is not named.
 _UNEXPLAINED_RESULT = {"positive", "screening", "lesion", "detail", "past", NOTHING, NUMBER}
 
@@ -146,12 +160,12 @@ def _read(part: Part, roles: list[str], last: Subject | None, *, is_first: bool)
     if UNKNOWN in present or present == {NUMBER}:
         part.means_one_of(*ORDER)
         return last
+    before = last.role if last else ""
     subjects, last = bind(roles, last)
     for subject in subjects:
         part.means_one_of(*_meanings(subject, present))
     of_family = not present.isdisjoint(("family", "relative"))
-    is_denied = "no" in present and not subjects
-    if "watching" in present and not is_denied:
+    if "watching" in present:
         # Units say "surveillance" of a family history too, which the guidelines call screening.
         part.means_one_of("surveillance", "screening" if of_family else "surveillance")
     if of_family and "no" not in present and not any("family" in s.contexts for s in subjects):
@@ -160,7 +174,8 @@ def _read(part: Part, roles: list[str], last: Subject | None, *, is_first: bool)
         part.means_one_of("positive_test", NOTHING)
     if not subjects and "watching" not in present:
         # With no subject, "suspected" or "negative" may be about a neighbouring part.
-        if present & {"suspected", "?"} or (present == {"no"} and not is_first):
+        qualifies = present & _QUALIFIERS.get(before, set()) and "detail" not in present
+        if qualifies or present & {"suspected", "?"} or (present == {"no"} and not is_first):
             part.means_one_of(*ORDER)
         elif "known_ibd" in present:
             part.means_one_of("ibd", NOTHING)
@@ -175,7 +190,8 @@ def _meanings(subject: Subject, present: set[str]) -> list[str]:
         contexts, perhaps = contexts - {"suspected"}, perhaps - {"suspected"}
     if {"family", "personal"} <= contexts:
         contexts, perhaps = contexts - {"family"}, perhaps | {"family"}
-    if role == "lesion" and not contexts and subject.follows_on and "no" not in perhaps:
+    is_bare = role == "lesion" and not contexts and "imaging" not in present
+    if is_bare and subject.follows_on and "no" not in perhaps:
         contexts = perhaps  # "family history of cancer and polyps"
     if role in ("diagnostic", "bleeding"):
         perhaps = perhaps - {"family"}

@@ -31,10 +31,11 @@ _REWRITTEN = [
         (r"\+ve\b", " positive"),
         (r"-ve\b|\(-\)", " negative"),
         (r"\(\+\)", " + "),
+        (r"[-=]>", " changed "),
         (r"(?<=[a-z]{2})x(?=\d)", " x"),
         (r"\b([a-z])\.([a-z])\.(?:([a-z])\b\.?)?", r"\1\2\3"),
         (r"\b(vs|approx|dr|prof|incl|susp|prob|poss|prev|evid|hx|fam|abd|abdo|asc|desc)\.", r"\1 "),
-        (r"(?<=\w)-(?=\w)", " "),
+        (r"(?<=\w)-(?=\w)|(?<=^non)(?=[a-z]{4})", " "),
     ]
 ]
 _PIECE = re.compile(r"[a-z]{1,4}\d+(?:\.\d+)?|[^\W\d_]+|\d+(?:\.\d+)?|[^\w\s\"#%~@\u201c\u201d]")
@@ -71,7 +72,7 @@ def plain_words(text: str) -> list[str]:
 
 def _words_of(chunk: str) -> tuple[str, ...]:
     chunk = chunk.translate(_ALIKE)
-    if not chunk.isalpha():
+    if chunk.startswith("non") or not chunk.isalpha():
         for pattern, new in _REWRITTEN:
             chunk = pattern.sub(new, chunk)
     return tuple(_SPELLED_SIGNS.get(piece) or _respelled(piece) for piece in _PIECE.findall(chunk))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from colonoq_web.importing.wording.negation import COUNTING
+from colonoq_web.importing.wording.negation import COUNTING, FOUND_OUTSIDE
 from colonoq_web.importing.wording.phrases import (
     BRACKET,
     COLON,
@@ -23,8 +23,6 @@ _SIDES = {
 _SEGMENTS = frozenset({*_SIDES, *_SIDES["right"], *_SIDES["left"]})
 _COLON = _SEGMENTS | {"colon"}
 _PLACES = _COLON | {"outside", "borderline"}
-# The role of a diagnosis that is made only outside the colon, such as gastritis.
-FOUND_OUTSIDE = "found outside"
 # Signs that a text may cover a jar from the colon too, though it names no such place.
 _SEVERAL_JARS, _SECOND_FINDING = "several jars", "second finding"
 _LATER_JARS = frozenset("bcd234")
@@ -59,11 +57,26 @@ def places_in_diagnosis(terms: list[Term]) -> frozenset[str]:
     if FOUND_OUTSIDE in roles:
         named.add("outside")
     if not roles.isdisjoint(COUNTING):
-        if "outside" in named and not roles.isdisjoint((FOUND_OUTSIDE, "other", "hyperplastic")):
+        if "outside" in named and _has_second_finding(terms):
             named.add(_SECOND_FINDING)
         if _numbers_its_jars(terms):
             named.add(_SEVERAL_JARS)
     return frozenset(named)
+
+
+def _has_second_finding(terms: list[Term]) -> bool:
+    """Or a lesion in a sentence that does not itself say where it is from."""
+    sentence: set[str] = set()
+    for role, _ in [*terms, (STOP, STOP)]:
+        if role in (FOUND_OUTSIDE, "other", "hyperplastic"):
+            return True
+        if role != STOP:
+            sentence.add(role)
+        elif sentence.isdisjoint(COUNTING) or sentence & {"outside", "no"}:
+            sentence = set()
+        else:
+            return True
+    return False
 
 
 def _numbers_its_jars(terms: list[Term]) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from colonoq_web.importing.wording import diagnoses, extents, indications, places
 from colonoq_web.importing.wording.indications import Indicated
-from colonoq_web.importing.wording.negation import FINDINGS
+from colonoq_web.importing.wording.negation import FINDINGS, FOUND_OUTSIDE
 from colonoq_web.importing.wording.phrases import Lexicon, plain_words
 from colonoq_web.importing.wording.topics import NOTHING, TOPICS
 
@@ -78,7 +78,7 @@ class Rules:
     def _diagnoses(self) -> Lexicon:
         added = {phrase: role for phrase, role in self._added["place"].items() if role != NOTHING}
         shipped = {role: phrases for role, phrases in _DIAGNOSIS.items() if role != "misspelt"}
-        shipped[places.FOUND_OUTSIDE] = shipped.pop("outside")
+        shipped[FOUND_OUTSIDE] = shipped.pop("outside")
         weak = _weak_roles("diagnosis") - (FINDINGS - {"dysplasia", "tissue"})
         return Lexicon(_PLACES_IN_PROSE, shipped, added=added | self._added["diagnosis"], weak=weak)
 
