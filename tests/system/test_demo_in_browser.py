@@ -164,6 +164,36 @@ def test_admin_pages_and_tools(page, demo):
     visit(page, demo, *ADMIN_PAGES, *TOOLS)
 
 
+def test_a_diagnosis_is_classified_and_a_jar_is_assigned(page, demo):
+    sign_in(page, demo, "manager")
+    badge = page.get_by_role("navigation", name="Main").locator(".badge")
+    follow(page, badge)
+    before = int(badge.inner_text().split()[0])
+    expect(page.get_by_role("link", name=f"Waiting {before} items")).to_be_visible()
+    for link in ("needs a decision", "has gone quiet"):
+        follow(page, page.get_by_role("link", name=link))
+        page.go_back()
+
+    follow(page, page.get_by_role("link", name="Classify diagnoses"))
+    wording = page.get_by_role("group", name="favour early adenomatous change")
+    follow(page, wording.get_by_role("button", name="Adenoma", exact=True))
+    expect(page.get_by_role("status")).to_have_text("3 jars are classified as “Adenoma”.")
+    expect(wording).to_have_count(0)
+    expect(badge).to_contain_text(f"{before - 1} items")
+
+    follow(page, page.get_by_role("link", name="Jars", exact=True))
+    expect(page.get_by_role("button", name="Assign to")).to_have_count(2)
+    with_polyps = page.locator("form").filter(has_text=re.compile(r", \d+ polyp"))
+    procedure = with_polyps.get_by_role("link").get_attribute("href")
+    follow(page, with_polyps.get_by_role("button", name="Assign to"))
+    expect(page.get_by_role("status")).to_contain_text("Assigned to SIM-")
+    page.get_by_role("button", name="Tick all").click()
+    page.once("dialog", lambda question: question.accept())
+    follow(page, page.get_by_role("button", name="The ticked are not"))
+    expect(page.get_by_text("No jar is waiting.")).to_be_visible()
+    assert page.request.get(f"{demo.url}/api/v1{procedure}").json()["adenomas"] > 0
+
+
 def press(page, button):
     with page.expect_navigation():
         button.dblclick()

@@ -52,6 +52,11 @@ class Footage:
     clear: NDArray[np.bool_]  # for each second
 
 
+def recording_s(withdrawal_s: int) -> int:
+    needed_s = withdrawal_s + _SHORTEST_INSERTION_S + 2 * OUTSIDE_S
+    return _LENGTH_STEP_S * math.ceil(needed_s / _LENGTH_STEP_S)
+
+
 class FootageLibrary:
     def __init__(self, folder: Path, model: QualityModel, seed: int) -> None:
         folder.mkdir()
@@ -62,8 +67,7 @@ class FootageLibrary:
         _write_placeholders(self.placeholder_picture, self.placeholder_video)
 
     def footage(self, withdrawal_s: int, clear_share: float, *, with_gap: bool) -> Footage:
-        needed_s = withdrawal_s + _SHORTEST_INSERTION_S + 2 * OUTSIDE_S
-        duration_s = _LENGTH_STEP_S * math.ceil(needed_s / _LENGTH_STEP_S)
+        duration_s = recording_s(withdrawal_s)
         level = min(max(round(clear_share / _CLARITY_STEP), 2), 19)
         path = self._folder / f"{duration_s}-{level}-{with_gap}.safetensors"
         if path not in self._made:

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from datetime import date, timedelta
+from itertools import compress
 
 import numpy as np
 from django.conf import settings
@@ -20,6 +21,7 @@ from colonoq_web.analysis.scoring.rescoring import rescore
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.signoff import record_follow_up, sign_off
 from colonoq_web.cli.simulation import unit
+from colonoq_web.cli.simulation.exports import EXPORTED_DAYS, import_exports
 from colonoq_web.cli.simulation.footage import (
     FRAME,
     OUTSIDE_S,
@@ -27,6 +29,7 @@ from colonoq_web.cli.simulation.footage import (
     FootageLibrary,
     add_segmented_frames,
 )
+from colonoq_web.cli.simulation.schedule import Visit, schedule, with_last_lists
 from colonoq_web.cli.simulation.unit import Case, simulate_case
 from colonoq_web.procedures.directory import add_user
 from colonoq_web.procedures.file_names import words
@@ -47,13 +50,18 @@ def populate(password: str) -> list[User]:
     if not settings.SIMULATED or Procedure.objects.exists():
         raise RuntimeError("Simulated procedures go only into a new demo's folder.")
     today, random = timezone.localdate(), np.random.default_rng(SEED)
-    cases = simulate_cases(today, random)
+    yesterday = today - timedelta(days=1)
+    cases = simulate_cases(yesterday, random)
     chosen = [random.random() < unit.recorded_share(case.physician) for case in cases]
-    recorded = [
-        (procedure, case)
-        for procedure, case, has_video in zip(save_cases(cases), cases, chosen, strict=True)
-        if has_video
-    ]
+    # With a generator of their own, lists and exports leave the planted results as they are.
+    clerical = np.random.default_rng([SEED, 1])
+    visits = schedule(with_last_lists(cases, chosen, yesterday), clerical)
+    _save_unit([each for each in visits if each.case.days_ago >= EXPORTED_DAYS])
+    manager, _, admin = users = _add_users(password)
+    recent = [each for each in visits if each.case.days_ago < EXPORTED_DAYS]
+    import_exports(recent, settings.DATA_DIR / "exports", admin, today, clerical)
+    procedures = {each.reference: each for each in Procedure.objects.select_related("site")}
+    recorded = [(procedures[each.reference], each.case) for each in compress(visits, chosen)]
     library = FootageLibrary(settings.DATA_DIR / "footage", active_model(), SEED)
     add_recordings(recorded, library, random)
     # A score's matrices are so small that threads only get in each other's way.
@@ -61,8 +69,7 @@ def populate(password: str) -> list[User]:
         for procedure, _ in recorded:
             rescore(procedure.pk)
         add_segmented_frames(settings.DATA_DIR / "frames", SEED)
-        users = _add_users(password)
-        _sign_off_first_year(users[0], today)
+        _sign_off_first_year(manager, today)
     return users
 
 
@@ -74,23 +81,26 @@ def simulate_cases(today: date, random: np.random.Generator) -> list[Case]:
     ]
 
 
-def save_cases(cases: list[Case]) -> list[Procedure]:
+def _save_unit(visits: list[Visit]) -> None:
     sites = {name: Site.objects.create(name=name) for name in unit.RECORDED_SHARE}
     physicians = {}
     for each in unit.PHYSICIANS:
-        physicians[each.name] = Physician.objects.create(name=each.name)
+        physicians[each.name] = Physician.objects.create(name=each.name, identifier=each.identifier)
         physicians[each.name].sites.set(sites[at] for at in (each.site, each.second_site) if at)
-    references = [f"SIM-{number:05}" for number in range(1, len(cases) + 1)]
-    return Procedure.objects.bulk_create(
+    Procedure.objects.bulk_create(
         Procedure(
-            reference=reference,
-            reference_key=" ".join(words(reference)),
-            site=sites[case.site],
-            physician=physicians[case.physician.name],
-            performed_on=case.performed_on,
-            **case.reported,
+            reference=visit.reference,
+            reference_key=" ".join(words(visit.reference)),
+            site=sites[visit.case.site],
+            physician=physicians[visit.case.physician.name],
+            trainee=visit.trainee,
+            performed_on=visit.case.performed_on,
+            room=visit.room,
+            started_at=visit.started_at,
+            ended_at=visit.ended_at,
+            **visit.case.reported,
         )
-        for reference, case in zip(references, cases, strict=True)
+        for visit in visits
     )
 
 

@@ -13,6 +13,7 @@ NEED_ATTENTION = ("Physician G", "Physician N")
 
 RECORDED_SHARE = {NORTH: 0.10, SOUTH: 0.08, WEST: 0.07}
 _FEWEST_RECORDINGS = 24
+PATHOLOGY_TAKES_DAYS = 18
 
 # What a typical physician finds in a screening patient of 60.
 _TYPICAL_POLYPS = 1.15
@@ -25,7 +26,6 @@ _PRONENESS_SHAPE = 2.0
 _HISTOLOGY = (0.62, 0.10, 0.28)  # adenoma, serrated, neither
 _MOST_POLYPS = 12
 _BBPS_SHARES = (0, 0, 0, 0.005, 0.015, 0.035, 0.225, 0.22, 0.22, 0.28)
-_PATHOLOGY_TAKES_DAYS = 18
 _LEFT_EMPTY = {
     "age": 0.01,
     "indication": 0.015,
@@ -67,6 +67,10 @@ class SimulatedPhysician:
     def name(self) -> str:
         return f"Physician {self.letter}"
 
+    @property
+    def identifier(self) -> str:
+        return f"SIM{ord(self.letter):07}"
+
 
 # G hurries the withdrawal. N takes long enough, but sees little and often misses the cecum.
 # D and R find few polyps only because their patients are young, and must not be flagged for it.
@@ -104,6 +108,7 @@ class Case:
     physician: SimulatedPhysician
     site: str
     performed_on: date
+    days_ago: int  # as drawn, before it was moved to a working day
     clear_share: float
     inspection_s: int
     removals_s: list[int]  # one for each polyp
@@ -148,7 +153,8 @@ def simulate_case(physician: SimulatedPhysician, today: date, random: np.random.
     return Case(
         physician=physician,
         site=(away and physician.second_site) or physician.site,
-        performed_on=_working_day(today - timedelta(days=days_ago)),
+        performed_on=working_day(today - timedelta(days=days_ago)),
+        days_ago=days_ago,
         clear_share=clear_share,
         inspection_s=round(60 * inspection_min),
         removals_s=removals_s,
@@ -156,7 +162,7 @@ def simulate_case(physician: SimulatedPhysician, today: date, random: np.random.
     )
 
 
-def _working_day(day: date) -> date:
+def working_day(day: date) -> date:
     return day - timedelta(days=3) if day.weekday() >= 5 else day
 
 
@@ -164,7 +170,7 @@ def _with_gaps(
     columns: dict[str, Any], days_ago: int, random: np.random.Generator
 ) -> dict[str, Any]:
     empty = {name for name, share in _LEFT_EMPTY.items() if random.random() < share}
-    if columns["polyps"] and (days_ago < _PATHOLOGY_TAKES_DAYS or random.random() < 0.005):
+    if columns["polyps"] and (days_ago < PATHOLOGY_TAKES_DAYS or random.random() < 0.005):
         empty |= {"adenomas", "serrated_lesions"}
     if random.random() < 0.01:
         empty |= {"polyps", "adenomas", "serrated_lesions"}
