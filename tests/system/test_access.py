@@ -64,11 +64,16 @@ def test_the_examples_of_the_api_docs(server):
     )
     assert ran.returncode == 0, ran.stdout + ran.stderr
     lines = [line for line in ran.stdout.splitlines() if line.startswith("{")]
-    video, found, figures, chart, everything, _, changed, bundle, codes = map(json.loads, lines)
+    video, found, figures, batch, *others = map(json.loads, lines)
+    chart, everything, _, changed, bundle, codes = others
+    assert [each["outcome"] for each in batch["results"]] == ["updated", "created"]
     assert [each["id"] for each in found["results"]] == [video["procedure"]]
     assert figures["results"][0]["ppc"]["value"] == 2
     assert (chart["x"], chart["correlation"]["n"]) == ("polyp_free_q_offline", 0)
-    assert [page["results"][0]["adenomas"] for page in (everything, changed)] == [None, 1]
+    adenomas = [
+        {p["reference"]: p["adenomas"] for p in e["results"]} for e in (everything, changed)
+    ]
+    assert adenomas == [{"0042": None, "0007": 1}, {"0042": 1}]
     assert (bundle["resourceType"], codes["resourceType"]) == ("Bundle", "CodeSystem")
 
 
