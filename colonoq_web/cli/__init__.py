@@ -4,14 +4,13 @@ from typing import Annotated
 
 import typer
 
-from colonoq_web.cli import accounts, analyze, backups, demo, importing, services, train
+from colonoq_web.cli import accounts, analyze, backups, demo, importing, services, source, train
 from colonoq_web.cli.doctor import doctor
 from colonoq_web.cli.fit import fit
 from colonoq_web.cli.importing import import_marks
 from colonoq_web.cli.live import live
 from colonoq_web.cli.real_colon import import_real_colon
 from colonoq_web.cli.segment import evaluate, segment
-from colonoq_web.cli.source import source
 from colonoq_web.cli.watch import watch
 
 _app = typer.Typer(
@@ -43,7 +42,7 @@ def _options(
 for _command in (services.up, analyze.analyze, accounts.adduser, accounts.passwd, accounts.token):
     _app.command()(_command)
 _app.command("import")(importing.import_table)
-_app.command()(source)
+_app.command()(source.source)
 _app.command()(watch)
 _app.command()(fit)
 _app.command()(import_marks)

@@ -26,7 +26,7 @@ from colonoq_web.procedures.models import (
     Wording,
 )
 from colonoq_web.procedures.patients import keyed_hash
-from colonoq_web.procedures.transactions import stamp
+from colonoq_web.procedures.transactions import erase_on_commit, stamp
 
 LESION_COUNTS = ("adenomas", "serrated_lesions")
 _ADENOMAS = (Histology.ADENOMA.value, Histology.BOTH.value)
@@ -301,6 +301,7 @@ def classify_wording(*, user: User, wording: Wording, histology: str) -> int:
     findings = Finding.objects.filter(wording__in=keys)
     hold(procedure_ids := set(filter(None, findings.values_list("procedure", flat=True))))
     alike.update(histology=histology, text="", place="")
+    erase_on_commit()
     count = findings.update(histology=histology)
     recount(procedure_ids)
     access_log.note(f"a diagnosis, in {count:,} findings", action=Action.CHANGED)
@@ -313,6 +314,7 @@ def forget_unused_wordings() -> None:
     unused = Wording.objects.waiting().filter(findings=None)
     if unused.exists():
         unused.delete()
+        erase_on_commit()
 
 
 @transaction.atomic

@@ -17,6 +17,7 @@ from colonoq_web.procedures.bulk import batches, insert
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import LabReport, PatientKey
 from colonoq_web.procedures.references import as_a_number
+from colonoq_web.procedures.transactions import erase_on_commit
 
 KEPT_DAYS = 90  # from the import
 
@@ -65,3 +66,4 @@ def forget_patients(opted_in: Collection[int]) -> None:
             keys.delete()
             reports.filter(reference="").exclude(procedure=None, by_hand=False).delete()
             reports.update(patient="")
+            erase_on_commit()

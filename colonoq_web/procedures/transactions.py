@@ -1,17 +1,18 @@
-"""The change feed's clock, and snapshots of the database.
+"""The change feed's clock, snapshots of the database, and erasing what it deleted.
 
 A change is stamped before it is committed, so a reader could pass that time and never see it.
 Hence writers hold a lock from their stamp to their commit, and a reader waits for them.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 
 _LOCK = 73761001  # any number that no other advisory lock has
+_CHECKPOINT_MS = 500
 
 
 def stamp() -> datetime:
@@ -34,6 +35,22 @@ def _time_holding(lock: str) -> datetime:
         cursor.execute(f"SELECT clock_timestamp() FROM {lock}(%s)", [_LOCK])
         now: datetime = cursor.fetchone()[0]
     return now
+
+
+def erase_on_commit() -> None:
+    """SQLite's log holds what was deleted until later writes cover it, so this empties the log."""
+    if connection.vendor == "sqlite":
+        transaction.on_commit(_empty_the_log)
+
+
+def _empty_the_log() -> None:
+    with suppress(OperationalError), connection.cursor() as cursor:
+        patience = cursor.execute("PRAGMA busy_timeout").fetchone()[0]
+        cursor.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_MS}")  # A backup reads for minutes.
+        try:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout = {patience}")
 
 
 @contextmanager
