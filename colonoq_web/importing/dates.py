@@ -4,7 +4,7 @@ import calendar
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 
 from django.utils import timezone
@@ -24,9 +24,11 @@ _TIME = re.compile(
 _TIME_IN_DIGITS = re.compile(
     r"(\d{8})[t ]?(\d{4}(?:\d\d)?z?)|(\d+[-/.]\w+[-/.]\d+) (\d{4})|(\d{5})([.,]\d+)", re.ASCII
 )
-_NUMERIC = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d\d?) ?[-/. 月] ?(\d{1,4})[.日]?", re.ASCII)
+_NUMERIC = re.compile(r"(\d{1,4}) ?[-/. 年] ?(\d\d?) ?[-/. 月] ?(\d{1,4})[.日]?", re.ASCII)
 _DASHED = re.compile(r"\D*\d+-\d+-")
-_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)", re.ASCII)
+_COMPACT = re.compile(r"((?:19|20)\d\d)(0\d|1[0-2])(\d\d)", re.ASCII)
+_COMPACT_YEAR_LAST = re.compile(r"(\d\d)(\d\d)((?:19|20)\d\d)", re.ASCII)
+_IN_UTC = re.compile(r"\d{4}-\d\d-\d\d[t ](?!00:00(:00[.0]*)?[z+])[\d:.]+(z|\+00(:?00)?)", re.ASCII)
 _SERIAL = re.compile(r"[345]\d{4}", re.ASCII)
 _SERIAL_OF_A_BIRTH = re.compile(r"[3-9]\d{3}|[1-5]\d{4}", re.ASCII)  # 1950 is a year.
 _SERIAL_ZERO = date(1899, 12, 30)
@@ -42,6 +44,8 @@ def parse_date(text: str, order: str) -> date:
     readings = _readings(text)
     if found := readings.get("") or readings.get(order):
         return found
+    if not order and "dmy" in readings and readings["dmy"] == readings.get("mdy"):
+        return readings["dmy"]
     how = f" when read {ORDERS[order]}" if readings and order else ""
     raise ValueError(f"{quoted(text)} is not a date{how}. Write it like 2025-03-31.")
 
@@ -76,7 +80,8 @@ def settle_order(texts: Iterable[str], beside: Iterable[str] = ()) -> str:
                 f"{quoted(text)} is ambiguous: it could be {' or '.join(map(spelled, meant))}."
             )
             raise AmbiguousDatesError(f"{message} Choose the date order.", text)
-    return fitting[0]
+    # 1/1/2025 shows no order, and a source would remember one.
+    return "" if {"dmy", "mdy"} <= set(fitting) else fitting[0]
 
 
 def orders_fitting(texts: Iterable[str]) -> set[str]:
@@ -106,6 +111,9 @@ def possible_births(text: str, orders: Collection[str]) -> tuple[set[date], bool
 def split_time(text: str) -> tuple[str, str]:
     """A date and the time after it, in lower case. Without a time, the second is empty."""
     text = name_key(without_invisibles(text))
+    if _IN_UTC.fullmatch(text):  # The unit's day may be another.
+        with suppress(ValueError, OverflowError):
+            text = timezone.localtime(datetime.fromisoformat(text.upper())).isoformat(" ")
     if time := _TIME.search(text):
         return text[: time.start()], time[1]
     if both := _TIME_IN_DIGITS.fullmatch(text):
@@ -120,7 +128,7 @@ def depends_on_order(text: str) -> bool:
 
 def example_of(order: str, texts: Iterable[str]) -> str:
     """A date that shows how this order reads; "" if none depends on it."""
-    return next((text for text in texts if order and order in _readings(text)), "")
+    return next((text for text in texts if (order or "dmy") in _readings(text)), "")
 
 
 def _may_start_with_years(open_dates: dict[str, dict[str, date]]) -> bool:
@@ -159,8 +167,8 @@ def _readings_of_day(text: str) -> dict[str, date]:
         return {"": _SERIAL_ZERO + timedelta(days=int(text))}
     if compact := _COMPACT.fullmatch(text):
         return _valid({"": (compact[1], compact[2], compact[3])})
-    if numeric := _NUMERIC.fullmatch(text):
-        first, _, second, third = numeric.groups()
+    if numeric := _NUMERIC.fullmatch(text) or _COMPACT_YEAR_LAST.fullmatch(text):
+        first, second, third = numeric.groups()
         if len(first) == 4:
             return _valid({"": (first, second, third)})
         orders = {"dmy": (third, second, first), "mdy": (third, first, second)}

@@ -12,11 +12,10 @@ from importlib.resources import files
 from itertools import product
 
 from colonoq_web.accounts.names import means_unknown
-from colonoq_web.importing import dates
 from colonoq_web.importing.clocks import HOUR_S, follows_within, parse_clock
 from colonoq_web.importing.columns import Choices, Column, Fields, heading_key
 from colonoq_web.importing.reader import Table, find_table
-from colonoq_web.importing.sheet import Problem, Remedy, Sheet, quoted
+from colonoq_web.importing.sheet import Problem, Remedy, Row, Sheet, quoted
 from colonoq_web.importing.values import names_no_one
 from colonoq_web.importing.wording import Rules
 
@@ -24,9 +23,16 @@ OF_A_POLYP = ("polyp_label", "polyp_place", "polyp_size", "polyp_histology")
 
 _ROWS_LOOKED_AT = 300
 _FURTHER = "further_indication"
+_SETTLED_LATER = ("supervisor", "physician_identifier", _FURTHER)
 _FLAG = re.compile(r"y|n|yes|no|true|false", re.IGNORECASE)
 # These may head a duration too, such as 0:23:10 or 23:10.
 _CLOCK_OR_DURATION = re.compile(r"(procedure|exam|examination|insertion|intubation|)time")
+_IN_ANY_TABLE = {"time", "start", "begin", "end", "stop", "finish", "exit", "finished", "started"}
+_ANY_DOCTOR = ("physician", "physicianname", "doctor", "doctorname")
+_WHO_PERFORMED = re.compile("scopist|perform")
+_ANOTHER_DOCTOR = re.compile(
+    "scopist|physician|provider|doctor|attending|supervis|trainer|consultant|referr|surgeon|^gp"
+)
 _DAYTIME_S = range(6 * HOUR_S, 20 * HOUR_S)
 _ONE_EXAMINATION_S = 2 * HOUR_S
 _ONE_WITHDRAWAL_S = 45 * 60
@@ -50,8 +56,9 @@ _IDENTIFIERS = _OTHERWISE["physician_identifier"]
 
 
 def of(name: str) -> str:
-    """A field's headings, as `Field` takes them."""
-    return ", ".join([*_SURE.get(name, ()), *_OTHERWISE.get(name, ())]) or name
+    """A field's headings, as `Field` takes them, without those that any kind of table may have."""
+    telling = [key for key in _OTHERWISE.get(name, ()) if key not in _IN_ANY_TABLE]
+    return ", ".join([*_SURE.get(name, ()), *telling]) or name
 
 
 def find_columns(sheet: Sheet, fields: Fields, choices: Choices) -> Table:
@@ -69,7 +76,27 @@ def find_columns(sheet: Sheet, fields: Fields, choices: Choices) -> Table:
             column.in_doubt = True
             table.problems.append(Problem(question, remedy=Remedy.COLUMN))
     table.notes += found.notes
+    if choices.filters and any(each.field in OF_A_POLYP for each in table.columns):
+        every = find_table(sheet, fields, replace(choices, columns=columns, filters=[]))
+        _restore_further_polyps(
+            table, every.rows, {heading_key(each[0]) for each in choices.filters}
+        )
     return table
+
+
+def _restore_further_polyps(table: Table, every: list[Row], filtered_by: set[str]) -> None:
+    """A row that leaves a procedure's columns to the row above stays or goes with that row."""
+    if not (reference := table.by_field.get("reference")):
+        return
+    shared = [c.index for c in table.columns if c.key in filtered_by and c.field not in OF_A_POLYP]
+    passed, above, stays = {number for number, _ in table.rows}, "", False
+    table.rows = []
+    for number, cells in every:
+        own = cells[reference.index] or above
+        if not (shared and own == above) or any(cells[index] for index in shared):
+            above, stays = own, number in passed
+        if stays:
+            table.rows.append((number, cells))
 
 
 class _Recognition:
@@ -85,7 +112,7 @@ class _Recognition:
         self._set_aside_doubtful()
         self._take_back_misleading()
         for name in ("started_at", "ended_at", *fields):
-            if name not in ("supervisor", _FURTHER) and not (name == "site" and choices.site):
+            if name not in _SETTLED_LATER and not (name == "site" and choices.site):
                 self._fall_back(name)
         self._settle_date()
         self._settle_physician()
@@ -134,15 +161,15 @@ class _Recognition:
         candidates = self._unread(_OTHERWISE.get(name, ()))
         if column := next((each for each in candidates if self._fits(name, each)), None):
             column.field = name
-        elif candidates and name == "cecum_at":
+        elif candidates and name in ("started_at", "cecum_at", "ended_at"):
             self.notes.append(
-                f"{quoted(candidates[0].heading)} is left out: it does not hold clock times "
-                "between the start and the end, so it gives no withdrawal."
+                f"{quoted(candidates[0].heading)} is left out: it does not hold the times of day "
+                "of these procedures."
             )
 
     def _fits(self, name: str, column: Column) -> bool:
         if not self._texts(column):
-            return name != "polyp_place" or _names_polyps(column) or column.key != "region"
+            return True
         match name:
             case "started_at" if _CLOCK_OR_DURATION.fullmatch(column.key):
                 return self._mostly(column, _is_in_daytime)
@@ -177,9 +204,9 @@ class _Recognition:
 
     def _settle_date(self) -> None:
         """The start's own column may be the only one with the date."""
-        start = self._having("started_at") or next(iter(self._unread(["startdate"])), None)
+        start = self._having("started_at")
         is_alone = start in self._open and not self._having("performed_on")
-        if start and is_alone and self._having("reference") and self._mostly(start, _has_a_date):
+        if start and is_alone and self._mostly(start, _has_a_date):
             start.field = "performed_on"
 
     def _settle_physician(self) -> None:
@@ -190,21 +217,44 @@ class _Recognition:
             physician.field = "physician"
         if not physician:
             return
-        for column in senior if senior and physician in self._open else ():
-            if any(_names_another(row[column.index], row[physician.index]) for row in self._rows):
-                self.questions[column.key] = (
-                    f"Procedures could count for {quoted(physician.heading)} or for "
-                    f"{quoted(column.heading)}. Choose {quoted(column.heading)} as the supervisor "
-                    "to count them for that person wherever there is one, or leave it out."
-                )
+        if physician in self._open:
+            self._doubt_physician(physician, senior or [])
+        if not self._having("physician_identifier"):
+            self._settle_identifier(physician)
+
+    def _settle_identifier(self, physician: Column) -> None:
+        """A plain "NPI" is of the doctor who is named last before it."""
         role = physician.key.removesuffix("name")
-        roles = (role, re.sub("(physician|provider)$", "", role), "physician", "provider")
-        own = self._unread(each + key for each in roles for key in _IDENTIFIERS)
-        if own and not self._having("physician_identifier"):
-            own[0].field = "physician_identifier"
+        roles = [role, re.sub("(?<=.)(physician|provider)$", "", role)]
+        candidates = self._unread(each + key for each in roles for key in _IDENTIFIERS)
+        for column in self._unread(
+            r + key for r in ("physician", "provider", "") for key in _IDENTIFIERS
+        ):
+            named = [
+                each
+                for each in self._columns[: self._columns.index(column)]
+                if each is physician or _ANOTHER_DOCTOR.search(each.key)
+                if not each.key.endswith("id")
+            ]
+            candidates += [column] if named[-1:] in ([], [physician]) else []
+        if candidates:
+            candidates[0].field = "physician_identifier"
+
+    def _doubt_physician(self, physician: Column, senior: list[Column]) -> None:
+        """A plain "Physician" beside an "Endoscopist" may be the one who referred."""
+        others = self._unread([*_SURE["physician"], *_OTHERWISE["physician"]])
+        performers = [each for each in others if _WHO_PERFORMED.search(each.key)]
+        for column in (*senior, *(performers if physician.key in _ANY_DOCTOR else ())):
+            if any(_names_another(row[column.index], row[physician.index]) for row in self._rows):
+                other = quoted(column.heading)
+                role = "supervisor, for whom they then count" if column in senior else "physician"
+                self.questions[column.key] = (
+                    f"Procedures could count for {quoted(physician.heading)} or for {other}. "
+                    f"Choose {other} as the {role}, or leave it out."
+                )
 
     def _settle_indications(self) -> None:
-        numbered = ["indication1", "primaryindication", *_OTHERWISE[_FURTHER]]
+        numbered = ["indications", "indication1", "primaryindication", *_OTHERWISE[_FURTHER]]
         repeated = (each.key for each in self._open if re.match("indications?column", each.key))
         for column in self._unread([*numbered, *repeated]):
             column.field = _FURTHER if self._having("indication") else "indication"
@@ -251,4 +301,4 @@ def _is_in_daytime(text: str) -> bool:
 
 def _has_a_date(text: str) -> bool:
     clock = parse_clock(text)
-    return bool(clock.days if clock else dates.possible_days(dates.split_time(text)[0]))
+    return bool(clock and clock.days)

@@ -128,10 +128,15 @@ class Physicians:
         """A column of the hospital's own number, say, must not make one physician of all."""
         if named == holder or lookalikes(named.name, [holder.name]):
             return
-        others = [each for each in self._spellings[holder] if not _are_alike(each, named)]
         if named in self._identifiers:
             raise ValueError(f"This is the identifier of {holder}, and {named} has another.")
-        if holder in self._gained or (others and named.id) or others[1:]:
+        # One other name may be a married one, unless that is a stored physician's too.
+        others = [
+            each
+            for each in sorted(self._spellings[holder], key=str)
+            if not _are_alike(each, named) and (named.id or not _are_alike(each, holder))
+        ]
+        if others or holder in self._gained:
             other = others[0] if others else holder
             raise ValueError(
                 f"{quoted(other.name)} and {quoted(named.name)} both have {quoted(identifier)}. "

@@ -96,13 +96,15 @@ class ProcedurePlan(Plan):
     )
     lower_examinations: list[LowerExamination] = field(default_factory=list)
     identifiers: dict[Name, str] = field(default_factory=dict)  # that physicians gain
+    # The field of each column that took this file's rows to tell. One night's may be too few.
+    shown_columns: dict[str, str] = field(default_factory=dict)
     # The rest is for the preview: how the table was read, and what became of its other rows.
     choices: Choices = field(default_factory=Choices)
     directories: dict[str, Directory] = field(default_factory=dict)  # of "site" and "physician"
     readings: dict[str, Reading] = field(default_factory=dict)
     empty_counts: list[EmptyCells] = field(default_factory=list)
     unchanged: int = 0
-    left_out: int = 0  # rows of other examinations
+    left_out: int = 0  # rows of other examinations, and of those that did not take place
     conflicts: int = 0  # rows with another physician or date than the stored one
     namesakes: dict[str, Namesake] = field(default_factory=dict)  # by loose key
 
@@ -234,7 +236,7 @@ def shown(name: str, value: Any) -> str:
     if value is None:
         return "Unknown"
     if value == "":
-        return "None"
+        return "Says nothing" if name == "indication" else "None"
     if isinstance(value, bool):
         return FIELDS[name].options["yes" if value else "no"]
     if isinstance(value, datetime):

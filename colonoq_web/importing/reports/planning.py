@@ -14,6 +14,7 @@ from colonoq_web.importing.kinds import TableKind
 from colonoq_web.importing.models import sites_joining_by_patient
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.empty_counts import read_empty_counts
+from colonoq_web.importing.reports.examinations import leave_out_cancelled
 from colonoq_web.importing.reports.indications import join_indications
 from colonoq_web.importing.reports.physicians import apply_supervisors
 from colonoq_web.importing.reports.plan import (
@@ -50,7 +51,8 @@ def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> ProcedurePlan:
     table = _table_as_at_its_sites(user, sheet, choices, memory)
     plan = ProcedurePlan(table, choices=choices, directories=directories)
     join_indications(table)
-    polyps = gather_polyps(table, choices)
+    polyps = gather_polyps(table, choices, plan.shown_columns)
+    plan.left_out = leave_out_cancelled(table, choices)
     apply_supervisors(table)
     columns_are_clear = all(problem.row for problem in plan.problems)
     reader = ColumnReader(table, choices, directories, memory)

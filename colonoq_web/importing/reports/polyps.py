@@ -12,7 +12,7 @@ from colonoq_web.importing.columns import Choices, Column
 from colonoq_web.importing.diagnoses import Diagnoses
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.examinations import EXAMINATION
-from colonoq_web.importing.reports.procedure_columns import OF_A_POLYP
+from colonoq_web.importing.reports.procedure_columns import COUNTS, OF_A_POLYP
 from colonoq_web.importing.sheet import Problem, Remedy, Row, listed, quoted
 from colonoq_web.importing.values import parse_count, parse_size_mm
 from colonoq_web.procedures.findings import Entry
@@ -26,6 +26,7 @@ _FIRST_LABEL = re.compile(r"\D*0*1([.,]0+)?|a")
 _LONGEST_LABEL, _LARGEST_MM = 20, 300
 # Among so many procedures with a polyp, some would have a second.
 _FEWEST_TO_TELL = 10
+_FEWEST_TO_HAVE_A_POLYP = 20
 
 
 class Polyp(NamedTuple):
@@ -42,21 +43,26 @@ class PolypRows(NamedTuple):
     total: int
 
 
-def gather_polyps(table: Table, choices: Choices) -> dict[int, PolypRows] | None:
+def gather_polyps(
+    table: Table, choices: Choices, shown: dict[str, str]
+) -> dict[int, PolypRows] | None:
     """Leaves each procedure its first row, by whose number its polyps are returned.
 
-    None if the table has one row for each procedure after all.
+    None if the table has one row for each procedure after all. `shown` gains the fields of the
+    columns that the rows have left no doubt about.
     """
     columns = [each for each in table.columns if each.field in OF_A_POLYP]
     if not columns or "reference" not in table.by_field:
         return None
-    gathering = _Gathering(table, columns, choices)
+    gathering = _Gathering(table, columns, choices, shown)
     return gathering.merged() if gathering.has_a_row_for_each_polyp() else None
 
 
 class _Gathering:
-    def __init__(self, table: Table, columns: list[Column], choices: Choices) -> None:
-        self._table, self._columns, self._choices = table, columns, choices
+    def __init__(
+        self, table: Table, columns: list[Column], choices: Choices, shown: dict[str, str]
+    ) -> None:
+        self._table, self._columns, self._choices, self._shown = table, columns, choices, shown
         self._at = {name: column.index for name, column in table.by_field.items()}
         self._shared = [each for each in table.columns if each.field not in ("", *OF_A_POLYP)]
         self._said = cache(_said)
@@ -93,42 +99,43 @@ class _Gathering:
         return tuple(self._said(cells[each.index]) for each in self._columns)
 
     def has_a_row_for_each_polyp(self) -> bool:
-        """With no reference twice, these columns may describe each procedure's largest polyp."""
-        if any(each.key in self._choices.columns for each in self._columns) or any(
-            len({self._described(cells) for _, cells in group}) > 1
-            for group in self._groups
-            if group[1:]
-        ):
+        several = (group for group in self._groups if group[1:])
+        if any(len({self._described(cells) for _, cells in group}) > 1 for group in several):
+            self._shown |= {each.key: each.field for each in self._columns}
             return True
+        if any(each.key in self._choices.columns for each in self._columns):
+            return True
+        if verdict := self._judge_single_rows():
+            return True
+        headings = " and ".join(quoted(each.heading) for each in self._columns)
+        if verdict is None:
+            message = (
+                f"No procedure has two polyps, so is each row with {headings} just one polyp? "
+                "Choose what these columns are, or leave them out."
+            )
+            self._table.problems.append(Problem(message, remedy=Remedy.COLUMN))
+        else:
+            note = f"Left out, since no procedure has a row for each of its polyps: {headings}."
+            self._table.notes.append(note)
+        for column in self._columns:
+            column.recognised, column.field, column.in_doubt = "", "", verdict is None
+        return False
+
+    def _judge_single_rows(self) -> bool | None:
+        """Whether each is one polyp, and not a procedure's largest, say. None if in doubt."""
         described = [group[0][1] for group in self._groups if any(self._described(group[0][1]))]
+        if not described and len(self._groups) >= _FEWEST_TO_HAVE_A_POLYP:
+            return False  # The unit does not fill these in.
         label = self._table.by_field.get("polyp_label")
         if label and label.key == "polyp" and "#" not in label.heading:
             label = None  # It may only say whether there was one.
         labels = {name_key(self._text(cells, "polyp_label")) for cells in described} - {""}
-        counts = {self._text(cells, "polyps") for cells in described}
         if label and (label.key.endswith("id") or all(map(_FIRST_LABEL.fullmatch, labels))):
             return True
-        has_counts = not self._at.keys().isdisjoint(("polyps", "adenomas", "serrated_lesions"))
-        if "polyps" in self._at and "adenomas" not in self._at and counts <= {"1"}:
-            return True
-        headings = " and ".join(quoted(each.heading) for each in self._columns)
-        if has_counts or (not label and len(described) >= _FEWEST_TO_TELL):
-            self._table.notes.append(
-                f"Left out, since no procedure has a row for each of its polyps: {headings}."
-            )
-        else:
-            self._table.problems.append(
-                Problem(
-                    f"No reference occurs twice, so is each row with {headings} just one polyp? "
-                    "Choose what these columns are, or leave them out.",
-                    remedy=Remedy.COLUMN,
-                )
-            )
-            for column in self._columns:
-                column.in_doubt = True
-        for column in self._columns:
-            column.recognised = column.field = ""
-        return False
+        if "polyps" in self._at and "adenomas" not in self._at:
+            return all(self._text(cells, "polyps") == "1" for cells in described)
+        has_counts = not self._at.keys().isdisjoint(COUNTS)
+        return False if has_counts or (not label and len(described) >= _FEWEST_TO_TELL) else None
 
     def merged(self) -> dict[int, PolypRows]:
         self._settle_counts()
@@ -170,6 +177,8 @@ class _Gathering:
                 "stands for. Choose which."
             )
             self._table.problems.append(Problem(message, remedy=Remedy.COLUMN))
+        if shows["row"] != shows["procedure"]:
+            self._shown[column.key] = column.field
 
     def _one_row(self, group: list[Row]) -> list[str]:
         (first, cells), *others = group

@@ -150,7 +150,7 @@ class Sorter:
                 if is_lower(cells[self._columns[EXAMINATION].index]):
                     plan.lower_examinations.append(self._lower_examination(site, cells))
         if rows:
-            plan.left_out = len(rows)
+            plan.left_out += len(rows)
             numbers = listed([number for number, _ in rows])
             plan.notes.append(f"Other examinations, left out: {len(rows):,} ({numbers}).")
         if counting:

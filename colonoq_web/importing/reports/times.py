@@ -53,10 +53,11 @@ class Times:
             for clock in every
         )
         early = [each for each in every if each.lacks_half and each.seconds in _AFTERNOON_S]
+        has_mornings = any(6 * HOUR_S <= each.seconds < HALF_DAY_S for each in every)
         # A lone 02:30 is a night's emergency.
         self._has_afternoons = self._is_12_hour and (
             not all(each.padded for each in early)
-            or len(early) >= _FEWEST_PADDED_AFTERNOONS * len(self._clocks)
+            or (has_mornings and len(early) >= _FEWEST_PADDED_AFTERNOONS * len(self._clocks))
         )
 
     def _read(self, name: str) -> dict[str, Clock | None]:

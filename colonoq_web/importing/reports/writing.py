@@ -173,6 +173,8 @@ def _lasting_choices(user: User, plan: ProcedurePlan) -> Choices:
         if physician and may_respell(user, physician) and not Physician.objects.named(spelling):
             physician.aliases.create(name=spelling)
             choices.values.get("physician", {}).pop(name_key(spelling), None)
+    if choices.source_id:
+        choices.columns |= plan.shown_columns
     # Leaving out "adenomas" once must not drop it from every later file.
     choices.columns = {
         key: name

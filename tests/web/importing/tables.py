@@ -1,5 +1,6 @@
 """Small tables, and importing them as the page and the command do."""
 
+import csv
 import io
 
 from openpyxl import Workbook
@@ -25,8 +26,24 @@ WITHOUT_ZEROS = f"{BASIC},polyps,adenomas,serrated_lesions\n" + "".join(
 )
 
 
+def table(*rows, basic=False):
+    """Each row is cells by heading. `basic` fills in the four columns that a procedure needs."""
+    usual = {"reference": "R1", "site": "North", "physician": "Dr A", "performed_on": "2025-03-14"}
+    rows = [usual | row if basic else row for row in rows]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, dict.fromkeys(heading for row in rows for heading in row))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def report(*rows):
+    """Procedures R1, R2 and so on, with these further cells."""
+    return table(*({"reference": f"R{n}"} | row for n, row in enumerate(rows, 1)), basic=True)
+
+
 def planned(user, content, **chosen):
-    choices = Memory(user).choices()
+    choices = Memory(user, chosen.get("source_id")).choices()
     vars(choices).update(chosen)
     content = content.encode() if isinstance(content, str) else content
     return PROCEDURES.plan(user=user, sheet=PROCEDURES.read(content, choices), choices=choices)
