@@ -30,8 +30,10 @@ _CONTEXTS = {
 }
 _SYMPTOMS = frozenset({"diagnostic", "bleeding"})
 _ENDS_NEGATION = BREAKS | {"detail", "with", "known_ibd"}
-_RELATIVE_WITH = ("with", "relative")
+# No context reaches these from an earlier clause.
+_STAND_ALONE = ("screening", "positive_test", "programme")
 _WITHIN_A_PHRASE = frozenset({"in", "time", NOTHING, NUMBER})
+# "Follow-up" after a dash may be another indication, and would turn these into surveillance.
 _CHANGED_AFTERWARDS = ("resection", "programme")
 _BEFORE_A_TEST = frozenset({NOTHING, COLON, "screening"})
 _AFTER_A_TEST = _BEFORE_A_TEST | PAUSES | {STOP, "detail"}
@@ -115,81 +117,98 @@ def bind(roles: list[str], before_comma: Subject | None) -> tuple[list[Subject],
 
     Also returns what the next part may follow on from.
     """
-    subjects: list[Subject] = []
-    waiting: set[str] = set()
-    carried = _over_a_comma(before_comma, roles)
-    since: set[str] = set()  # the roles since the last subject
-    previous = ""
+    binder = _Binder(carried=_over_a_comma(before_comma, roles), is_list="or" in roles)
     for role in [*roles, STOP]:
+        binder.take(role)
+    subjects = binder.subjects
+    return subjects, Subject(subjects[-1].role if subjects else NOTHING, binder.carried)
+
+
+@dataclass
+class _Binder:
+    carried: set[str]  # contexts that have had a subject, and may run on to more
+    is_list: bool
+    subjects: list[Subject] = field(default_factory=list)
+    waiting: set[str] = field(default_factory=set)  # contexts that have had none
+    since: set[str] = field(default_factory=set)  # the roles since the last subject
+    previous: str = ""
+
+    def take(self, role: str) -> None:
         if role in SUBJECTS:
-            subject = Subject(role, waiting)
-            if waiting:
-                carried = waiting
-            elif "but" in since:
-                carried = set()
-            elif subjects and _runs_on(carried, since):
-                subject.contexts = carried & subjects[-1].contexts
-                subject.perhaps, subject.follows_on = carried - subject.contexts, True
-            elif not subjects and "no" in carried and "or" in roles:
-                subject.contexts = {"no"}  # "no pain, bleeding or diarrhea"
-            else:
-                subject.perhaps, subject.follows_on = set(carried), True
-            if role in ("screening", "positive_test", "programme") and since - {NOTHING}:
-                subject.contexts, subject.perhaps = subject.contexts - {"no"}, set()
-            if subjects and since <= {NOTHING, "detail"}:
-                _pair_with_screening(subjects[-1], subject)
-            subjects.append(subject)
-            waiting, since, previous = set(), set(), role
-            continue
+            self.subjects.append(self._subject(role))
+            self.waiting, self.since, self.previous = set(), set(), role
+            return
         if role in _CONTEXTS:
-            waiting = waiting | _CONTEXTS[role]
-            if subjects and role == "relative" and "in" in since and since <= _WITHIN_A_PHRASE:
-                _look_back(subjects[-1], {"family"}, is_sure=True)
-            elif subjects and role == "?" and since <= {NOTHING}:
-                _look_back(subjects[-1], {"suspected"}, is_sure=False)
-        elif "no" in waiting and role in _ENDS_NEGATION and (role, previous) != _RELATIVE_WITH:
-            # "Without complications", "no family history": the negation has had its object.
-            if role in BREAKS and subjects and waiting == {"no"}:
-                if since - {NOTHING} == {COLON, "no"}:
-                    subjects[-1].contexts = {"no"}  # "Bleeding: no"
-                else:
-                    _look_back(subjects[-1], waiting, is_sure=False)
-            carried = waiting if role in BREAKS and waiting == {"no"} else set()
-            waiting = set()
-        elif waiting and (role in BREAKS or role == "detail"):
-            if subjects:
-                is_sure = since.isdisjoint(("and", "plus", "with", "family", STOP))
-                is_sure &= subjects[-1].role not in _CHANGED_AFTERWARDS or since.isdisjoint(BREAKS)
-                is_sure &= "suspected" not in waiting or previous in ("suspected", "?")
-                _look_back(subjects[-1], waiting, is_sure=is_sure)
-            carried, waiting = waiting, set()
-        since.add(role)
-        previous = role
-    role = subjects[-1].role if subjects else NOTHING
-    return subjects, Subject(role, carried)
+            self._open_context(role)
+        elif "no" in self.waiting and role in _ENDS_NEGATION:
+            if (self.previous, role) != ("relative", "with"):
+                self._end_negation(role)
+        elif self.waiting and (role in BREAKS or role == "detail"):
+            self._end_clause()
+        self.since.add(role)
+        self.previous = role
 
+    def _subject(self, role: str) -> Subject:
+        subject, since = Subject(role, self.waiting), self.since
+        if self.waiting:
+            self.carried = self.waiting
+        elif "but" in since:
+            self.carried = set()
+        elif not self.subjects and "no" in self.carried and self.is_list:
+            subject.contexts = {"no"}  # "no pain, bleeding or diarrhea"
+        else:
+            # "Suspected Crohn's or colitis", "previous polyp removal".
+            if self.subjects and ("or" in since or (not since and "no" not in self.carried)):
+                subject.contexts = self.carried & self.subjects[-1].contexts
+            subject.perhaps, subject.follows_on = self.carried - subject.contexts, True
+        if role in _STAND_ALONE and since - {NOTHING}:
+            subject.contexts, subject.perhaps = subject.contexts - {"no"}, set()
+        if self.subjects and since <= {NOTHING, "detail"}:
+            _pair_with_screening(self.subjects[-1], subject)
+        return subject
 
-def _runs_on(carried: set[str], since: set[str]) -> bool:
-    """As in "suspected Crohn's or colitis" and "previous polyp removal"."""
-    return "or" in since or (not since and "no" not in carried)
+    def _open_context(self, role: str) -> None:
+        self.waiting = self.waiting | _CONTEXTS[role]
+        if role == "relative" and "in" in self.since and self.since <= _WITHIN_A_PHRASE:
+            self._look_back({"family"}, is_sure=True)  # "cancer in mother"
+        elif role == "?" and self.since <= {NOTHING}:
+            self._look_back({"suspected"}, is_sure=False)
+
+    def _end_negation(self, role: str) -> None:
+        """In "without complications" or "no family history" it has had its object."""
+        is_loose = role in BREAKS and self.waiting == {"no"}
+        if is_loose:
+            self._look_back({"no"}, is_sure=self.since - {NOTHING} == {COLON, "no"})
+        self.carried, self.waiting = self.waiting if is_loose else set(), set()
+
+    def _end_clause(self) -> None:
+        is_sure = self.since.isdisjoint(("and", "plus", "with", "family", STOP))
+        if self.subjects and self.subjects[-1].role in _CHANGED_AFTERWARDS:
+            is_sure &= self.since.isdisjoint(BREAKS)
+        if "suspected" in self.waiting:
+            is_sure &= self.previous in ("suspected", "?")
+        self._look_back(self.waiting, is_sure=is_sure)
+        self.carried, self.waiting = self.waiting, set()
+
+    def _look_back(self, contexts: set[str], *, is_sure: bool) -> None:
+        if not self.subjects:
+            return
+        subject = self.subjects[-1]
+        if "family" in contexts:
+            is_sure &= subject.role == "lesion" and "follow_up" not in subject.contexts
+        if is_sure:
+            subject.contexts = subject.contexts | contexts
+        else:
+            subject.perhaps, subject.follows_on = subject.perhaps | contexts, False
 
 
 def _over_a_comma(before: Subject | None, roles: list[str]) -> set[str]:
     """A comma usually parts two indications. It may also be in a list of like things."""
     first = next((role for role in roles if role in SUBJECTS), None)
-    if before is None or first in ("screening", "positive_test", "programme"):
+    if before is None or first in _STAND_ALONE:
         return set()
     alike = first in (None, before.role, "lesion", "resection") or {first, before.role} <= _SYMPTOMS
     return before.contexts if alike or "or" in roles else set()
-
-
-def _look_back(subject: Subject, contexts: set[str], *, is_sure: bool) -> None:
-    if "family" in contexts:
-        is_sure &= subject.role == "lesion" and "follow_up" not in subject.contexts
-    if is_sure:
-        subject.contexts = subject.contexts | contexts
-    else:
-        subject.perhaps, subject.follows_on = subject.perhaps | contexts, False
 
 
 def _pair_with_screening(first: Subject, second: Subject) -> None:

@@ -89,8 +89,10 @@ def is_a_topic(terms: list[Term], at: int) -> bool:
         return True
     if at + 1 == len(terms) or terms[at + 1][0] != COLON:
         return False
-    answer = next((role for role, _ in terms[at + 2 : at + 6] if role != "filler"), "")
-    return answer not in (*_DETAILS, "yes", "degree", NUMBER)
+    answer = [role for role, _ in terms[at + 2 : at + 8] if role != "filler"]
+    if answer[:1] in (["no"], ["without"]):
+        return _DETAILS.isdisjoint(answer[1:3])
+    return not answer or answer[0] not in (*_DETAILS, "yes", "degree", NUMBER)
 
 
 def opens_an_aside(roles: list[str]) -> bool:

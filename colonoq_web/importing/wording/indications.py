@@ -15,8 +15,10 @@ from colonoq_web.importing.wording.topics import NOTHING, TOPICS
 ORDER = tuple(TOPICS["indication"].meanings)
 _SEPARATOR = re.compile(
     r"([;|\r\n]"
-    r"|,(?!\s*(?i:positive|negative)[^\S\r\n]*(?:$|[.,;|\r\n]))"  # but not in "FIT, positive"
-    r"|(?:(?<=\w{5})|(?<=\)))\.\s"  # nor after an abbreviation
+    # A comma, but not that of "FIT, positive" or one in brackets.
+    r"|,(?!\s*(?i:positive|negative)[^\S\r\n]*(?:$|[.,;|\r\n]))"
+    r"(?![^()]{0,40}\))"
+    r"|(?:(?<=\w{5})|(?<=\)))\.\s"  # a full stop, but not after an abbreviation
     r"|(?<!\S)\d[.)]\s)"  # a numbered list
 )
 
@@ -68,8 +70,8 @@ _IN_CONTEXT = {
     "planned": {"resection": "therapeutic", "therapeutic": "therapeutic"},
     "watching": {"programme": "surveillance"},
     "follow_up": _AFTERWARDS | {"operation": "surveillance nothing", "chance": "diagnostic"},
-    "past": _AFTERWARDS
-    | {
+    "past": {
+        **_AFTERWARDS,
         "programme": "positive_test nothing",
         "operation": NOTHING,
         "abnormal": "diagnostic nothing",
@@ -170,6 +172,8 @@ def _read(part: Part, roles: list[str], last: Subject | None, *, is_first: bool)
         part.means_one_of("surveillance", "screening" if of_family else "surveillance")
     if of_family and "no" not in present and not any("family" in s.contexts for s in subjects):
         part.means_one_of("screening")
+    if "gene" in present:
+        part.means_one_of("genetic", NOTHING)
     if "positive" in present and not of_family and present <= _UNEXPLAINED_RESULT:
         part.means_one_of("positive_test", NOTHING)
     if not subjects and "watching" not in present:

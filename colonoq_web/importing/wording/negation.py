@@ -126,7 +126,7 @@ def _deny_forwards(terms: list[Term], at: int, marks: dict[int, str], mark: str)
                 not joint and marks.get(after - 1) == mark and _is_one_name(last, role)
             ):
                 marks[after] = mark
-                if joint == "or" or (joint == "and" and role in _GRAVE):
+                if joint == "or" or (joint == "and" and role in FINDINGS - BENIGN):
                     marks |= {e: mark for e in listed if joint == "or" or terms[e][0] not in NAMED}
                     listed = []
             elif role in FINDINGS and not (of_a_polyp and joint == "and" and role in NAMED):

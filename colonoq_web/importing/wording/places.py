@@ -1,8 +1,9 @@
 """Where a jar is from, by its own cell and by what its diagnosis says."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
-from colonoq_web.importing.wording.negation import COUNTING, FOUND_OUTSIDE
+from colonoq_web.importing.wording.negation import COUNTING, DENIED, FOUND_OUTSIDE, mark_negations
 from colonoq_web.importing.wording.phrases import (
     BRACKET,
     COLON,
@@ -22,6 +23,8 @@ _SIDES = {
 }
 _SEGMENTS = frozenset({*_SIDES, *_SIDES["right"], *_SIDES["left"]})
 _COLON = _SEGMENTS | {"colon"}
+# Before an unknown word, these need not be about the colon.
+_ADJECTIVES = frozenset({"right", "left", "ascending", "transverse", "descending"})
 _PLACES = _COLON | {"outside", "borderline"}
 # Signs that a text may cover a jar from the colon too, though it names no such place.
 _SEVERAL_JARS, _SECOND_FINDING = "several jars", "second finding"
@@ -42,11 +45,8 @@ def places_in_cell(terms: list[Term]) -> frozenset[str]:
     named = roles & _PLACES
     if unknown := [word for role, word in terms if role == UNKNOWN]:
         is_list = not roles.isdisjoint(("and", "or", SLASH))
-        if (
-            not named
-            or is_list
-            or (named & _COLON and any(len(word) < 4 or word in _ELSEWHERE for word in unknown))
-        ):
+        may_be_outside = any(len(word) < 4 or word in _ELSEWHERE for word in unknown)
+        if named <= _ADJECTIVES or is_list or (may_be_outside and named & _COLON):
             named.add(UNKNOWN)
     return frozenset(named)
 
@@ -66,15 +66,14 @@ def places_in_diagnosis(terms: list[Term]) -> frozenset[str]:
 
 def _has_second_finding(terms: list[Term]) -> bool:
     """Or a lesion in a sentence that does not itself say where it is from."""
-    sentence: set[str] = set()
-    for role, _ in [*terms, (STOP, STOP)]:
-        if role in (FOUND_OUTSIDE, "other", "hyperplastic"):
-            return True
-        if role != STOP:
-            sentence.add(role)
-        elif sentence.isdisjoint(COUNTING) or sentence & {"outside", "no"}:
-            sentence = set()
-        else:
+    if any(role in (FOUND_OUTSIDE, "other", "hyperplastic") for role, _ in terms):
+        return True
+    for _, group in groupby(terms, key=lambda term: term[0] == STOP):
+        sentence = list(group)
+        marks: dict[int, str] = {}
+        mark_negations(sentence, marks)
+        roles = {role for at, (role, _) in enumerate(sentence) if marks.get(at) != DENIED}
+        if roles & COUNTING and "outside" not in roles:
             return True
     return False
 

@@ -116,6 +116,7 @@ def test_parts_are_given_as_written():
 def test_a_part_is_unread_only_if_it_could_change_the_answer():
     assert RULES.indication("Anaemia, colitis").unread == ("colitis",)
     assert RULES.indication("Lynch syndrome, colitis") == Indicated("genetic", ())
+    assert RULES.indication("Screening, gene carrier").unread == ("gene carrier",)
     assert RULES.indication("Lynch syndrome, Kestrel").unread == ("Kestrel",)
     assert RULES.indication("Emergency, Kestrel") == Indicated("emergency", ())
 
