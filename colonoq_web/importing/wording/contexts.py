@@ -196,6 +196,7 @@ class _Binder:
         subject = self.subjects[-1]
         if "family" in contexts:
             is_sure &= subject.role == "lesion" and "follow_up" not in subject.contexts
+            is_sure &= not subject.contexts or self.since.isdisjoint(BREAKS)
         if is_sure:
             subject.contexts = subject.contexts | contexts
         else:

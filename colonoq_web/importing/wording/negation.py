@@ -47,6 +47,8 @@ def mark_negations(terms: list[Term], marks: dict[int, str]) -> bool:
             continue
         target = None if role == "absent" else _object_of(terms, at)
         before = terms[at - 1][0] if at else COMMA
+        if before == LINE and word == "not":
+            before = ""  # the line may be wrapped before "not assessable"
         if target is None:
             understood &= _deny_backwards(terms, at, marks, DENIED)
         elif role == "non":
