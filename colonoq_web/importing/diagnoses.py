@@ -43,6 +43,7 @@ class Diagnoses:
         size_mm: float | None = None,
         case: str = "",
         reported_on: date | None = None,
+        from_file: bool = False,
         additions: Sequence[str] = (),
     ) -> Entry:
         """`additions` are further diagnoses of the same jar, of which none is known to be last.
@@ -50,12 +51,12 @@ class Diagnoses:
         For a site that has yet to be made, give 0 to preview, and read it anew to write.
         """
         read = self._entry(site_id, place_text, (diagnosis, *additions), size_mm)
-        return Entry(kind, case, label, *read, reported_on)
+        return Entry(kind, case, label, *read, reported_on, from_file)
 
     def _without_label(
         self, site_id: int, place: str, texts: tuple[str, ...], size_mm: float | None
     ) -> tuple[str, float | None, str, str | None, str]:
-        said = [text for text in texts if not self._says_pending(text)]
+        said = [text for text in texts if self._is_a_result(place, text)]
         jars = [self.read(place, text) for text in said or [""]]
         jar, text = jars[0], "\n\n".join(said)
         if any(each.histology != jar.histology for each in jars):
@@ -73,6 +74,10 @@ class Diagnoses:
             wording = Wording(key, site_id=site_id, place=_masked(in_doubt), text=_masked(text))
             self.waiting[key] = wording
         return jar.place, size_mm, classified.get(key, ""), key, version
+
+    def _is_a_result(self, place: str, text: str) -> bool:
+        is_read = self.read(place, text).histology not in ("", Histology.OUTSIDE)
+        return is_read or not self._says_pending(text)
 
     def keep(self, given: Entries) -> dict[int, list[Entry]]:
         """Stores the wordings that these wait for. Call it in the transaction that writes them."""

@@ -49,11 +49,13 @@ class Entry(NamedTuple):
     wording_id: str | None = None
     version: str = ""
     reported_on: date | None = None
+    from_file: bool = False
     superseded: str = ""
     corrected: bool = False
     id: int | None = None
 
 
+_SAID = Entry._fields.index("superseded")  # The fields before it come from the source.
 Entries = Mapping[int, Sequence[Entry]]  # by their owner's id
 
 
@@ -75,9 +77,11 @@ def revised(
     A label names a jar, so a report that repeats one leaves the others alone. Without labels it
     replaces its whole case. For the kinds in `whole`, it is all that there is, and the last word.
     """
-    after = [each for each in stored if not (each.kind in whole and each.version)]
     if not stored:
         return [each for each in given if each.histology != _OUTSIDE]
+    if [each[:_SAID] for each in stored] == [each[:_SAID] for each in given]:
+        return list(stored)  # as most are, in a nightly export
+    after = [each for each in stored if not (each.kind in whole and each.version)]
     for kind in whole:
         before = [each for each in stored if each.kind == kind and each.version]
         after += _replaced(before, [each for each in given if each.kind == kind], whole=True)
@@ -135,6 +139,8 @@ def _newer_of(old: Entry, new: Entry, *, whole: bool) -> Entry:
         keeps = old.corrected or (old.histology and not new.histology)
         last = max(filter(None, (old.reported_on, new.reported_on)), default=None)
         reread = new._replace(case=old.case, superseded=old.superseded, reported_on=last)
+        if old.corrected and not old.histology:  # Only its place or size was corrected.
+            return old._replace(histology=new.histology, wording_id=new.wording_id)
         return old if keeps else reread
     if whole:
         return new
@@ -265,8 +271,9 @@ def correct_finding(*, user: User, finding: Finding, fields: Mapping[str, Any]) 
     # A sender who had fetched it may go on repeating these values.
     finding.superseded = f"{finding.superseded} {version_of_values(finding)}".strip()
     vars(finding).update(fields)
+    finding.corrected = True
     if finding.histology:
-        finding.corrected, finding.wording = True, None
+        finding.wording = None
     _saved(finding)
     forget_unused_wordings()
 

@@ -12,14 +12,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
-from django.db.models import F, Min, Q
+from django.db import connection, transaction
+from django.db.models import Exists, F, Min, OuterRef, Q
 from django.utils import timezone
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.procedures import findings
+from colonoq_web.procedures.bulk import insert
 from colonoq_web.procedures.findings import Entry
 from colonoq_web.procedures.models import (
     Completeness,
@@ -194,28 +195,25 @@ class Filing:
 
     def write(self) -> None:
         """Call it in the transaction that made this filing, with the site held."""
-        new = []
+        now, new = connection.ops.adapt_datetimefield_value(timezone.now()), []
         for heading, found, report in self._routes:
             if report:
                 _move(report, found)
             elif heading.patient or not found.procedure_id:
-                place = {"site_id": self.site_id, "procedure_id": found.procedure_id}
-                report = LabReport(**place, **heading._asdict())
-                new.append((report, found))
-        LabReport.objects.bulk_create(report for report, _ in new)
-        offer = LabReport.candidates.through
-        offer.objects.bulk_create(
-            offer(labreport_id=report.pk, procedure_id=pk)
-            for report, found in new
-            for pk in found.candidates
-        )
+                reference, patient, day, case = heading
+                named = (reference, patient, day and day.isoformat(), case)
+                new.append((*named, self.site_id, found.procedure_id, False, now))
+        columns = (*Heading._fields, "site_id", "procedure_id", "by_hand", "received_at")
+        insert(LabReport, columns, new)
         waiting = LabReport.objects.filter(site=self.site_id).waiting()
         ids = {Heading.of(each).identity: each.pk for each in waiting}
-        before, after = findings.stored_findings(ids.values(), "report"), {}
-        for heading, found, _ in self._routes:
+        before, after, offers = findings.stored_findings(ids.values(), "report"), {}, []
+        for heading, found, report in self._routes:
             if not found.procedure_id:
                 pk = ids[heading.identity]
                 after[pk] = findings.revised(before[pk], self.reports[heading])
+                offers += [] if report else [(pk, each) for each in found.candidates]
+        insert(LabReport.candidates.through, ("labreport_id", "procedure_id"), offers)
         findings.write_findings(before, after, "report")
         findings.revise_findings(self._given())
         _apply_completeness(self.site_id)
@@ -290,7 +288,12 @@ def _apply_completeness(site_id: int, among: Collection[int] | None = None) -> N
     complete = here.filter(findings.declared_complete())
     due = complete.filter(counts_from="", adenomas=None, serrated_lesions=None)
     undue = here.filter(counts_from=CountsFrom.NO_JAR).exclude(pk__in=complete.values("pk"))
-    findings.recount([*due.values_list("pk", flat=True), *undue.values_list("pk", flat=True)])
+    # A report's polyps without histology are pending until then, and again if that is withdrawn.
+    own = Finding.objects.filter(procedure=OuterRef("pk")).exclude(histology=Histology.OUTSIDE)
+    unknown, jars = Exists(own.filter(histology="")), Exists(own.filter(kind=FindingKind.JAR))
+    partly = here.filter(unknown, ~jars, counts_from=CountsFrom.FINDINGS)
+    outdated = partly.filter(Q(pk__in=complete.values("pk")) ^ Q(adenomas__isnull=False))
+    findings.recount([row.pk for each in (due, undue, outdated) for row in each.only("pk")])
 
 
 # What people do.
@@ -352,6 +355,4 @@ def declare_complete(
             raise ValidationError(f"The last day must lie between {first} and today.")
         Completeness.objects.update_or_create(site=site, defaults={"first": first, "last": last})
     _apply_completeness(site.pk)
-    undiagnosed = site.procedures.filter(counts_from=CountsFrom.FINDINGS, findings__histology="")
-    findings.recount(set(undiagnosed.values_list("pk", flat=True)))
     access_log.note(f"site {site}: jars complete until {last}", action=Action.CHANGED)

@@ -14,8 +14,11 @@ _Test = Callable[[Entry, Entry], bool]  # of a stored finding, and a sent one
 
 
 def replaced(stored: Sequence[Entry], sent: Sequence[Entry]) -> list[Entry]:
-    """An empty list holds both kinds. Findings that were added by hand stay."""
-    kinds = sorted({each.kind for each in sent}) or FindingKind.values
+    """Findings that were added by hand stay. An empty list holds both kinds, but spares a
+    laboratory's file, of which a sender that found no polyp knows nothing."""
+    if not sent:
+        return [each for each in stored if each.from_file or not each.version]
+    kinds = sorted({each.kind for each in sent})
     orders = [(_was_said_before, _looks_the_same), (_looks_the_same, _was_said_before)]
     pairs = max((_pairs(stored, sent, tests) for tests in orders), key=len)
     after = [_read_again(old, sent[index]) for index, old in pairs.items()]

@@ -185,6 +185,7 @@ class Rows:
             size_mm=said.size_mm,
             case=case,
             reported_on=said.reported_on,
+            from_file=True,
         )
         if said.status == _Status.CANCELLED:
             return entry._replace(histology=_OUTSIDE, version=version_of("cancelled", said.place))

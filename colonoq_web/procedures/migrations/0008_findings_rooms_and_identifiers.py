@@ -95,6 +95,7 @@ class Migration(migrations.Migration):
                 ("version", models.CharField(blank=True, max_length=16)),
                 ("superseded", models.TextField(blank=True)),
                 ("reported_on", models.DateField(null=True)),
+                ("from_file", models.BooleanField(default=False)),
                 ("corrected", models.BooleanField(default=False)),
             ],
             options={

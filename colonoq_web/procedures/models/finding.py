@@ -118,6 +118,7 @@ class Finding(models.Model):
     version = models.CharField(max_length=16, blank=True)
     superseded = models.TextField(blank=True)
     reported_on = models.DateField(null=True)
+    from_file = models.BooleanField(default=False)  # the laboratory's, and not the API
     corrected = models.BooleanField(default=False)
 
     class Meta:

@@ -100,6 +100,21 @@ def test_a_correction_outlasts_the_same_report_but_not_an_amended_one(manager):
     assert counts() == (1, 0)
 
 
+def test_a_corrected_place_stays_while_the_diagnosis_waits(manager):
+    imported(manager, content := lab(f"E1,A,Cecum,{UNHEARD_OF}"))
+    findings.correct_finding(
+        user=manager, finding=Finding.objects.get(), fields={"place": "rectum"}
+    )
+    imported(manager, content)
+    assert (Finding.objects.get().place, Wording.objects.waiting().count()) == ("rectum", 1)
+
+
+def test_a_system_that_sends_no_findings_leaves_the_laboratorys(manager, api, procedure):
+    imported(manager, lab(f"E1,A,Cecum,{ADENOMA}"))
+    answer = api.patch(f"/api/v1/procedures/{procedure.pk}/", {"findings": []}, "application/json")
+    assert (answer.status_code, counts()) == (200, (1, 0))
+
+
 def test_a_wording_is_classified_once_and_its_text_then_goes(manager):
     factories.procedure(reference="E2", polyps=1)
     text = f"{UNHEARD_OF} born 14/03/1950 number 00712345"
@@ -209,6 +224,17 @@ class TestCompleteness:
         assert counts("within") == (None, None)
         laboratory.dismiss_report(user=manager, report=LabReport.objects.get())
         assert counts("within") == (0, 0)
+
+    def test_a_reported_polyp_without_histology_is_pending_outside_it(self, manager):
+        within = Procedure.objects.get(reference="within")
+        polyps = [
+            findings.Entry("polyp", histology=each, version=each or "0") for each in ("adenoma", "")
+        ]
+        findings.revise_findings({within.pk: polyps}, whole=["polyp"])
+        for day, expected in ((9, (None, None)), (4, (1, 0))):
+            fields = {"performed_on": date(2026, 3, day)}
+            edits.update_procedure(user=manager, procedure=within, fields=fields)
+            assert counts("within") == expected
 
     def test_it_can_be_withdrawn_but_not_promised(self, manager, procedure):
         laboratory.declare_complete(user=manager, site=procedure.site, last=None)
