@@ -3,6 +3,7 @@
 import base64
 import re
 import time
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -25,14 +26,24 @@ from colonoq_web.api.access import unknown_among, user_of
 from colonoq_web.api.bodies import arriving_blocks
 from colonoq_web.api.errors import refusal
 from colonoq_web.api.procedures import procedure_or_404
+from colonoq_web.api.videos import origin_in
 from colonoq_web.procedures.directory import find_site
+from colonoq_web.procedures.matching.origin import moment_at
 from colonoq_web.uploads import resumable
 from colonoq_web.uploads.models import Upload
 
 _VERSION = "1.0.0"
 _BODY_TYPE = "application/offset+octet-stream"
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,40}")
-_METADATA_KEYS = ("filename", "procedure", "site", "resume_key")
+_METADATA_KEYS = (
+    "filename",
+    "procedure",
+    "site",
+    "resume_key",
+    "room",
+    "started_at",
+    "last_modified",
+)
 _ADDED_BY_CLIENTS = ("filetype", "name", "type", "contentType", "relativePath")
 
 
@@ -101,7 +112,9 @@ class UploadList(_TusView):
             _header(
                 "Upload-Metadata",
                 "`filename`, and either `procedure` (its id) or `site` (its name). "
-                "With a site, the file name is searched for a reference.",
+                "With a site, the video is matched by the reference in its name, or by room and "
+                "time. For that you may add `room`, and `started_at` (ISO 8601) or "
+                "`last_modified` (the file's, in milliseconds since 1970).",
             ),
         ],
     )
@@ -125,6 +138,7 @@ class UploadList(_TusView):
         else:
             message = "Upload-Metadata must give `procedure` (an id) or `site` (a name)."
             raise refusal(message, status.HTTP_400_BAD_REQUEST)
+        modified_ms = _number(metadata.get("last_modified") or "0", "last_modified")
         upload = resumable.start_upload(
             user=user,
             site=site,
@@ -133,6 +147,7 @@ class UploadList(_TusView):
             length=length,
             resume_key=metadata.get("resume_key", ""),
             metadata=as_sent,
+            origin=replace(origin_in(metadata), modified_at=moment_at(modified_ms / 1000)),
         )
         # A path, which is right by whatever name, port and scheme the client has come.
         headers = {"Location": upload.get_absolute_url()}

@@ -1,5 +1,7 @@
 """A procedure's videos and its marks."""
 
+from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,8 +22,10 @@ from colonoq_web.analysis.videos import intake, parts
 from colonoq_web.api.access import user_of
 from colonoq_web.api.procedures import procedure_or_404
 from colonoq_web.api.serializers import ProcedureSerializer, validated, whole_list
+from colonoq_web.procedures.matching import rooms
+from colonoq_web.procedures.matching.origin import Origin
 from colonoq_web.procedures.models import Video
-from colonoq_web.procedures.models.procedure import validate_finite
+from colonoq_web.procedures.models.procedure import validate_finite, validate_performed_on
 
 
 class VideoSerializer(serializers.ModelSerializer[Video]):
@@ -33,12 +37,37 @@ class VideoSerializer(serializers.ModelSerializer[Video]):
         help_text="The videos that show the same footage, and are counted in its place.",
     )
 
+    time_match = serializers.SerializerMethodField(
+        help_text="`clear` or `doubtful` for a match by room and time that nobody has confirmed."
+    )
+
     class Meta:
         model = Video
-        fields = ["id", "procedure", "position", "size", "duration_s", "copy_of"]
+        fields = ["id", "procedure", "position", "size", "duration_s", "copy_of", "time_match"]
+
+    def get_time_match(self, video: Video) -> str | None:
+        return video.time_match or None
 
 
-class VideoFileSerializer(serializers.Serializer[None]):
+class OriginSerializer(serializers.Serializer[None]):
+    room = serializers.CharField(max_length=rooms.LONGEST, required=False, allow_blank=True)
+    started_at = serializers.DateTimeField(
+        required=False,
+        help_text="When the recording began, by the recorder's clock. Without a zone it is local.",
+    )
+
+    def validate_started_at(self, moment: datetime) -> datetime:
+        validate_performed_on(moment.date())
+        return moment
+
+
+def origin_in(fields: Mapping[str, Any]) -> Origin:
+    given = OriginSerializer(data=fields)
+    given.is_valid(raise_exception=True)
+    return Origin(**given.validated_data)
+
+
+class VideoFileSerializer(OriginSerializer):
     file = serializers.FileField(allow_empty_file=True)
 
 
@@ -73,7 +102,11 @@ class VideoList(APIView):
         with files[0] as file:
             path = Path(file.temporary_file_path())
             video, new = intake.receive_video(
-                path, name=file.name or "", site=procedure.site, procedure=procedure
+                path,
+                name=file.name or "",
+                site=procedure.site,
+                procedure=procedure,
+                origin=origin_in(request.POST),
             )
         code = status.HTTP_201_CREATED if new else status.HTTP_200_OK
         return Response(VideoSerializer(video).data, code)

@@ -14,6 +14,7 @@ from colonoq_web.dashboards.procedure_pages import (
     listing,
     media,
     review,
+    room_day,
     videos,
     withdrawals,
 )
@@ -85,6 +86,9 @@ urlpatterns = [
     # Videos
     path("videos/", videos.waiting_videos, name="videos"),
     path("videos/refusals/dismiss/", videos.dismiss_refusals, name="dismiss-refusals"),
+    path("videos/rooms/", room_day.room_day, name="room-day"),
+    path(_VIDEO + "room/", videos.set_room, name="set-video-room"),
+    path(_VIDEO + "confirm/", videos.confirm, name="confirm-video"),
     path(_VIDEO + "assign/", videos.assign, name="assign-video"),
     path(_VIDEO + "unassign/", videos.unassign, name="unassign-video"),
     path(_VIDEO + "site/", videos.move_to_site, name="move-video-to-site"),

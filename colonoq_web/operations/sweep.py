@@ -15,6 +15,7 @@ from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.mucosa.frame_selection import choose_due_frames, segment_earlier_videos
 from colonoq_web.analysis.outages import DATABASE_OUTAGES, DiskFullError, storage_outage
 from colonoq_web.analysis.scoring.rescoring import rescore_owed
+from colonoq_web.analysis.videos.parts import catch_up_on_matching
 from colonoq_web.analysis.videos.picture_checks import queue_picture_checks
 from colonoq_web.audit.mirror.change_log import shorten_the_change_log
 from colonoq_web.importing.deliveries import SourceWatch
@@ -116,6 +117,8 @@ def sweep_for_ever() -> None:
         watch.turn()
 
     # A large file takes a minute and a share may hang, while leases cannot wait.
-    imports = Sweep({import_from_folders: _FOLDERS_S, match_waiting_jars: 600})
+    imports = Sweep(
+        {import_from_folders: _FOLDERS_S, match_waiting_jars: 600, catch_up_on_matching: _SLOW_S}
+    )
     threading.Thread(target=imports.turn_for_ever, daemon=True).start()
     Sweep().turn_for_ever()

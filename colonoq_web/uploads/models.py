@@ -40,6 +40,10 @@ class Upload(models.Model):
     resume_key = models.CharField(max_length=100, blank=True)
     metadata = models.TextField(blank=True)  # the header as it was sent, which tus gives back
     length = models.BigIntegerField()
+    # What its sender says of the recording.
+    room = models.CharField(max_length=50, blank=True, default="")
+    recorded_at = models.DateTimeField(null=True)
+    modified_at = models.DateTimeField(null=True)
     video = models.ForeignKey(Video, models.CASCADE, null=True, related_name="+")
     was_known = models.BooleanField(default=False)  # the video had been received before
     started_at = models.DateTimeField(auto_now_add=True)

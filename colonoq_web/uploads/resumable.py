@@ -28,6 +28,7 @@ from colonoq_web.analysis.videos.intake import (
     receive_video,
     reporting_full_disk,
 )
+from colonoq_web.procedures.matching.origin import Origin
 from colonoq_web.procedures.models import Procedure
 from colonoq_web.uploads.models import Upload, WatchedFile
 
@@ -53,6 +54,7 @@ def start_upload(
     length: int,
     resume_key: str,
     metadata: str = "",
+    origin: Origin = Origin(),  # noqa: B008 - it is frozen
 ) -> Upload:
     user.require(Right.RECORD)
     if length == 0:
@@ -69,6 +71,9 @@ def start_upload(
         name=plain_name(name),
         length=length,
         metadata=metadata,
+        room=origin.room,
+        recorded_at=origin.started_at,
+        modified_at=origin.modified_at,
         resume_key=plain_name(resume_key)[:100] if resume_key else "",
     )
     rescore(upload.procedure_id)
@@ -189,9 +194,10 @@ def _finish_if_whole(upload: Upload) -> None:
     if upload.offset < upload.length:
         return
     site = upload.procedure.site if upload.procedure else upload.site
+    origin = Origin(upload.room, upload.recorded_at, modified_at=upload.modified_at)
     try:
         video, new = receive_video(
-            upload.path, name=upload.name, site=site, procedure=upload.procedure
+            upload.path, name=upload.name, site=site, procedure=upload.procedure, origin=origin
         )
     except PassingError:
         raise

@@ -12,10 +12,11 @@ from pathlib import Path
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
 from colonoq_web.analysis.outages import PassingError, RefusedVideoError
-from colonoq_web.analysis.videos import parts
 from colonoq_web.analysis.videos.intake import check_room_for, plain_name, receive_video
 from colonoq_web.analysis.videos.orphan_files import scratch_folder
 from colonoq_web.procedures.file_names import natural_key
+from colonoq_web.procedures.matching.origin import Origin, moment_at
+from colonoq_web.procedures.matching.rooms import is_a_room
 from colonoq_web.procedures.models import Video
 from colonoq_web.uploads.models import WatchedFile
 
@@ -39,8 +40,9 @@ def _state_of(path: Path) -> _State:
 
 
 class FolderWatch:
-    def __init__(self, folder: Path, site: Site, settle_s: float) -> None:
+    def __init__(self, folder: Path, site: Site, settle_s: float, room: str = "") -> None:
         self._folder, self._site, self._settle_s = folder.resolve(), site, settle_s
+        self._room = room
         # Timed by this machine's clock, because a recorder's may be hours out.
         self._seen: dict[tuple[Path, _State], float] = {}
         self.growing = 0
@@ -75,6 +77,12 @@ class FolderWatch:
         plain = [path for path in videos if path.is_file() and not path.is_symlink()]
         return sorted(plain, key=lambda path: natural_key(str(path)))
 
+    def _origin(self, path: Path, state: _State) -> Origin:
+        folders = path.relative_to(self._folder).parent.parts
+        if is_a_room(self._folder.name):
+            folders = (self._folder.name, *folders)
+        return Origin(self._room, folders=folders, modified_at=moment_at(state.modified_ns / 1e9))
+
     def _take(self, path: Path, state: _State) -> str | None:
         key = {"site": self._site, "path_hash": _hash(path)}
         row = WatchedFile.objects.filter(**key).first() or WatchedFile(**key)
@@ -89,10 +97,13 @@ class FolderWatch:
                     return None
                 shorter = row.video if row.video and _grew_into(row.video, copy) else None
                 with access_log.command("watch"):
-                    row.video, new = receive_video(copy, name=path.name, site=self._site)
-                    if shorter and new:
-                        access_log.note(f"in place of video {shorter.pk}")
-                        parts.supersede(shorter, row.video)
+                    row.video, new = receive_video(
+                        copy,
+                        name=path.name,
+                        site=self._site,
+                        origin=self._origin(path, state),
+                        longer_than=shorter,
+                    )
                     about = f"video {row.video.pk}; site {self._site}"
                     access_log.note(about, procedure_id=row.video.procedure_id)
             outcome = _outcome(row.video, new)
@@ -128,4 +139,5 @@ def _outcome(video: Video, new: bool) -> str:
         return f"A file is the same as {video}, and was not taken again."
     if video.procedure is None:
         return f"Took {video}. It waits on the Videos page to be assigned."
-    return f"Took {video} for {video.procedure}."
+    how = ", by its room and time" if video.time_match else ""
+    return f"Took {video} for {video.procedure}{how}."

@@ -223,23 +223,23 @@ def _header(container: InputContainer, stream: av.VideoStream, size: int) -> Hea
     # Other formats state one duration for all tracks, and the sound may outlast the picture.
     of_the_video = kind in ("mov", "avi", "mxf") or len(container.streams) == 1
     rate = stream.guessed_rate or stream.average_rate
+    made = _creation_time(container)
     return Header(
-        info=VideoInfo(stream.width, stream.height, duration_s),
+        info=VideoInfo(stream.width, stream.height, duration_s, made),
         frame_rate=float(rate) if rate else None,
         pixel_aspect=float(stream.sample_aspect_ratio or 1),
         promises_duration=kind in _STATE_A_DURATION and of_the_video,
         split_fields=_may_split_fields(stream),
         cut_short=kind == "mpegts" and all(size % unit for unit in _TRANSPORT_PACKET_BYTES),
-        time_of_day_s=_time_of_day_s(container),
+        time_of_day_s=made.hour * 3600 + made.minute * 60 + made.second if made else None,
     )
 
 
-def _time_of_day_s(container: InputContainer) -> float | None:
+def _creation_time(container: InputContainer) -> datetime | None:
     try:
-        made = datetime.fromisoformat(container.metadata.get("creation_time", ""))
+        return datetime.fromisoformat(container.metadata.get("creation_time", ""))
     except ValueError:
         return None
-    return made.hour * 3600 + made.minute * 60 + made.second
 
 
 def _bare_header(stream: av.VideoStream, given_rate: float | None) -> Header:

@@ -1,4 +1,4 @@
-"""Video inside DICOM. Only the tags that time and describe the pictures are read.
+"""Video inside DICOM. Only the tags that describe the pictures, their time and room are read.
 
 A compressed stream is read like any video file. Separate frames become packets whose colours
 FFmpeg reads as the tags mean them.
@@ -9,8 +9,9 @@ import re
 import struct
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import datetime
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -41,13 +42,25 @@ _Frames = list[list[ByteRange]]
 _Reader = tuple[str, Callable[[bytes], bytes]]
 
 _TIMES_OF_DAY = ("AcquisitionTime", "ContentTime")
+# The study's time is last: it may be the booking's, and is the same for all of its files.
+_DATES_AND_TIMES = (
+    ("AcquisitionDateTime",),
+    ("AcquisitionDate", "AcquisitionTime"),
+    ("ContentDate", "ContentTime"),
+    ("StudyDate", "AcquisitionTime"),
+    ("StudyDate", "ContentTime"),
+    ("SeriesDate", "SeriesTime"),
+    ("StudyDate", "StudyTime"),
+)
+_PLACES = ("PerformedLocation", "StationName", "PerformedStationName")
 _TAGS = (
     "FrameTime",
     "FrameTimeVector",
     "CineRate",
     "RecommendedDisplayFrameRate",
     "NumberOfFrames",
-    *_TIMES_OF_DAY,
+    *{name for names in _DATES_AND_TIMES for name in names},
+    *_PLACES,
     "Rows",
     "Columns",
     "SamplesPerPixel",
@@ -91,7 +104,8 @@ def open_dicom(path: Path, limits: Limits) -> Source:
         steps_s = _frame_time_vector(tags)
         rate = _frame_rate(tags, steps_s)
         stated_count = int(tags.get("NumberOfFrames") or 0)
-        time_of_day_s = _time_of_day_s(tags)
+        time_of_day_s, tagged_at = _time_of_day_s(tags), _tagged_at(tags)
+        places = tuple(str(place) for name in _PLACES if (place := tags.get(name)))
         ranges, in_fragments = _pixel_data(file, path.stat().st_size)
         separate = None
         if syntax not in uid.MPEGTransferSyntaxes:
@@ -103,6 +117,10 @@ def open_dicom(path: Path, limits: Limits) -> Source:
         source = ContainerSource(path, ranges, limits, rate)
     if time_of_day_s is not None:
         source.header = replace(source.header, time_of_day_s=time_of_day_s)
+    info = replace(source.header.info, places=places)
+    if tagged_at:
+        info = replace(info, tagged_at=tagged_at, is_dicom_time=True)
+    source.header = replace(source.header, info=info)
     return source
 
 
@@ -163,6 +181,17 @@ def _time_of_day_s(tags: pydicom.Dataset) -> float | None:
     for name in _TIMES_OF_DAY:
         if match := re.match(r"([0-9]{2}):?([0-9]{2}):?([0-9]{2})", str(tags.get(name))):
             return int(match[1]) * 3600 + int(match[2]) * 60 + int(match[3])
+    return None
+
+
+def _tagged_at(tags: pydicom.Dataset) -> datetime | None:
+    for names in _DATES_AND_TIMES:
+        text = "".join(str(tags.get(name)).strip() for name in names).replace(":", "")
+        if found := re.fullmatch(r"([0-9]{12})([0-9]{2})?(?:\.[0-9]*)?([-+][0-9]{4})?", text):
+            with suppress(ValueError):
+                return datetime.fromisoformat(
+                    f"{found[1][:8]}T{found[1][8:]}{found[2] or '00'}{found[3] or ''}"
+                )
     return None
 
 

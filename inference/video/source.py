@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -32,6 +33,10 @@ class VideoInfo:
     width: int  # stored pixels
     height: int
     duration_s: float | None  # as the header states it; analysis measures the true one
+    # What its tags say. A container's time claims to be UTC, and DICOM's is local.
+    tagged_at: datetime | None = None
+    is_dicom_time: bool = False
+    places: tuple[str, ...] = ()  # DICOM's location and station
 
 
 class Stamp(NamedTuple):

@@ -20,9 +20,10 @@ export class Uploader {
   #sending = false;
 
   // `target` gives the metadata that says where a file belongs, or null while that is not known.
-  constructor(root, { target, onIdle = () => {} }) {
+  constructor(root, { target, room = () => "", onIdle = () => {} }) {
     this.#root = root;
     this.target = target;
+    this.room = room;
     this.onIdle = onIdle;
     const zone = root.querySelector(".drop-zone");
     const input = root.querySelector("input[type=file]");
@@ -57,7 +58,7 @@ export class Uploader {
     const ordered = [...files].sort((a, b) => stem(a).localeCompare(stem(b), "en", { numeric: true }));
     for (const file of ordered) {
       const row = this.#root.querySelector("template").content.firstElementChild.cloneNode(true);
-      const item = { file, row, target: this.target() };
+      const item = { file, row, target: this.target(), room: this.room() };
       row.querySelector(".file-name").textContent = file.name;
       row.querySelector("[data-retry]").addEventListener("click", () => {
         this.#show(item, "waiting", "Waiting");
@@ -108,7 +109,7 @@ export class Uploader {
         endpoint: this.#root.dataset.endpoint,
         uploadUrl: item.url,
         headers: csrfHeader,
-        metadata: { filename: file.name, resume_key: resumeKey(file), ...target },
+        metadata: { filename: file.name, resume_key: resumeKey(file), last_modified: Math.max(file.lastModified, 0), room: item.room, ...target },
         chunkSize: CHUNK_BYTES,
         retryDelays: RETRY_DELAYS_MS,
         // The server remembers unfinished uploads. A shared computer must not keep file names.

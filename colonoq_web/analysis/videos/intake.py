@@ -13,6 +13,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -22,6 +23,7 @@ from django.db import transaction
 from django.db.models import F
 
 from colonoq_web import environment
+from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import JobKind
@@ -33,7 +35,8 @@ from colonoq_web.analysis.outages import (
     storage_fault_in,
 )
 from colonoq_web.analysis.videos import orphan_files, parts, probing
-from colonoq_web.procedures.matching import procedure_for
+from colonoq_web.procedures.matching.by_reference import procedure_for
+from colonoq_web.procedures.matching.origin import Origin, Tags, describe
 from colonoq_web.procedures.models import Procedure, Video
 
 _PIECES = 64
@@ -52,15 +55,27 @@ class NoRoomError(PassingError):
 
 
 def receive_video(
-    path: Path, *, name: str, site: Site, procedure: Procedure | None = None
+    path: Path,
+    *,
+    name: str,
+    site: Site,
+    procedure: Procedure | None = None,
+    origin: Origin | None = None,
+    longer_than: Video | None = None,
 ) -> tuple[Video, bool]:
     """Store the file and queue its analysis. Returns the video, and whether it is new.
 
     `path` must lie in the data folder, and stays the caller's to delete: until the database has
-    the video, a crash must leave the file where it was. Without a procedure, the name is searched
-    for a reference.
+    the video, a crash must leave the file where it was. Without a procedure, it is matched by the
+    reference in its name, or by its room and time. It takes the place of `longer_than`, an earlier
+    state of the same recording.
     """
-    video = Video(site=site, name=plain_name(name), size=path.stat().st_size, **probe_apart(path))
+    header = probe_apart(path)
+    tagged_at = header.pop("tagged_at")
+    tagged_at = tagged_at and datetime.fromisoformat(tagged_at)
+    tags = Tags(tagged_at, header.pop("is_dicom_time"), tuple(header.pop("places")))
+    video = Video(site=site, name=plain_name(name), size=path.stat().st_size, **header)
+    describe(video, origin or Origin(), tags)
     video.fingerprint = fingerprint(path)
     with reporting_full_disk(), orphan_files.until_stored(video):
         _link_durably(path, video.original)
@@ -80,6 +95,11 @@ def receive_video(
             stored = known or video
             if procedure and stored.procedure_id is None:
                 parts.attach(stored, procedure)
+    if longer_than and known is None:
+        access_log.note(f"in place of video {longer_than.pk}")
+        parts.supersede(longer_than, stored)
+    parts.match_around(stored)
+    stored.refresh_from_db()
     return stored, known is None
 
 
@@ -155,7 +175,7 @@ def fingerprint(path: Path) -> str:
 
 
 def probe_apart(path: Path) -> dict[str, Any]:
-    """Its width, height and duration_s, found by another process: a decoder may crash or hang."""
+    """The fields of its VideoInfo, found by another process: a decoder may crash or hang."""
     try:
         return _ask_a_process(path)
     except RefusedVideoError:

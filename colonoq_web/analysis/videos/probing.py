@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 from colonoq_web import environment
@@ -21,6 +22,4 @@ if __name__ == "__main__":
     except RefusedInputError as refusal:
         print(json.dumps({"refusal": str(refusal)}))
     else:
-        print(
-            json.dumps({"width": info.width, "height": info.height, "duration_s": info.duration_s})
-        )
+        print(json.dumps(asdict(info), default=str))

@@ -14,7 +14,7 @@ from colonoq_web.analysis.models.job import CHECKS
 from colonoq_web.analysis.scoring.rescoring import lock_procedure, lock_video, rescore, rescoring
 from colonoq_web.analysis.scoring.review import review_of
 from colonoq_web.analysis.videos.intake import require_room_for_a_job
-from colonoq_web.analysis.videos.parts import match_waiting_videos, remove_on_commit
+from colonoq_web.analysis.videos.parts import match_around, match_by_reference, remove_on_commit
 from colonoq_web.procedures.models import Procedure, Status, Video
 from inference.errors import InferenceError
 from inference.features import FieldOfView, load_features
@@ -83,7 +83,9 @@ def move_to_site(*, user: User, video: Video, site: Site) -> None:
         and video.original.exists()
     ):
         start_over(video)
-    match_waiting_videos(site)
+    video.refresh_from_db()
+    match_by_reference([video])
+    match_around(video)
     video.refresh_from_db()
 
 

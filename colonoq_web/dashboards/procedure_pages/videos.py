@@ -23,9 +23,13 @@ from colonoq_web.dashboards.common.access import (
     page,
     video_or_404,
 )
+from colonoq_web.dashboards.procedure_pages import room_day
 from colonoq_web.procedures.directory import find_site
-from colonoq_web.procedures.matching import candidates_for
+from colonoq_web.procedures.matching.backlog import likeliest_for
+from colonoq_web.procedures.matching.by_reference import candidates_for
+from colonoq_web.procedures.matching.by_time import day_of
 from colonoq_web.procedures.models import Procedure, Status, Video
+from colonoq_web.procedures.models.video import TimeMatch
 from colonoq_web.uploads.models import Upload, WatchedFile
 
 _PAGE_SIZE = 50
@@ -42,9 +46,18 @@ def waiting_videos(request: SignedInRequest) -> HttpResponse:
     new = Q(received_at__gte=timezone.now() - _LATELY) | Q(pk__in=under_way.values("video"))
     assigned = visible.filter(new, procedure__isnull=False).select_related("procedure__physician")
     without_video = Procedure.objects.visible_to(request.user).filter(status=Status.NO_VIDEO)
+    lately = Procedure.objects.visible_to(request.user).exclude(room="").order_by("-pk")
+    likeliest = likeliest_for(list(shown))
     context = {
         "page": shown,
-        "waiting": list(zip(shown, candidates_for(shown), strict=True)),
+        "waiting": [
+            (video, candidate, likeliest.get(video.pk), _day_address(video))
+            for video, candidate in zip(shown, candidates_for(shown), strict=True)
+        ],
+        "doubtful": visible.filter(time_match=TimeMatch.DOUBTFUL).select_related("procedure")[
+            :_PAGE_SIZE
+        ],
+        "rooms": sorted(set(lately.values_list("site", "room")[:_SUGGESTED])),
         "assigned": assigned.order_by("-pk")[:_PAGE_SIZE],
         "sites": Site.objects.visible_to(request.user),
         "suggested": without_video.select_related("physician").order_by("-pk")[:_SUGGESTED],
@@ -52,6 +65,18 @@ def waiting_videos(request: SignedInRequest) -> HttpResponse:
         "unfinished": unfinished_uploads(request, Q()),
     }
     return render(request, "procedures/videos.html", context)
+
+
+def _day_address(video: Video) -> str:
+    return (
+        room_day.address_of(video.site_id, day_of(video.recorded_at)) if video.recorded_at else ""
+    )
+
+
+def _back(request: SignedInRequest, video: Video) -> str:
+    """The page that the button was on."""
+    day = room_day.day_in(request.POST.get("day", ""))
+    return room_day.address_of(video.site_id, day) if day else "videos"
 
 
 def unfinished_uploads(request: SignedInRequest, which: Q) -> dict[str, Any]:
@@ -95,7 +120,32 @@ def assign(request: SignedInRequest, video_id: int) -> HttpResponseBase:
             raise ValidationError(f"{video.site} has no procedure {reference}. Enter it first.")
         parts.assign_video(user=request.user, video=video, procedure=procedure)
 
-    return attempt(request, to_that_procedure, done=f"Assigned to {reference}.", then="videos")
+    return attempt(
+        request, to_that_procedure, done=f"Assigned to {reference}.", then=_back(request, video)
+    )
+
+
+@page(Right.RECORD, "POST")
+def set_room(request: SignedInRequest, video_id: int) -> HttpResponseBase:
+    video = video_or_404(request, video_id)
+    room = request.POST.get("room", "").replace("\0", "").strip()
+    return attempt(
+        request,
+        lambda: parts.set_room(user=request.user, video=video, room=room),
+        done="The room has been set, and the day has been matched again.",
+        then=_back(request, video),
+    )
+
+
+@page(Right.RECORD, "POST")
+def confirm(request: SignedInRequest, video_id: int) -> HttpResponseBase:
+    video = video_or_404(request, video_id)
+    return attempt(
+        request,
+        lambda: parts.confirm_match(user=request.user, video=video),
+        done="The video stays with this procedure.",
+        then=video.procedure or "videos",
+    )
 
 
 @page(Right.RECORD, "POST")

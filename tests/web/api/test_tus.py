@@ -2,8 +2,10 @@ import base64
 import fcntl
 import os
 import time
+from datetime import UTC, datetime
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.utils.http import parse_http_date
 
@@ -229,3 +231,41 @@ def test_a_whole_upload_outlives_an_interruption_of_its_check(api, monkeypatch, 
         interrupted.setattr("sys.executable", str(killed))
         assert patch(api, url, 0, drawn_video()).status_code == 503
     assert offset_of(api, url) == Video.objects.get().size
+
+
+@pytest.mark.parametrize(
+    "when", [{"started_at": "2026-03-17T09:05:00Z"}, {"last_modified": 1773738302000}]
+)
+def test_a_room_and_a_time_in_the_metadata_find_the_procedure(api, when):
+    began = datetime(2026, 3, 17, 9, 4, tzinfo=UTC)
+    made = [
+        factories.procedure(room=room, started_at=began, performed_on=began.date())
+        for room in ("Room 1", "Room 2")
+    ]
+    url = create(api, len(drawn_video()), site="North", room="2", **when)["Location"]
+    patch(api, url, 0, drawn_video())
+    assert Video.objects.get().recorded_at == datetime(2026, 3, 17, 9, 5, tzinfo=UTC)
+    assert api.get(url).json()["procedure"] == made[1].pk
+    [part] = api.get(f"/api/v1/procedures/{made[1].pk}/videos/").json()["results"]
+    assert part["time_match"] == "clear"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"started_at": "9:05"},
+        {"started_at": "9999-12-31T23:59"},
+        {"room": "x" * 51},
+        {"last_modified": "x"},
+    ],
+)
+def test_a_room_or_a_time_that_cannot_be_read_is_refused_before_the_upload(api, wrong):
+    assert create(api, 9, site=factories.site().name, **wrong).status_code == 400
+
+
+def test_a_plain_upload_may_give_them_too(api):
+    file = SimpleUploadedFile("x.mp4", drawn_video())
+    fields = {"file": file, "room": "OR 3", "started_at": "2026-03-17T09:05:00Z"}
+    api.post(f"/api/v1/procedures/{factories.procedure().pk}/videos/", fields)
+    began = datetime(2026, 3, 17, 9, 5, tzinfo=UTC)
+    assert Video.objects.values_list("room", "recorded_at").get() == ("OR 3", began)

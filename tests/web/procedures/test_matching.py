@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from colonoq_web.analysis import edits
 from colonoq_web.analysis.videos import intake, parts
-from colonoq_web.procedures.matching import candidates_for, matches
+from colonoq_web.procedures.matching.by_reference import candidates_for, matches
 from colonoq_web.procedures.models import Video
 from tests.web import factories
 from tests.web.videos import drawn_video

@@ -1,10 +1,16 @@
+import os
+from datetime import UTC, datetime
+
 import pytest
+from django.utils import timezone
+from pydicom import uid
 
 from colonoq_web.accounts.models import AccessEntry
 from colonoq_web.analysis.scoring.marks import add_mark
+from colonoq_web.analysis.videos import parts
 from colonoq_web.procedures.models import Video
 from colonoq_web.uploads.watching import FolderWatch
-from tests.recordings import write_video
+from tests.recordings import write_dicom, write_video
 from tests.web import factories
 from tests.web.videos import drawn_video
 
@@ -67,3 +73,41 @@ def test_a_new_recording_under_an_old_name_replaces_nothing(scan, tmp_path):
         (tmp_path / "VID_1.mp4").write_bytes(drawn_video(seed, seconds))
         scan(), scan()
     assert Video.objects.count() == 2
+
+
+@pytest.mark.slow
+def test_subfolders_are_rooms_even_before_the_report_names_them(scan, tmp_path):
+    names = ["Blue/Smith/20260317_0811", "Blue/Jones/20260317_0844", "2026/03/17/2/20260317_0811"]
+    for seed, name in enumerate(names):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / f"{name}.mp4").write_bytes(drawn_video(seed))
+    scan(), scan()
+    assert "smith" not in str(list(Video.objects.values())).lower()
+    for room, clock in (("Blue Room", "08:04"), ("Blue Room", "08:37"), ("Room 2", "08:10")):
+        start = timezone.make_aware(datetime.fromisoformat(f"2026-03-17 {clock}"))
+        factories.procedure(room=room, started_at=start, performed_on=start.date(), reference=clock)
+    parts.match_waiting_videos(factories.site())
+    assert sorted(Video.objects.values_list("procedure__reference", "name")) == [
+        ("08:04", "20260317_0811.mp4"),
+        ("08:10", "20260317_0811.mp4"),
+        ("08:37", "20260317_0844.mp4"),
+    ]
+
+
+@pytest.mark.slow
+def test_a_file_with_a_counter_for_a_name_is_timed_by_its_tags_or_its_last_change(tmp_path):
+    start = timezone.make_aware(datetime.fromisoformat("2026-03-17 11:00"))
+    write_video(tmp_path / "VID_1.mp4", seconds=2, created=start.astimezone(UTC).isoformat())
+    os.utime(write_video(tmp_path / "VID_2.ts", seconds=3), (0, start.timestamp() + 3))
+    stream = write_video(tmp_path / ".stream.mp4", seconds=4).read_bytes()
+    tags = {"ContentDate": "20260317", "ContentTime": "110000.25", "StationName": "ENDO2"}
+    write_dicom(tmp_path / "VID_3.dcm", uid.MPEG4HP41, stream=stream, **tags)
+    watch = FolderWatch(tmp_path, factories.site(), settle_s=0)
+    assert len([*watch.scan(), *watch.scan()]) == 3
+    videos = Video.objects.order_by("name")
+    assert [(each.time_source, each.room) for each in videos] == [
+        ("tag", ""),
+        ("file", ""),
+        ("dicom", "Endo2"),
+    ]
+    assert all(abs(each.recorded_at - start).total_seconds() < 1 for each in videos)

@@ -1,7 +1,4 @@
-"""Finding a video's procedure from the reference in its file name.
-
-A wrong match would put one physician's score on another, so any doubt leaves the video waiting.
-"""
+"""Finding a video's procedure from the reference in its file name."""
 
 import re
 import unicodedata
@@ -74,10 +71,15 @@ def procedure_for(file_name: str, site: Site) -> Procedure | None:
 
 
 def matches(videos: Sequence[Video]) -> Iterator[tuple[Video, Procedure]]:
-    """A procedure that has video by then takes only what is plainly a further part."""
+    """A procedure that has video by then takes only what is plainly a further part.
+
+    Videos that it has by their time alone do not count, since a reference goes first.
+    """
     for video, found in zip(videos, candidates_for(videos), strict=True):
         if found and not found.doubt:
-            parts = list(found.procedure.videos.values_list("name", flat=True))
+            parts = list(
+                found.procedure.videos.filter(time_match="").values_list("name", flat=True)
+            )
             if continues(video.name, parts):
                 yield video, found.procedure
 
