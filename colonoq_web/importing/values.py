@@ -23,6 +23,8 @@ _NO_IDENTIFIER = re.compile(r"\D*(0*|9{5,}[89])")
 
 _NUMBER = r"[+-]?(?:\d{1,9}(?:[.,]\d{0,20})?|[.,]\d{1,20})(?:e[+-]\d\d)?"
 _SIZE = re.compile(rf"({_NUMBER}(?: ?[x\u00d7] ?{_NUMBER}){{0,2}}) ?(mm|cm)?")
+# What report writers put after a score, as in "2 - Minor residual staining" or "8 (good)".
+_SCORE_IN_WORDS = re.compile(r"(?<=^\d) ?[-\u2013:=(] ?[^\W\d]{4}\D*$")
 _SEGMENTS = re.compile(
     r"(?:(?P<before>\d)(?:/9)?[=(])?"
     r"r?(?P<right>[0-3])[-+/,;]t?(?P<transverse>[0-3])[-+/,;]l?(?P<left>[0-3])"
@@ -38,7 +40,9 @@ UNITS = {
 }
 _MINUTES = re.compile(rf"({_NUMBER}) ?(?:m|mins?\.?|minutes?|')", re.ASCII)
 _WITH_SECONDS = re.compile(
-    r"(?:(\d{1,3}) ?(?:m|mins?|') ?)?(\d{1,5}) ?(?:s|secs?|seconds|\"|'')", re.ASCII
+    r"(?:(\d) ?(?:h|hrs?|hours?),? ?)?(?:(\d{1,3}) ?(?:m|mins?|minutes?|'),? ?)?"
+    r"(\d{1,5}) ?(?:s|secs?|seconds?|\"|'')",
+    re.ASCII,
 )
 _CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,3}):([0-5]\d(?:[.,]\d{1,6})?)(?: ?min)?", re.ASCII)
 _UNDER_A_MINUTE = re.compile(r"0?0:(?!00)\d\d")
@@ -119,7 +123,9 @@ def parse_count(text: str) -> int:
 
 def parse_age(text: str) -> int:
     """In completed years."""
-    return int(_parse_number(re.sub(r"(?i)(?<=\d) ?(y|yrs?|years?)$", "", text)) // 1)
+    return int(
+        _parse_number(re.sub(r"(?i)(?<=\d) ?(y|yrs?|years?( old)?|y[./]?o\.?)$", "", text)) // 1
+    )
 
 
 def parse_size_mm(text: str, unit: str = "mm") -> float:
@@ -130,7 +136,12 @@ def parse_size_mm(text: str, unit: str = "mm") -> float:
     return round(longest * (10 if (found[2] or unit) == "cm" else 1), 3)
 
 
+def parse_segment(text: str) -> int:
+    return parse_count(_SCORE_IN_WORDS.sub("", text))
+
+
 def parse_bbps(text: str) -> float | Segments:
+    text = _SCORE_IN_WORDS.sub("", text)
     if found := _SEGMENTS.fullmatch(plain := name_key(text).replace(" ", "")):
         segments = Segments(*map(int, found.group("right", "transverse", "left")))
         if {found["before"], found["after"]} - {None, str(sum(segments))}:
@@ -154,7 +165,7 @@ def parse_minutes(text: str, unit: str = "minutes") -> float:
             f"{quoted(text)} could be hours or minutes. Write the minutes as a number."
         )
     if spelled := _WITH_SECONDS.fullmatch(plain):
-        return int(spelled[1] or 0) + int(spelled[2]) / 60
+        return int(spelled[1] or 0) * 60 + int(spelled[2] or 0) + int(spelled[3]) / 60
     if spelled := _MINUTES.fullmatch(plain):
         return _parse_number(spelled[1])
     if not is_plain_number(text):

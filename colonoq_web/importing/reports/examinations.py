@@ -38,6 +38,10 @@ _ELSEWHERE = re.compile(
     r"(gastro|duodeno|o?esophago|entero|ileo|broncho|cysto)s[ck]op|\bupper (gi|endoscop|gastro)"
     r"|\b(egd|ogd|ögd|ercp|eus|peg|capsule|colonography|other examination)\b"
 )
+_DONE_IN_ANY = re.compile(
+    r"(with |w )?(biops(y|ies)|bx|polypectomy|dilat(at)?ion|banding|stent|diagnostic|therapeutic"
+    r"|flexible|transoral|single|multiple)"
+)
 _NOT_PLAIN = re.compile(
     r"\b(no|not|non|without|cancell?ed|postponed|rebooked|dna|declined|refused|planned|booked"
     r"|ct|virtual|capsule)\b"
@@ -108,7 +112,8 @@ def examination_named_in(text: str) -> str | None:
     if _COLONOSCOPY.search(said := " ".join(parts)):
         in_doubt = _SHORT_OF_A_COLONOSCOPY.search(said) or _NOT_PLAIN.search(said)
         return None if in_doubt else COLONOSCOPY
-    return OTHER if all(map(_is_another_examination, parts)) else None
+    named = [each for each in parts if not _DONE_IN_ANY.fullmatch(each)]
+    return OTHER if named and all(map(_is_another_examination, named)) else None
 
 
 def is_combined(text: str) -> bool:

@@ -72,7 +72,7 @@ def find_columns(sheet: Sheet, fields: Fields, choices: Choices) -> Table:
         column.recognised = found.fields.get(column.key, column.recognised)
         if decided.get(column.key) == _FURTHER:
             column.field = _FURTHER
-        if question := found.questions.get(column.key):
+        if question := found.question_about(column, table.rows):
             column.in_doubt = True
             table.problems.append(Problem(question, remedy=Remedy.COLUMN))
     table.notes += found.notes
@@ -107,7 +107,9 @@ class _Recognition:
         self._rules = Rules(choices.phrases)
         self._columns = head.columns
         self._open = [each for each in head.columns if each.key not in choices.columns]
-        self.questions: dict[str, str] = {}  # by a column's key
+        self._rivals: dict[str, str] = {}  # of the physician, by key: what each could be instead
+        self._clock_as_withdrawal: Column | None = None
+        self._clocks_as_reached: list[Column] = []
         self.notes: list[str] = []
         self._set_aside_doubtful()
         self._take_back_misleading()
@@ -120,6 +122,23 @@ class _Recognition:
         self._settle_polyps()
         self._doubt_withdrawal()
         self.fields = {each.key: each.field for each in self._open}
+
+    def question_about(self, column: Column, rows: list[Row]) -> str:
+        """`rows` are all the file's, since few procedures may have a supervisor."""
+        heading, physician = quoted(column.heading), self._having("physician")
+        if self._clock_as_withdrawal and column.key == self._clock_as_withdrawal.key:
+            return (
+                f"{heading} seems to hold clock times, not durations. Choose it as the time at "
+                "the cecum, as the end, or as the withdrawal."
+            )
+        if physician and (role := self._rivals.get(column.key)):
+            pairs = {(cells[column.index], cells[physician.index]) for _, cells in rows}
+            if any(_names_another(*each) for each in pairs):
+                return (
+                    f"Procedures could count for {quoted(physician.heading)} or for {heading}. "
+                    f"Choose {heading} as the {role}, or leave it out."
+                )
+        return ""
 
     def _having(self, name: str) -> Column | None:
         return next((each for each in self._columns if each.field == name), None)
@@ -138,27 +157,31 @@ class _Recognition:
         return 2 * sum(bool(fits(text)) for text in texts) > len(texts)
 
     def _set_aside_doubtful(self) -> None:
+        """These wait for `_fall_back`, which takes the best of them."""
         for column in self._open:
-            is_own = self._fields.own_headings.get(column.key) == column.field
-            if column.key in _OTHERWISE.get(column.field, ()) and not is_own:
-                column.field = column.field if column.key in _SURE[column.field] else ""
+            is_sure = column.key in (*_SURE.get(column.field, ()), *self._fields.own_headings)
+            if column.key in _OTHERWISE.get(column.field, ()) and not is_sure:
+                column.field = ""
 
     def _take_back_misleading(self) -> None:
-        """ "Site" may be a polyp's, and "Cecum reached" the time when it was."""
+        """A "Site" may be a polyp's, and "Cecum reached" the time when it was."""
         for column in self._open:
             if column.field == "site" and column.key == "site" and self._holds_places(column):
                 column.field = "" if self._having("polyp_place") else "polyp_place"
                 for other in self._unread(_SURE["site"]):
                     other.field = "site"
             elif column.field == "cecum_reached" and self._mostly(column, _is_written_as_a_clock):
-                column.field = "" if self._having("cecum_at") else "cecum_at"
-                for other in self._unread(_SURE["cecum_reached"]):
-                    other.field = "cecum_reached" if other is not column else ""
+                others = self._unread(["cecumreached", *_SURE["cecum_reached"]])
+                column.field = ""
+                self._clocks_as_reached.append(column)
+                for other in (each for each in others if each not in self._clocks_as_reached):
+                    other.field = "cecum_reached"
 
     def _fall_back(self, name: str) -> None:
         if self._having(name):
             return
         candidates = self._unread(_OTHERWISE.get(name, ()))
+        candidates += self._clocks_as_reached if name == "cecum_at" else []
         if column := next((each for each in candidates if self._fits(name, each)), None):
             column.field = name
         elif candidates and name in ("started_at", "cecum_at", "ended_at"):
@@ -181,10 +204,8 @@ class _Recognition:
                 return _names_polyps(column) or self._holds_places(column)
             case "polyp_label" | "polyp_histology":
                 return not self._mostly(column, _FLAG.fullmatch)
-            case "extent":  # It may be in centimetres.
-                return "depth" not in column.key or not self._mostly(
-                    column, lambda t: t[0].isdigit()
-                )
+            case "extent" if "depth" in column.key:  # It may be in centimetres.
+                return not self._mostly(column, lambda text: text[0].isdigit())
         return True
 
     def _holds_places(self, column: Column) -> bool:
@@ -243,15 +264,9 @@ class _Recognition:
     def _doubt_physician(self, physician: Column, senior: list[Column]) -> None:
         """A plain "Physician" beside an "Endoscopist" may be the one who referred."""
         others = self._unread([*_SURE["physician"], *_OTHERWISE["physician"]])
-        performers = [each for each in others if _WHO_PERFORMED.search(each.key)]
-        for column in (*senior, *(performers if physician.key in _ANY_DOCTOR else ())):
-            if any(_names_another(row[column.index], row[physician.index]) for row in self._rows):
-                other = quoted(column.heading)
-                role = "supervisor, for whom they then count" if column in senior else "physician"
-                self.questions[column.key] = (
-                    f"Procedures could count for {quoted(physician.heading)} or for {other}. "
-                    f"Choose {other} as the {role}, or leave it out."
-                )
+        if physician.key in _ANY_DOCTOR:
+            self._rivals = {c.key: "physician" for c in others if _WHO_PERFORMED.search(c.key)}
+        self._rivals |= {each.key: "supervisor, for whom they then count" for each in senior}
 
     def _settle_indications(self) -> None:
         numbered = ["indications", "indication1", "primaryindication", *_OTHERWISE[_FURTHER]]
@@ -275,11 +290,7 @@ class _Recognition:
                 self._having("cecum_at") or self._having("started_at"), column, _ONE_WITHDRAWAL_S
             )
             if sum(fitting) >= _FEWEST_TO_DOUBT and 2 * sum(fitting) > len(fitting):
-                column.field = ""
-                self.questions[column.key] = (
-                    f"{quoted(column.heading)} seems to hold clock times, not durations. Choose "
-                    "it as the time at the cecum, as the end, or as the withdrawal."
-                )
+                column.field, self._clock_as_withdrawal = "", column
 
 
 def _names_polyps(column: Column) -> bool:

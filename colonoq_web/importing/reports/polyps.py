@@ -11,7 +11,7 @@ from colonoq_web.accounts.names import means_unknown, name_key
 from colonoq_web.importing.columns import Choices, Column
 from colonoq_web.importing.diagnoses import Diagnoses
 from colonoq_web.importing.reader import Table
-from colonoq_web.importing.reports.examinations import EXAMINATION
+from colonoq_web.importing.reports.examinations import EXAMINATION, OTHER, examination_named_in
 from colonoq_web.importing.reports.procedure_columns import COUNTS, OF_A_POLYP
 from colonoq_web.importing.sheet import Problem, Remedy, Row, listed, quoted
 from colonoq_web.importing.values import parse_count, parse_size_mm
@@ -65,7 +65,7 @@ class _Gathering:
         self._table, self._columns, self._choices, self._shown = table, columns, choices, shown
         self._at = {name: column.index for name, column in table.by_field.items()}
         self._shared = [each for each in table.columns if each.field not in ("", *OF_A_POLYP)]
-        self._said = cache(_said)
+        self._said, self._kind = cache(_said), cache(examination_named_in)
         self._jar = Diagnoses(choices.phrases).read
         self._size = cache(self._read_size)
         self._noted: dict[str, list[int]] = {}
@@ -141,8 +141,11 @@ class _Gathering:
         self._settle_counts()
         found, rows, count_at = {}, [], self._at.get("polyps")
         for group in self._groups:
+            asked = len(self._table.problems)
             number, cells = group[0][0], self._one_row(group)
             found[number] = self._polyps_in(group)
+            if self._kind(self._text(cells, EXAMINATION)) == OTHER:
+                del self._table.problems[asked:]  # It will be left out.
             if count_at is not None and not cells[count_at]:
                 cells[count_at] = str(found[number].total)
             rows.append((number, cells))

@@ -76,11 +76,14 @@ class Times:
         if "performed_on" not in self._columns:
             return {}
         clocks = self._read("performed_on")
-        times = {clock.seconds for clock in clocks.values() if clock} - {0}
-        is_default = len(times) <= 2 and len(self._table.rows) >= _FEWEST_TO_BE_A_DEFAULT
-        if not times or is_default:
+        timed = {text: clock for text, clock in clocks.items() if clock and clock.seconds}
+        index = self._columns["performed_on"].index
+        times = [
+            timed[cells[index]].seconds for _, cells in self._table.rows if cells[index] in timed
+        ]
+        if not times or (len(set(times)) <= 2 and len(times) >= _FEWEST_TO_BE_A_DEFAULT):
             return {}
-        return {text: clock if clock and clock.seconds else None for text, clock in clocks.items()}
+        return {text: timed.get(text) for text in clocks}
 
     def fill_in(self, row: int, cells: list[str], values: dict[str, Any], day: date) -> None:
         if not self._clocks:

@@ -122,6 +122,11 @@ def test_a_duration_is_no_clock(cells):
     assert read.notes[0].startswith(f'"{left_out}" is left out')
 
 
+def test_durations_under_cecal_intubation_are_no_clock():
+    cells = {"Ref": "1", "Scope in": "8:09", "Cecal intubation": "5:10", "Scope out": "8:25"}
+    assert "Cecal intubation" not in fields_of(cells)
+
+
 def test_clock_times_under_withdrawal_are_a_question(manager):
     rows = "".join(f"\n{h},North,Dr A,2025-03-14,{h}:15,{h}:22" for h in (8, 9, 10))
     content = f"{BASIC},Cecum time,Withdrawal time{rows}"

@@ -72,13 +72,13 @@ def test_a_short_year_comes_last_where_nothing_speaks_against_it(spelling):
             OTHER,
             "Flexible sigmoidoscopy; Flexi-sig; FS; Upper GI endoscopy; EGD; Gastroscopy; "
             "ERCP; Pouchoscopy; CT colonoscopy; Colon capsule endoscopy; "
-            "Esophagogastroduodenoscopy",
+            "Esophagogastroduodenoscopy; EGD w/ biopsy; Sigmoidoscopy, flexible",
         ),
         (
             None,
             "Colonoscopy converted to sigmoidoscopy; Colonoscopy (cancelled); OGD & colon; "
             "Upper and lower GI endoscopy; Endoscopy; EMR; OGD + Colo; EGD/LGI; "
-            "Colonscopy + gastroscopy; Colonoscopy (virtual)",
+            "Colonscopy + gastroscopy; Colonoscopy (virtual); Polypectomy",
         ),
     ],
 )
@@ -112,6 +112,10 @@ def test_minutes_and_seconds_in_every_spelling(minutes, seconds):
             for text in ("1+2+3", "1 / 2 / 3", "1-2-3", "R1, T2, L3", "1+2+3 = 6", "6/9 (1+2+3)")
         ),
         ("bbps", "7/9", 7),
+        ("bbps", "8 (good)", 8),
+        ("bbps_left", "2 - Minor residual staining", 2),
+        ("age", "64 y.o.", 64),
+        ("withdrawal_min", "0 hours 9 minutes 15 seconds", 9.25),
         ("cecum_reached", "Not reached", False),
         ("cecum_reached", "1.0", True),
         ("indication", "Positive-Test", "positive_test"),
@@ -130,6 +134,7 @@ def test_spellings(field, text, value):
         ("withdrawal_min", "inf"),
         ("bbps", "1+2+3=7"),
         ("bbps", "3+3"),
+        ("bbps_left", "1 (after washing, 3)"),
         ("bbps", "4+1+1"),
         ("polyps", "1.5"),
         ("polyps", ">10"),

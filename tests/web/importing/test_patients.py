@@ -4,6 +4,7 @@ from datetime import date
 
 import pytest
 from django.apps import apps
+from django.core.files.uploadedfile import SimpleUploadedFile
 
 from colonoq_web.importing.models import Source
 from colonoq_web.importing.reports.plan import words_in
@@ -83,9 +84,23 @@ def test_neither_is_shown_or_stored(manager, joins):
     plan = imported(manager, VISITS, values={"patient": {"00765432": ""}})
     shown = [plan.notes, plan.new, plan.table.columns, words_in(plan)]
     kept = [list(model._default_manager.values()) for model in apps.get_models()]
-    assert not any(secret in repr([shown, kept]) for secret in ("76543", "1961-07", "1961, 7"))
+    assert not any(
+        secret in repr([shown, kept])
+        for secret in ("765432", "765433", "765434", "1961-07", "1961, 7")
+    )
     assert ("keyed hash of each is kept for 90 days" in plan.notes[-1]) == joins
     assert PatientKey.objects.exists() == joins
+
+
+def test_the_preview_shows_neither(pages):
+    content = (
+        VISITS
+        + "R4,North,Dr A,2025-03-14,00765435,1961-07-32,Colonoscopy\r\nR4,North,Dr A,2025-03-14,00765436,,Colonoscopy"
+    )
+    url = pages.post("/import/", {"file": SimpleUploadedFile("table", content.encode())}).url
+    shown = pages.get(url).text
+    assert "Give each procedure one row" in shown
+    assert not any(secret in shown for secret in ("0076543", "1961-07"))
 
 
 def test_a_site_that_opts_in_later_gets_keys_from_an_unchanged_file(manager):

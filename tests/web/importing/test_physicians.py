@@ -58,6 +58,11 @@ def test_an_endoscopist_beside_a_supervisor_is_a_question(manager, heading):
     assert physicians() == {"Dr S": "", "Dr 2": "7000002", "Dr 3": "7000003"}
 
 
+def test_a_supervisor_far_down_the_file_is_noticed(manager):
+    content = supervised("Supervisor", *[""] * 400, "Dr S")
+    assert [each.remedy for each in planned(manager, content).problems] == [Remedy.COLUMN]
+
+
 def test_an_attending_who_is_chosen_does_not_take_the_endoscopists_identifier(manager):
     imported(manager, supervised("Attending", "Dr S"), columns={"attending": "physician"})
     assert physicians() == {"Dr S": ""}

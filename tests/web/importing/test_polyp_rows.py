@@ -5,10 +5,12 @@ from datetime import date
 import pytest
 
 from colonoq_web.accounts.models import Site
+from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.models import Source
 from colonoq_web.importing.reports import writing
 from colonoq_web.importing.reports.plan import effects_in_words
 from colonoq_web.importing.sheet import Remedy
+from colonoq_web.importing.tables import plan_table, read_table
 from colonoq_web.importing.values import parse_size_mm
 from colonoq_web.procedures import findings, laboratory
 from colonoq_web.procedures.models import Finding, Procedure, Wording
@@ -129,6 +131,18 @@ def test_what_is_a_further_polyp(manager, line, polyps):
 def test_rows_of_one_procedure_must_agree(manager, line, column):
     (problem,) = planned(manager, f"{THREE}\n{line}").problems
     assert (problem.row, problem.column) == (6, column)
+
+
+def test_those_of_another_examination_need_not(manager):
+    lines = ["R1,Colonoscopy,1,3", "R1,Gastroscopy,1,4", "R1,Gastroscopy,1,5"]
+    imported(manager, rows(f"{BASIC},Procedure,Polyp no,Size", *lines))
+    assert found("size_mm") == [(3,)]
+
+
+@pytest.mark.parametrize("heading", ["Histology", "Pathology result"])
+def test_such_a_table_is_not_taken_for_the_laboratorys(manager, heading):
+    sheet = read_table(THREE.replace("Histology", heading).encode(), Choices())
+    assert plan_table(user=manager, sheet=sheet, choices=Choices()).counts.startswith("2 new, ")
 
 
 def test_polyps_without_numbers_may_be_alike(manager):

@@ -139,6 +139,14 @@ def test_a_combined_examination_counts_but_its_clocks_give_no_withdrawal(manager
 def test_a_time_that_follows_every_date_is_no_start(manager):
     imported(manager, report(*({"performed_on": f"2025-03-{d} 12:00"} for d in range(10, 22))))
     assert set(stored("started_at")) == {(None,)}
+    imported(
+        manager,
+        report(
+            {"performed_on": "2025-03-10 12:00"},
+            *({"performed_on": f"2025-03-{d}"} for d in range(11, 22)),
+        ),
+    )
+    assert times()[0][0] == "12:00"
 
 
 def test_a_date_in_utc_is_the_units_own_day(manager):
