@@ -117,9 +117,12 @@ class Times:
         at_start = at_start or clocks.get("performed_on")
         start = self._first(row, at_start, day)
         cecum = end = None
-        if start is not None:
-            cecum = self._after(start, at_cecum, day, _LONGEST_EXAMINATION_S)
+        if at_start and start is not None:
             end = self._after(start, at_end, day, _LONGEST_EXAMINATION_S)
+            # In the hour that is repeated, the shorter examination is the likelier.
+            if end and start + HOUR_S in self._candidates(at_start, day, at_start.seconds):
+                start += HOUR_S * (start + HOUR_S < end)
+            cecum = self._after(start, at_cecum, day, _LONGEST_EXAMINATION_S)
         if start is None or (at_cecum and cecum is None and (end is None or is_booked)):
             alone = self._first(row, at_cecum, day) if at_cecum and at_cecum.seconds else None
             after = alone and self._after(alone, at_end, day, _LONGEST_WITHDRAWAL_S)

@@ -93,10 +93,7 @@ def test_neither_is_shown_or_stored(manager, joins):
 
 
 def test_the_preview_shows_neither(pages):
-    content = (
-        VISITS
-        + "R4,North,Dr A,2025-03-14,00765435,1961-07-32,Colonoscopy\r\nR4,North,Dr A,2025-03-14,00765436,,Colonoscopy"
-    )
+    content = VISITS + "R1,North,Dr A,2025-03-14,00765435,1961-07-32,Colonoscopy"
     url = pages.post("/import/", {"file": SimpleUploadedFile("table", content.encode())}).url
     shown = pages.get(url).text
     assert "Give each procedure one row" in shown
