@@ -150,8 +150,8 @@ def _late_entry(visits: list[Visit]) -> Row:
     """A further procedure, whose indication no rule knows."""
     like = max((e for e in visits if e.case.site == unit.WEST), key=lambda each: each.ended_at)
     later = like.ended_at - like.started_at + timedelta(minutes=20)
-    times = {"started_at": like.started_at + later, "ended_at": like.ended_at + later}
-    visit = replace(like, reference="SIM-90001", patient="SIMP7090001", **times)
+    visit = replace(like, started_at=like.started_at + later, ended_at=like.ended_at + later)
+    visit = replace(visit, reference="SIM-90001", patient="SIMP7090001")
     return _report_row(visit) | {"Indication": _UNKNOWN_INDICATION}
 
 
@@ -193,7 +193,8 @@ def _jar_rows(visit: Visit, random: np.random.Generator) -> list[Row]:
     reported, day = visit.case.reported, visit.case.performed_on
     if "adenomas" not in reported:
         return []
-    kinds = [_ADENOMAS] * reported["adenomas"] + [_SERRATED] * reported["serrated_lesions"]
+    kinds: list[tuple[str, ...]] = [_ADENOMAS] * reported["adenomas"]
+    kinds += [_SERRATED] * reported["serrated_lesions"]
     if not kinds and random.random() < _NOT_RETRIEVED_SHARE:
         return []
     kinds += [_NEITHER] * (reported["polyps"] - len(kinds))
