@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import cache, lru_cache
 from typing import Any
 from xml.etree.ElementTree import Element, iterparse, parse
@@ -123,6 +123,8 @@ def _text(value: Any, number_format: str) -> str:
         return str(value).strip()
     if isinstance(value, calamine.CellError):
         return value.value
+    if isinstance(value, datetime) and value.time() != time():
+        return (value + timedelta(seconds=0.5)).isoformat(" ", "seconds")
     if isinstance(value, date):
         return value.isoformat()[:10]
     if isinstance(value, time):
@@ -144,7 +146,7 @@ def _clock(duration: timedelta, number_format: str) -> str:
     clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}"
     shown = re.sub(r"\[\$.*?]", "", number_format.lower())
     if "am/pm" in shown:
-        return f"{clock} o'clock"
+        return f"{clock}:{int(seconds):02} o'clock" if seconds else f"{clock} o'clock"
     if not seconds and "h" in shown and "s" not in shown:
         return clock
     return f"{clock}:{seconds:06.3f}".removesuffix(".000")

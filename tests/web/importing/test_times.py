@@ -157,8 +157,11 @@ def test_a_date_in_utc_is_the_units_own_day(manager):
     assert [start for start, _, _ in times()] == [None, None, "00:30"]
 
 
-def test_a_workbooks_times(manager):
-    cells = [(time(13, 9), "h:mm AM/PM"), (time(13, 15, 30), "h:mm:ss"), (time(13, 23), "h:mm")]
+@pytest.mark.parametrize("with_date", [False, True])
+@pytest.mark.parametrize("shown", ["h:mm", "h:mm:ss", "h:mm:ss AM/PM"])
+def test_a_workbooks_times(manager, with_date, shown):
+    moments = [time(13, 9), time(13, 15, 30), time(13, 23)]
+    cells = [(datetime.combine(date(2025, 3, 14), t) if with_date else t, shown) for t in moments]
     header = ["Ref", "Site", "Endoscopist", "Date", *HEADINGS]
     imported(manager, workbook(Data=[header, ["R1", "North", "Dr A", date(2025, 3, 14), *cells]]))
     assert times() == [("13:09", "13:23", 7.5)]

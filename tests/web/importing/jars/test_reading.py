@@ -42,6 +42,11 @@ def procedure():
             f"E1,North,A,Cecum,{OTHER},{ADENOMA},Abnormal",
             f"E1,North,B,Rectum,{OTHER},{SERRATED},Abnormal",
         ),
+        table(
+            f"{BY_REFERENCE},Number of polyps",
+            f"E1,A,Cecum,{ADENOMA},1",
+            f"E1,B,Rectum,{SERRATED},1",
+        ),
         table("Accession,Specimen,Dx", f"E1,A. Cecum,{ADENOMA}", f"E1,B) Rectum,{SERRATED}"),
         table(BY_REFERENCE, f"E1,A,Cecum,{ADENOMA}", f",B,Rectum,{SERRATED}"),
         table(
@@ -143,6 +148,11 @@ def test_a_report_with_a_diagnosis_column_is_still_a_report(manager):
     heading = "Exam ID,Facility,Endoscopist,Date,Polyps,Diagnosis"
     plan = planned(manager, table(heading, "E2,North,Dr A,2026-03-02,1,Polyp"))
     assert not isinstance(plan, JarPlan)
+
+
+def test_an_update_of_procedures_is_not_taken_for_jars(manager):
+    content = table("reference,site,age,Result", "E1,North,61,Normal")
+    assert planned(manager, content).problems[0].remedy == Remedy.KIND
 
 
 def test_a_file_that_could_be_either_is_asked_about(manager):
