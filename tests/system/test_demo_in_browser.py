@@ -170,6 +170,7 @@ def test_a_diagnosis_is_classified_and_a_jar_is_assigned(page, demo):
     follow(page, badge)
     before = int(badge.inner_text().split()[0])
     expect(page.get_by_role("link", name=f"Waiting {before} items")).to_be_visible()
+    expect(page.locator(".answer")).to_contain_text("3 diagnoses, 2 imports and")
     for link in ("needs a decision", "has gone quiet"):
         follow(page, page.get_by_role("link", name=link))
         page.go_back()
@@ -192,6 +193,16 @@ def test_a_diagnosis_is_classified_and_a_jar_is_assigned(page, demo):
     follow(page, page.get_by_role("button", name="The ticked are not"))
     expect(page.get_by_text("No jar is waiting.")).to_be_visible()
     assert page.request.get(f"{demo.url}/api/v1{procedure}").json()["adenomas"] > 0
+
+
+def test_one_click_settles_the_room_whose_clock_is_an_hour_out(page, demo):
+    sign_in(page, demo, "manager")
+    visit(page, demo, "/waiting/")
+    follow(page, page.get_by_role("link", name="Assign by room and hour"))
+    expect(page.locator(".is-matched")).to_have_count(6)
+    expect(page.locator(".is-waiting")).to_have_count(4)
+    follow(page, page.locator(".is-waiting").get_by_role("button", name="SIM-"))
+    expect(page.locator(".is-matched")).to_have_count(10)
 
 
 def press(page, button):

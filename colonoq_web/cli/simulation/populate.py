@@ -1,6 +1,5 @@
 """Filling an empty installation with the rows and files that the simulated unit would have left."""
 
-from dataclasses import asdict
 from datetime import date, timedelta
 from itertools import compress
 
@@ -13,9 +12,6 @@ from threadpoolctl import threadpool_limits
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Role
-from colonoq_web.analysis.jobs import queue
-from colonoq_web.analysis.models import Extraction, Mark, MarkKind
-from colonoq_web.analysis.models.video import SIMULATED_FOLDER
 from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.analysis.scoring.rescoring import rescore
 from colonoq_web.audit.selection import Selection
@@ -23,25 +19,17 @@ from colonoq_web.audit.signoff import record_follow_up, sign_off
 from colonoq_web.cli.simulation import unit
 from colonoq_web.cli.simulation.exports import EXPORTED_DAYS, import_exports
 from colonoq_web.cli.simulation.footage import (
-    FRAME,
-    OUTSIDE_S,
-    Footage,
     FootageLibrary,
     add_segmented_frames,
 )
+from colonoq_web.cli.simulation.recordings import add_files_named_by_the_clock, add_recordings
 from colonoq_web.cli.simulation.schedule import Visit, schedule, with_last_lists
 from colonoq_web.cli.simulation.unit import Case, simulate_case
 from colonoq_web.procedures.directory import add_user
 from colonoq_web.procedures.file_names import words
-from colonoq_web.procedures.models import Physician, Procedure, Video
+from colonoq_web.procedures.models import Physician, Procedure
 
 SEED = 1
-
-_FAILED_SHARE = 0.005
-_WITH_GAP_SHARE = 0.01
-_WITHDRAWAL_MARKED_SHARE = 0.8
-_POLYPS_MARKED_SHARE = 0.93  # of those whose withdrawal is
-_FAILURE = "This simulated video stands for one that is damaged and cannot be read."
 
 
 @transaction.atomic
@@ -68,6 +56,11 @@ def populate(password: str) -> list[User]:
     with threadpool_limits(1):
         for procedure, _ in recorded:
             rescore(procedure.pk)
+        last_lists = (unit.NORTH, unit.working_day(yesterday))
+        add_files_named_by_the_clock(
+            [each for each in recent if (each.case.site, each.case.performed_on) == last_lists],
+            library,
+        )
         add_segmented_frames(settings.DATA_DIR / "frames", SEED)
         _sign_off_first_year(manager, today)
     return users
@@ -125,84 +118,3 @@ def _sign_off_first_year(manager: User, today: date) -> None:
     )
     note = "Simulated follow-up: reviewed three recordings together, and agreed on a new audit."
     record_follow_up(user=manager, audit=audit, flag=0, note=note)
-
-
-def add_recordings(
-    recorded: list[tuple[Procedure, Case]], library: FootageLibrary, random: np.random.Generator
-) -> None:
-    videos, extractions, marks = [], [], []
-    failures: dict[str, str] = {}
-    for procedure, case in recorded:
-        with_gap = random.random() < _WITH_GAP_SHARE
-        footage = library.footage(case.withdrawal_s, case.clear_share, with_gap=with_gap)
-        video = _video(procedure, footage, library)
-        videos.append(video)
-        if random.random() < _FAILED_SHARE:
-            failures[video.name] = _FAILURE
-            continue
-        extractions.append(_extraction(video, footage, library))
-        marks += [
-            Mark(
-                procedure=procedure,
-                kind=kind,
-                start_video=video,
-                start_offset_s=start_s,
-                end_video=video,
-                end_offset_s=end_s,
-            )
-            for kind, start_s, end_s in _marked_spans(case, footage, random)
-        ]
-    Video.objects.bulk_create(videos)
-    queue.record_analyses([(video, failures.get(video.name, "")) for video in videos])
-    Extraction.objects.bulk_create(extractions)
-    Mark.objects.bulk_create(marks)
-
-
-def _video(procedure: Procedure, footage: Footage, library: FootageLibrary) -> Video:
-    video = Video(
-        site=procedure.site,
-        procedure=procedure,
-        position=1,
-        name=f"{procedure.reference}.mp4",
-        size=library.placeholder_video.stat().st_size,
-        fingerprint=procedure.reference,
-        width=FRAME.width,
-        height=FRAME.height,
-        duration_s=footage.duration_s,
-    )
-    video.folder.mkdir(parents=True)
-    video.original.hardlink_to(library.placeholder_video)
-    return video
-
-
-def _extraction(video: Video, footage: Footage, library: FootageLibrary) -> Extraction:
-    extraction = Extraction(video=video, folder_name=SIMULATED_FOLDER, field_of_view=asdict(FRAME))
-    extraction.folder.mkdir()
-    extraction.features.hardlink_to(footage.features)
-    extraction.review_copy.hardlink_to(library.placeholder_video)
-    extraction.layout_picture.hardlink_to(library.placeholder_picture)
-    return extraction
-
-
-def _marked_spans(
-    case: Case, footage: Footage, random: np.random.Generator
-) -> list[tuple[MarkKind, int, int]]:
-    if random.random() > _WITHDRAWAL_MARKED_SHARE:
-        return []
-    exit_s = footage.duration_s - OUTSIDE_S
-    cecum_s = exit_s - case.withdrawal_s
-    spans = [(MarkKind.WITHDRAWAL, cecum_s, exit_s)]
-    if random.random() < _POLYPS_MARKED_SHARE:
-        # Each polyp has a share of the inspection to itself, so that their marks never overlap.
-        share_s = case.inspection_s // max(len(case.removals_s), 1)
-        for number, removal_s in enumerate(case.removals_s):
-            first_s = cecum_s + number * share_s + sum(case.removals_s[:number])
-            seen_s = _first_sight(footage, range(first_s, first_s + share_s), random)
-            spans.append((MarkKind.POLYP, seen_s, seen_s + removal_s))
-    return spans
-
-
-def _first_sight(footage: Footage, seconds: range, random: np.random.Generator) -> int:
-    """The rule that a fit can find: a polyp is most often seen after 10 s of clear view."""
-    odds = np.array([0.1 + footage.clear[second - 10 : second].mean() ** 2 for second in seconds])
-    return int(random.choice(seconds, p=odds / odds.sum()))

@@ -22,7 +22,14 @@ from colonoq_web.dashboards.waiting_pages.backlog import Backlog
 from colonoq_web.operations.retention import pictures_are_gone
 from colonoq_web.procedures.models import Procedure, Video
 
-_WAITING_PAGES = {"waiting", "videos", "waiting-jars", "waiting-diagnoses", "withdrawals"}
+_WAITING_PAGES = {
+    "waiting",
+    "videos",
+    "room-day",
+    "waiting-jars",
+    "waiting-diagnoses",
+    "withdrawals",
+}
 
 register = template.Library()
 register.filter("clock", format_clock)

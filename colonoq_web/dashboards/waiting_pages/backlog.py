@@ -16,6 +16,7 @@ from colonoq_web.dashboards.common.access import SignedInRequest
 from colonoq_web.dashboards.procedure_pages.withdrawals import unconfirmed
 from colonoq_web.importing.models import Delivery, Source
 from colonoq_web.procedures.models import Finding, LabReport, Video, Wording
+from colonoq_web.procedures.models.video import TimeMatch
 from colonoq_web.uploads.models import WatchedFile
 
 
@@ -32,6 +33,10 @@ class Backlog:
     @property
     def videos(self) -> QuerySet[Video]:
         return Video.objects.visible_to(self._user).filter(procedure=None)
+
+    @property
+    def doubtful_matches(self) -> QuerySet[Video]:
+        return Video.objects.visible_to(self._user).filter(time_match=TimeMatch.DOUBTFUL)
 
     @property
     def refused_files(self) -> QuerySet[WatchedFile]:
@@ -66,7 +71,8 @@ class Backlog:
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        counts = {"videos": self.videos.count() + self.refused_files.count()}
+        videos = (self.videos, self.doubtful_matches, self.refused_files)
+        counts = {"videos": sum(each.count() for each in videos)}
         if Right.MANAGE in self._user.rights:
             counts["jars"] = Finding.objects.filter(report__in=self.reports).count()
             counts["diagnoses"] = self.wordings.values("digest").distinct().count()

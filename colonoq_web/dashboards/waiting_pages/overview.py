@@ -32,11 +32,13 @@ def waiting(request: SignedInRequest) -> HttpResponse:
     order = np.argsort(backlog.withdrawals["performed_on"], kind="stable")
     oldest = backlog.withdrawals["pk"][order[:_FEW]].astype(int).tolist()
     procedures = Procedure.objects.visible_to(request.user).select_related("site", "physician")
-    access_log.note_procedures(oldest)
+    doubtful = backlog.doubtful_matches.select_related("site", "procedure").order_by("pk")[:_FEW]
+    access_log.note_procedures([*oldest, *(each.procedure_id for each in doubtful)])
     context = {
         "counts": backlog.counts,
         "answer": _answer(backlog.counts),
         "videos": backlog.videos.select_related("site").order_by("pk")[:_FEW],
+        "doubtful_matches": doubtful,
         "refused_files": backlog.refused_files.select_related("site").order_by("pk")[:_FEW],
         "withdrawals": procedures.filter(pk__in=oldest).order_by("performed_on", "pk"),
         **(_for_managers(backlog) if Right.MANAGE in request.user.rights else {}),

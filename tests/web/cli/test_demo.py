@@ -4,6 +4,7 @@ import csv
 import io
 from dataclasses import replace
 from datetime import date, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.cli.gauge import show_gauge
 from colonoq_web.cli.simulation.footage import OUTSIDE_S, FootageLibrary
 from colonoq_web.cli.simulation.populate import populate, simulate_cases
+from colonoq_web.cli.simulation.schedule import schedule, with_last_lists
 from colonoq_web.dashboards.common.simulated import NOTICE
 from inference.features import load_features
 from inference.quality.model import SIMULATED_NOTE, load_model, unpack_model
@@ -98,6 +100,19 @@ def test_the_unit_is_overdispersed_spans_two_years_and_is_the_same_on_any_day():
     assert timedelta(days=720) < today - min(days) < timedelta(days=740)
     later = simulate_cases(today + timedelta(days=100), np.random.default_rng(0))
     assert [case.reported for case in later] == [case.reported for case in cases]
+
+
+@pytest.mark.slow
+def test_the_lists_keep_every_result_and_no_room_has_two_patients_at_once():
+    sunday, random = date(2026, 3, 1), np.random.default_rng(0)
+    cases = simulate_cases(sunday, random)
+    visits = schedule(with_last_lists(cases, [False] * len(cases), sunday), random)
+    assert [each.case.reported for each in visits] == [case.reported for case in cases]
+    assert all(each.ended_at.date() == each.case.performed_on <= sunday for each in visits)
+    visits.sort(key=lambda each: (each.case.site, each.room, each.started_at))
+    for one, other in pairwise(visits):
+        if (one.case.site, one.room) == (other.case.site, other.room):
+            assert one.ended_at < other.started_at
 
 
 def test_the_real_model_reads_the_planted_clarity_from_the_features(tmp_path):

@@ -84,12 +84,22 @@ def test_each_user_sees_what_they_can_act_on_at_their_sites(pages, admin):
     assert "/waiting/" not in physician.get("/procedures/").text
 
 
+def test_a_match_in_doubt_waits_too(pages):
+    made = factories.procedure("GG", withdrawal_start_s=0)
+    made.videos.update(time_match="clear")
+    assert badge(pages.get("/waiting/")) is None
+    made.videos.update(time_match="doubtful")
+    shown = pages.get("/waiting/")
+    assert "1 video is waiting" in shown.text
+    assert f'its match to <a href="{made.get_absolute_url()}">' in shown.text
+
+
 def test_with_nothing_waiting_there_is_no_count_and_videos_can_be_uploaded(pages):
     shown = pages.get("/waiting/")
     assert "Nothing is waiting" in shown.text
     assert 'href="/videos/">Upload videos' in shown.text
     assert badge(shown) is None
-    for address in ("/videos/", "/withdrawals/", JARS, DIAGNOSES):
+    for address in ("/videos/", "/videos/rooms/", "/withdrawals/", JARS, DIAGNOSES):
         assert (
             '<nav class="nav nav-underline mb-3" aria-label="Waiting">' in pages.get(address).text
         )
