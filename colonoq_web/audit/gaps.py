@@ -92,13 +92,13 @@ def gaps(selection: Selection) -> dict[str, Gap]:
         "pathology": Gap(
             "Pending pathology",
             _NO_VERDICT_UNLESS,
-            "Enter the adenomas",
+            "Import the laboratory's file, or enter the adenomas",
             Q(polyps__gt=0, adenomas=None) & ~no_adenomas,
         ),
         "adenomas": Gap(
             "Polyps at a site that does not record adenomas",
             "Without ADR, nobody there can be cleared.",
-            "Enter the adenomas",
+            "Import the laboratory's file, or enter the adenomas",
             Q(polyps__gt=0) & no_adenomas,
         ),
         "serrated": Gap(

@@ -91,11 +91,11 @@ def import_table(
     from django.db import OperationalError
 
     from colonoq_web.accounts import access_log
+    from colonoq_web.importing.cells.dates import ORDERS
+    from colonoq_web.importing.cells.values import UNITS
     from colonoq_web.importing.columns import CONFLICT_ANSWERS, Memory
-    from colonoq_web.importing.dates import ORDERS
     from colonoq_web.importing.reports.procedure_columns import MAPPABLE
     from colonoq_web.importing.tables import KINDS, plan_table, read_table, write_table
-    from colonoq_web.importing.values import UNITS
 
     choices = Memory(operator(), _source_id(source)).choices()
     given = {

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from django.http import QueryDict
 
 from colonoq_web.accounts.names import name_key
+from colonoq_web.importing.cells.dates import ORDERS
+from colonoq_web.importing.cells.values import UNITS
 from colonoq_web.importing.columns import (
     ANOTHER,
     COMPARISONS,
@@ -25,7 +27,6 @@ from colonoq_web.importing.columns import (
     UNKNOWN,
     Choices,
 )
-from colonoq_web.importing.dates import ORDERS
 from colonoq_web.importing.jars.planning import JARS, JarPlan
 from colonoq_web.importing.reader import ENCODINGS
 from colonoq_web.importing.reports.plan import (
@@ -44,7 +45,6 @@ from colonoq_web.importing.tables import (
     OF_PROCEDURES,
     TablePlan,
 )
-from colonoq_web.importing.values import UNITS
 from colonoq_web.procedures.directory import namesake_at
 
 _MOST_SELECTORS = 150  # of each kind, to stay below Django's limit on a form's fields

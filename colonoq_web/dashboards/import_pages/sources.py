@@ -16,7 +16,7 @@ from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
 from colonoq_web.importing import sources
-from colonoq_web.importing.dates import ORDERS
+from colonoq_web.importing.cells.dates import ORDERS
 from colonoq_web.importing.deliveries import discard_delivery
 from colonoq_web.importing.jars.planning import JARS
 from colonoq_web.importing.models import Delivery, Source

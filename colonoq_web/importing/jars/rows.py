@@ -11,12 +11,12 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from colonoq_web.accounts.names import name_key, names_nothing
-from colonoq_web.importing import dates
+from colonoq_web.importing.cells import dates
+from colonoq_web.importing.cells.values import parse_reference
 from colonoq_web.importing.diagnoses import Diagnoses
 from colonoq_web.importing.jars.columns import FIELDS, LABEL
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.sheet import Remedy, listed, quoted
-from colonoq_web.importing.values import parse_reference
 from colonoq_web.procedures.findings import Entry, version_of
 from colonoq_web.procedures.laboratory import Heading
 from colonoq_web.procedures.models import FindingKind, Histology

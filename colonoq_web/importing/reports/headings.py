@@ -12,11 +12,11 @@ from importlib.resources import files
 from itertools import product
 
 from colonoq_web.accounts.names import means_unknown
-from colonoq_web.importing.clocks import HOUR_S, follows_within, parse_clock
+from colonoq_web.importing.cells.clocks import HOUR_S, follows_within, parse_clock
+from colonoq_web.importing.cells.values import names_no_one
 from colonoq_web.importing.columns import Choices, Column, Fields, heading_key
 from colonoq_web.importing.reader import Table, find_table
 from colonoq_web.importing.sheet import Problem, Remedy, Row, Sheet, quoted
-from colonoq_web.importing.values import names_no_one
 from colonoq_web.importing.wording import Rules
 
 OF_A_POLYP = ("polyp_label", "polyp_place", "polyp_size", "polyp_histology")

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from colonoq_web.accounts.names import means_unknown
-from colonoq_web.importing import dates
+from colonoq_web.importing.cells import dates
 from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.sheet import Remedy, listed, quoted

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.names import loose_key, without_invisibles
+from colonoq_web.importing.cells.values import names_no_one
 from colonoq_web.importing.columns import ANOTHER, EVERY
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.plan import Namesake, ProcedurePlan
 from colonoq_web.importing.reports.records import Name, Record
 from colonoq_web.importing.sheet import Problem, Remedy, quoted
-from colonoq_web.importing.values import names_no_one
 from colonoq_web.procedures.directory import lookalikes, may_respell, namesake_at
 from colonoq_web.procedures.models import Physician, Procedure
 

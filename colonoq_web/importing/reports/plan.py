@@ -14,6 +14,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from colonoq_web.accounts.names import name_key, names_nothing
+from colonoq_web.importing.cells.values import Segments
 from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.kinds import Plan
 from colonoq_web.importing.reports.empty_counts import EmptyCells
@@ -27,7 +28,6 @@ from colonoq_web.importing.reports.records import (
     Unread,
 )
 from colonoq_web.importing.sheet import Remedy
-from colonoq_web.importing.values import Segments
 from colonoq_web.procedures.directory import lookalikes
 from colonoq_web.procedures.models import Procedure
 

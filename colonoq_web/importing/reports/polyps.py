@@ -8,13 +8,13 @@ from functools import cache
 from typing import NamedTuple
 
 from colonoq_web.accounts.names import means_unknown, name_key
+from colonoq_web.importing.cells.values import parse_count, parse_size_mm
 from colonoq_web.importing.columns import Choices, Column
 from colonoq_web.importing.diagnoses import Diagnoses
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.examinations import EXAMINATION, OTHER, examination_named_in
 from colonoq_web.importing.reports.procedure_columns import COUNTS, OF_A_POLYP
 from colonoq_web.importing.sheet import Problem, Remedy, Row, listed, quoted
-from colonoq_web.importing.values import parse_count, parse_size_mm
 from colonoq_web.procedures.findings import Entry
 from colonoq_web.procedures.models import FindingKind, Histology
 from colonoq_web.procedures.references import folded

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from colonoq_web.accounts.names import name_key
-from colonoq_web.importing import values
+from colonoq_web.importing.cells import values
 from colonoq_web.importing.columns import Choices, Field, Fields
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports import headings

@@ -25,14 +25,14 @@ from colonoq_web.accounts.names import (
     without_invisibles,
 )
 from colonoq_web.accounts.roles import Right
-from colonoq_web.importing import dates, values
+from colonoq_web.importing.cells import dates, values
+from colonoq_web.importing.cells.values import Segments, parse_name
 from colonoq_web.importing.columns import Choices, Column, Memory, Parser
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.examinations import EXAMINATION, OTHER
 from colonoq_web.importing.reports.indications import Indications, first_of
 from colonoq_web.importing.reports.procedure_columns import CLOCKS, FIELDS, OF_A_POLYP, STORED
 from colonoq_web.importing.sheet import Problem, Remedy, Row, quoted
-from colonoq_web.importing.values import Segments, parse_name
 from colonoq_web.importing.wording import Rules
 from colonoq_web.procedures.directory import site_spellings
 from colonoq_web.procedures.models import Physician, Procedure

@@ -13,7 +13,8 @@ from django.core.exceptions import ValidationError
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.names import name_key, names_nothing
-from colonoq_web.importing import dates
+from colonoq_web.importing.cells import dates
+from colonoq_web.importing.cells.values import parse_patient
 from colonoq_web.importing.columns import KEEP
 from colonoq_web.importing.reports.empty_counts import settle_empty_counts
 from colonoq_web.importing.reports.examinations import EXAMINATION, may_be_lower
@@ -35,7 +36,6 @@ from colonoq_web.importing.reports.records import (
 )
 from colonoq_web.importing.reports.times import Times, outdated_times
 from colonoq_web.importing.sheet import Remedy, Row, listed, quoted
-from colonoq_web.importing.values import parse_patient
 from colonoq_web.procedures import findings
 from colonoq_web.procedures.findings import LESION_COUNTS
 from colonoq_web.procedures.models import CountsFrom, Procedure

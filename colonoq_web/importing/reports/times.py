@@ -12,7 +12,7 @@ from typing import Any
 from django.utils import timezone
 
 from colonoq_web.accounts.names import means_unknown
-from colonoq_web.importing.clocks import DAY_S, HALF_DAY_S, HOUR_S, Clock, parse_clock
+from colonoq_web.importing.cells.clocks import DAY_S, HALF_DAY_S, HOUR_S, Clock, parse_clock
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.examinations import EXAMINATION, is_combined
 from colonoq_web.importing.reports.procedure_columns import CLOCKS

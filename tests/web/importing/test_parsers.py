@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from colonoq_web.importing.cells.dates import AmbiguousDatesError, parse_date, settle_order
+from colonoq_web.importing.cells.values import parse_minutes, parse_name
 from colonoq_web.importing.columns import Choices
-from colonoq_web.importing.dates import AmbiguousDatesError, parse_date, settle_order
 from colonoq_web.importing.reports.examinations import COLONOSCOPY, OTHER, examination_named_in
 from colonoq_web.importing.reports.planning import PROCEDURES
 from colonoq_web.importing.reports.procedure_columns import FIELDS
 from colonoq_web.importing.sheet import UnreadableError
-from colonoq_web.importing.values import parse_minutes, parse_name
 from colonoq_web.procedures.directory import lookalikes
 
 pytestmark = pytest.mark.one_database

@@ -5,13 +5,13 @@ from datetime import date
 import pytest
 
 from colonoq_web.accounts.models import Site
+from colonoq_web.importing.cells.values import parse_size_mm
 from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.models import Source
 from colonoq_web.importing.reports import writing
 from colonoq_web.importing.reports.plan import effects_in_words
 from colonoq_web.importing.sheet import Remedy
 from colonoq_web.importing.tables import plan_table, read_table
-from colonoq_web.importing.values import parse_size_mm
 from colonoq_web.procedures import findings, laboratory
 from colonoq_web.procedures.models import Finding, Procedure, Wording
 from tests.web import factories

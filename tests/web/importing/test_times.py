@@ -7,7 +7,7 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from colonoq_web.importing.clocks import parse_clock
+from colonoq_web.importing.cells.clocks import parse_clock
 from colonoq_web.importing.reports import writing
 from colonoq_web.procedures.models import Procedure
 from tests.web.importing.tables import imported, planned, report, stored, table, workbook

@@ -5,7 +5,7 @@ from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
-from colonoq_web.importing import dates
+from colonoq_web.importing.cells import dates
 
 HOUR_S, HALF_DAY_S, DAY_S = 3600, 12 * 3600, 24 * 3600
 
