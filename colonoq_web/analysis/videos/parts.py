@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from pathlib import Path
 
 from django.core.exceptions import ValidationError
@@ -29,13 +29,10 @@ from colonoq_web.analysis.scoring.rescoring import (
 from colonoq_web.procedures.file_names import natural_key, numbered_alike
 from colonoq_web.procedures.matching import backlog, rooms
 from colonoq_web.procedures.matching.by_reference import matches
-from colonoq_web.procedures.matching.by_time import Placement, day_of, is_open
+from colonoq_web.procedures.matching.by_time import Placement, days_concerned, is_open
 from colonoq_web.procedures.models import Procedure, Video
 from colonoq_web.procedures.models.video import MatchingProgress, TimeMatch, TimeSource
 from colonoq_web.procedures.transactions import settled_time
-
-# A person's choice shows the recorder's clock, and that holds for the days around too.
-_DAYS_AROUND = 7
 
 
 def attach(video: Video, procedure: Procedure, *, by_time: bool = False) -> None:
@@ -76,7 +73,7 @@ def _sort(parts: list[Video]) -> None:
 def assign_video(*, user: User, video: Video, procedure: Procedure) -> None:
     user.require(Right.RECORD)
     attach(video, procedure)
-    match_around(video, days=_DAYS_AROUND)
+    match_around(video)
 
 
 def confirm_match(*, user: User, video: Video) -> None:
@@ -84,7 +81,7 @@ def confirm_match(*, user: User, video: Video) -> None:
     user.require(Right.RECORD)
     if not Video.objects.filter(pk=video.pk).exclude(procedure=None).update(time_match=""):
         raise ValidationError("This video has no procedure. Assign it to one.")
-    match_around(video, days=_DAYS_AROUND)
+    match_around(video)
 
 
 def set_room(*, user: User, video: Video, room: str) -> None:
@@ -114,11 +111,9 @@ def catch_up_on_matching() -> None:
             backlog.note_progress(site, checked_at=now, settled_at=now)
 
 
-def match_around(video: Video, *, days: int = 0) -> None:
-    """Weigh the day again on which a video has come, gone or changed."""
-    if video.recorded_at:
-        day = day_of(video.recorded_at)
-        _match_by_time(video.site, {day + timedelta(days=each) for each in range(-days, days + 1)})
+def match_around(video: Video) -> None:
+    """Weigh the days again that it concerns, once a video has come, gone or changed."""
+    _match_by_time(video.site, days_concerned(video), set())
 
 
 def match_by_reference(videos: Iterable[Video]) -> list[Video]:
@@ -134,13 +129,11 @@ def match_by_reference(videos: Iterable[Video]) -> list[Video]:
 def _match_changes(site: Site, *, since: datetime) -> None:
     due = backlog.changes_since(site, since)
     anchors = match_by_reference(due.videos)
-    _match_by_time(
-        site, due.days | {day_of(each.recorded_at) for each in anchors if each.recorded_at}
-    )
+    _match_by_time(site, due.days.union(*map(days_concerned, anchors)), due.dates)
 
 
-def _match_by_time(site: Site, days: set[date]) -> None:
-    for day, digest in backlog.days_to_weigh(site, days):
+def _match_by_time(site: Site, days: set[date], dates: set[date]) -> None:
+    for day, digest in backlog.days_to_weigh(site, days, dates):
         placements = day.weigh()
         moving = [each for each in placements if is_open(each.video)]
         # All leave before any arrives, as a video may take another's place.

@@ -39,7 +39,7 @@ class _Cell:
 
 
 def address_of(site_id: int, day: date) -> str:
-    return f"{reverse('room-day')}?{urlencode({'site': site_id, 'day': str(day)})}"
+    return f"{reverse('room-day')}?{urlencode({'site': str(site_id), 'day': str(day)})}"
 
 
 def day_in(text: str) -> date | None:

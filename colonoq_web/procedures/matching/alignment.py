@@ -74,8 +74,9 @@ class Answer:
 
     def clear(self, kept: int | None = None) -> int | None:
         """Its procedure, if that is beyond doubt. `kept` is the one that it was given earlier."""
-        for procedure, chance in self.credible.items():
-            if chance >= (STILL_CLEAR if procedure == kept else CLEAR):
+        for procedure, chance in self.chances.items():
+            needed = STILL_CLEAR if procedure == kept else CLEAR
+            if chance >= needed and self.credible.get(procedure, 0) > chance / 2:
                 return procedure
         return None
 

@@ -1,9 +1,12 @@
 """What matching must look at again, so that its cost follows the changes, not the site's size."""
 
-from collections import defaultdict
+import hashlib
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from operator import itemgetter
 
 from django.db import transaction
 from django.db.models import Model, QuerySet
@@ -11,19 +14,28 @@ from django.db.models import Model, QuerySet
 from colonoq_web.accounts.models import Site
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.matching import by_time
-from colonoq_web.procedures.matching.by_time import Day, Placement, day_of
+from colonoq_web.procedures.matching.by_time import (
+    Day,
+    Placement,
+    Weeks,
+    day_of,
+    reach_of,
+    start_of,
+)
 from colonoq_web.procedures.matching.origin import Origin, Tags, describe
 from colonoq_web.procedures.models import Procedure, Video
 from colonoq_web.procedures.models.video import MatchingProgress, WeighedDay
 
 NEVER = datetime(1970, 1, 1, tzinfo=UTC)
+_LOADED_TOGETHER = timedelta(days=31)
 _DESCRIBED = ["room", "recorded_at", "time_source", "date_order", "date_readings"]
 
 
 @dataclass(frozen=True)
 class Backlog:
     videos: list[Video]  # that wait, and whose names may hold a reference by now
-    days: set[date]
+    days: set[date]  # whose videos have changed
+    dates: set[date]  # whose procedures may have
 
 
 def checked_at(site: Site) -> datetime:
@@ -75,18 +87,25 @@ def changes_since(site: Site, since: datetime) -> Backlog:
     changed, waiting = _changed(site, since), _waiting(site)
     _describe_earlier_videos(site)
     dates = set(changed.exclude(started_at=None).values_list("performed_on", flat=True).distinct())
-    days = {*dates, *(each - timedelta(days=1) for each in dates)}
+    dates |= {each - timedelta(days=1) for each in dates}
     # A procedure's start may have been erased, or moved to another day.
     matched = Video.objects.filter(procedure__in=changed).exclude(time_match="")
-    for videos in (matched, waiting.filter(received_at__gte=since)):
-        days |= {day_of(at) for at in videos.values_list("recorded_at", flat=True) if at}
+    dates |= _days_of(matched)
     named = waiting.filter(placed_by_hand=False)
     due = set(named.filter(received_at__gte=since).values_list("pk", flat=True))
     if older := list(named.filter(received_at__lt=since).values_list("pk", "name")):
         keys = changed.values_list("reference_key", flat=True)
         telling = {max(key.split(), key=len, default="") for key in keys}
         due |= {pk for pk, name in older if not telling.isdisjoint(words(name))}
-    return Backlog(list(Video.objects.in_bulk(due).values()), days)
+    return Backlog(
+        list(Video.objects.in_bulk(due).values()),
+        _days_of(waiting.filter(received_at__gte=since)),
+        dates,
+    )
+
+
+def _days_of(videos: QuerySet[Video]) -> set[date]:
+    return {day_of(each) for each in videos.values_list("recorded_at", flat=True) if each}
 
 
 def _describe_earlier_videos(site: Site) -> None:
@@ -97,16 +116,43 @@ def _describe_earlier_videos(site: Site) -> None:
     Video.objects.bulk_update(videos, _DESCRIBED, batch_size=100)
 
 
-def days_to_weigh(site: Site, days: set[date]) -> Iterator[tuple[Day, str]]:
-    """Those that are not as they were last weighed, each with its digest."""
-    if not days:
+def days_to_weigh(site: Site, days: set[date], dates: set[date]) -> Iterator[tuple[Day, str]]:
+    """In order, with their digests: `days`, and those `dates` whose procedures have changed."""
+    if not days and not dates:
         return
-    days = days | _settle_dates(site, days)
-    weighed = WeighedDay.objects.filter(site=site, day__range=(min(days), max(days)))
-    digests = dict(weighed.values_list("day", "digest"))
-    for day in by_time.days_with_open_videos(site, days):
-        if (digest := day.digest) != digests.get(day.day):
-            yield day, digest
+    days = days | _settle_dates(site, days | dates)
+    left = sorted(days | dates)
+    while left:
+        together = [day for day in left if day < left[0] + _LOADED_TOGETHER]
+        left = left[len(together) :]
+        span = (start_of(together[0]), start_of(together[-1] + timedelta(days=1)))
+        with_videos = _days_of(site.videos.filter(by_time.OPEN, recorded_at__range=span))
+        if not (digests := _digests(site, sorted(with_videos.intersection(together)))):
+            continue
+        weighed = WeighedDay.objects.filter(site=site, day__in=digests.keys() - days)
+        unchanged = set(weighed.values_list("day", "digest"))
+        if due := [day for day in digests if (day, digests[day]) not in unchanged]:
+            weeks = Weeks(site, due[0], due[-1])
+            yield from ((Day(weeks, day), digests[day]) for day in due)
+
+
+def _digests(site: Site, days: list[date]) -> dict[date, str]:
+    """Of each day's procedures. Every new score stamps a procedure, and changes nothing here."""
+    if not days:
+        return {}
+    near = site.procedures.filter(
+        performed_on__range=(days[0], days[-1] + timedelta(days=1)), started_at__isnull=False
+    )
+    read = ("started_at", "pk", "reference", "room", "ended_at", "withdrawal_min")
+    rows = list(near.order_by("started_at", "pk").values_list(*read))
+    anchors = Video.objects.filter(procedure__in=near, time_match="")
+    anchored = Counter(anchors.values_list("procedure", flat=True))
+    digests = {}
+    for day in days:
+        first, after = (bisect_left(rows, each, key=itemgetter(0)) for each in reach_of(day))
+        its = [(row, anchored[row[1]]) for row in rows[first:after]]
+        digests[day] = hashlib.sha256(repr(its).encode()).hexdigest()[:32]
+    return digests
 
 
 def _settle_dates(site: Site, days: set[date]) -> set[date]:

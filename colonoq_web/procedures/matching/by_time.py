@@ -1,11 +1,11 @@
 """Matching by room and time: a site's days, as the database has them, put to `alignment.align`."""
 
-import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from statistics import median
 
 from django.db.models import Q
@@ -27,7 +27,6 @@ _DAY_BEGINS = timedelta(hours=4)  # so that an evening's emergency and its recor
 _MARGIN = timedelta(minutes=90)
 _CLOCK_KEEPS = timedelta(days=7)
 _ROOMS_LAST = timedelta(days=30)
-_LOADED_TOGETHER = timedelta(days=31)
 _DAY = timedelta(days=1)
 
 # In minutes.
@@ -40,6 +39,9 @@ _MOST_OFFERED = 3
 _LEAST_OFFERED = 0.02
 _CHANNEL = re.compile(r"(?<![a-z])(?:ch|channel|cam|camera|input)[-_ ]?\d", re.IGNORECASE)
 
+# A change seldom concerns more than one of a day's rooms.
+_align = lru_cache(maxsize=256)(align)
+
 
 def day_of(moment: datetime) -> date:
     return (timezone.localtime(moment) - _DAY_BEGINS).date()
@@ -47,6 +49,11 @@ def day_of(moment: datetime) -> date:
 
 def start_of(day: date) -> datetime:
     return timezone.make_aware(datetime.combine(day, time()) + _DAY_BEGINS)
+
+
+def reach_of(day: date) -> tuple[datetime, datetime]:
+    """Between these begin the procedures that a day's recordings may show."""
+    return start_of(day) - _MARGIN, start_of(day + _DAY) + _MARGIN
 
 
 def _minutes(moment: datetime) -> float:
@@ -110,24 +117,14 @@ class Day:
         self.day, self._weeks = day, weeks
         self.rooms = weeks.rooms_around(day)
         self.videos = weeks.videos[day]
-        begins, ends = start_of(day) - _MARGIN, start_of(day + _DAY) + _MARGIN
+        begins, ends = reach_of(day)
         self.procedures = [each for each in weeks.procedures if begins <= _started(each) < ends]
-        self._undated = {video.pk for video in self.videos if len(listed_readings(video)) > 1}
+        self._undated = {
+            video.pk
+            for video in self.videos
+            if video.date_readings and len(listed_readings(video)) > 1
+        }
         self._room_days = self._by_room()
-
-    @property
-    def digest(self) -> str:
-        """Of all that `weigh` reads, apart from its own earlier answers."""
-        own = {video.pk for video in self.videos}
-        read = (
-            [
-                (each.reference, each.room, self._weeks.parts[each.pk] - own)
-                for each in self.procedures
-            ],
-            [(video.placed_by_hand, video.pk in self._undated) for video in self.videos],
-            [(room.key, room.setting, self._inputs(room)) for room in self._room_days],
-        )
-        return hashlib.sha256(repr(read).encode()).hexdigest()[:32]
 
     def weigh(self) -> list[Placement]:
         placements = [each for room in self._room_days for each in self._weigh_room(room)]
@@ -163,7 +160,7 @@ class Day:
             room.videos.append(video)
             room.is_sure &= is_sure and not video.date_readings
         around = defaultdict(list)
-        for day in self._days_with_the_same_clock():
+        for day in _days_with_the_same_clock(self.day):
             for video in self._weeks.videos.get(day, ()):
                 around[self._room_of(video)[0]].append(video)
         for key, room in found.items():
@@ -180,13 +177,6 @@ class Day:
                 records_whole=any(_length(each) >= odds.CLIPS for each in around[key]),
             )
         return list(found.values())
-
-    def _days_with_the_same_clock(self) -> Iterator[date]:
-        """A recorder may not follow a change to or from summer time."""
-        offset = start_of(self.day).utcoffset()
-        for distance in range(-_CLOCK_KEEPS.days, _CLOCK_KEEPS.days + 1):
-            if distance and start_of(day := self.day + distance * _DAY).utcoffset() == offset:
-                yield day
 
     def _usual_error(self, around: list[Video], videos: list[Video]) -> float | None:
         """To three minutes, so that one more match on another day seldom changes it."""
@@ -239,7 +229,7 @@ class Day:
 
     def _weigh_room(self, room: _RoomDay) -> Iterator[Placement]:
         listed, recordings, standing_for = self._inputs(room)
-        answers = align(listed, recordings, room.setting)
+        answers = _align(tuple(listed), tuple(recordings), room.setting)
         # An open video of another room is no obstacle here. `weigh` decides between the two.
         movable = {*standing_for, *(each.pk for each in self.videos if is_open(each))}
         free = [each for each in listed if self._weeks.parts[each.id] <= movable]
@@ -285,24 +275,30 @@ def is_open(video: Video) -> bool:
     return video.procedure_id is None or bool(video.time_match)
 
 
-def days_with_open_videos(site: Site, days: Collection[date]) -> Iterator[Day]:
-    """Those among `days`, in order."""
-    left = sorted(days)
-    while left:
-        together = [day for day in left if day < left[0] + _LOADED_TOGETHER]
-        left = left[len(together) :]
-        span = (start_of(together[0]), start_of(together[-1] + _DAY))
-        moments = site.videos.filter(OPEN, recorded_at__range=span).values_list(
-            "recorded_at", flat=True
-        )
-        if due := sorted({day_of(each) for each in moments if each}.intersection(together)):
-            weeks = Weeks(site, due[0], due[-1])
-            yield from (Day(weeks, day) for day in due)
+def days_concerned(video: Video) -> set[date]:
+    """Its own and its procedure's; and those around, if it shows a clock to be far out."""
+    recorded, started = video.recorded_at, video.procedure.started_at if video.procedure else None
+    days = {day_of(each) for each in (recorded, started) if each}
+    if (
+        recorded
+        and started
+        and odds.SMALL_ERROR < abs(_minutes(recorded) - _minutes(started)) < 720
+    ):
+        days |= set(_days_with_the_same_clock(day_of(recorded)))
+    return days
+
+
+def _days_with_the_same_clock(day: date) -> Iterator[date]:
+    """The others around it. A recorder may not follow a change to or from summer time."""
+    for distance in range(-_CLOCK_KEEPS.days, _CLOCK_KEEPS.days + 1):
+        other = day + distance * _DAY
+        if distance and start_of(other).utcoffset() == start_of(day).utcoffset():
+            yield other
 
 
 def listed_readings(video: Video) -> set[datetime]:
     """Of a date such as 03-02, those that fall on a day with procedures."""
-    readings = {datetime.fromisoformat(each) for each in (video.date_readings or {}).values()}
+    readings = {datetime.fromisoformat(each) for each in video.date_readings.values()}
     timed = Procedure.objects.filter(site=video.site_id).exclude(started_at=None)
     return {each for each in readings if timed.filter(performed_on=each.date()).exists()}
 

@@ -121,7 +121,7 @@ def is_of_several_rooms(starts: Floats | list[float]) -> bool:
 
 def turnover(idle: float) -> float:
     """How possible it is that the next patient's examination begins so soon."""
-    return 0.005 + 0.995 / (1 + (3 / max(idle, 0.01)) ** 4)
+    return 0.003 if idle < 0.2 else 0.15 + 0.85 / (1 + (3 / idle) ** 3)
 
 
 def _pause_density(gap: float) -> float:
@@ -153,9 +153,10 @@ class Habits:
         """`behind` is true of the files that follow an examination which overran."""
         held_up = np.where(behind[:, None, None, None] & (self.held_up > 0), 0.85, self.held_up)
         delay = np.where(late > 0, np.exp(-abs(late) / 30) / 30, 0)
-        on_time = _student(late, self.late, self.late_spread)
-        density: Floats = (1 - held_up) * on_time + held_up * delay
-        return density
+        each = slice(None, None, len(_MIXES))  # It is the same for every mix.
+        on_time = _student(late, self.late[each], self.late_spread[each])
+        held_up = held_up[:, :, each]
+        return np.repeat((1 - held_up) * on_time + held_up * delay, len(_MIXES), axis=2)
 
     def fits_before_next(self, span: float, until_next: Floats) -> Floats:
         """An examination ends before the room's next begins, unless those starts are slots."""
@@ -275,7 +276,8 @@ def clock_errors(
     far = [each for each in known if abs(each) > SMALL_ERROR]
     errors = np.r_[_ERRORS, *(round(each) + np.arange(-15.0, 16) for each in far)]
     meets_any = (errors > late.min() - 30) & (errors < late.max() + 30)
-    errors = np.unique(errors[(abs(errors) < 30) | meets_any])
+    is_possible = abs(errors) < 90 if right_hour and not far else True
+    errors = np.unique(errors[(abs(errors) < 30) | meets_any & is_possible])
     # Summer time is often not followed, and a time zone may be wrong. On a list of full hours
     # that is hardest to see, so it has to be ruled out more firmly.
     one_hour = (0.2 if hourly else 0.02) * _around(abs(errors) - 60)

@@ -117,7 +117,7 @@ class MatchingProgress(models.Model):
 
 
 class WeighedDay(models.Model):
-    """A day's rooms and times as they were last weighed, so that it is not done again in vain."""
+    """A day's procedures as they were last weighed, so that it is not done again in vain."""
 
     site = models.ForeignKey(Site, models.CASCADE, related_name="+")
     day = models.DateField()

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.simulated_days import KINDS, Kind, room_day, tally
 from colonoq_web.procedures.matching.alignment import Listed, Recording, Setting, align
-from tests.made_days import KINDS, Kind, room_day, tally
 
 pytestmark = pytest.mark.one_database
 

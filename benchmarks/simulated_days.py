@@ -2,21 +2,24 @@
 
 import random
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from colonoq_web.procedures.matching.alignment import Listed, Recording, Setting, align
+from colonoq_web.procedures.matching.alignment import Listed, Recording, align
+
+Pair = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Kind:
-    cases: tuple = (6, 14)
+    cases: tuple[int, int] = (6, 14)
     slot: float = 30
-    length: tuple = (21, 0.3)  # the median, and the sigma of its logarithm
-    turnover: tuple = (4, 12)
+    length: Pair = (21, 0.3)  # the median, and the sigma of its logarithm
+    turnover: Pair = (4, 12)
     unpunctual: float = 8
-    clock: tuple = (-10, 10)
-    lead: tuple = (-2, 1)  # of the recording's start against scope-in
-    tail: tuple = (-0.5, 2)
+    clock: Pair = (-10, 10)
+    lead: Pair = (-2, 1)  # of the recording's start against scope-in
+    tail: Pair = (-0.5, 2)
     missing: float = 0.12
     split: float = 0.2
     pause: float = 2  # the longest between two parts. Half of the cuts have none.
@@ -26,17 +29,21 @@ class Kind:
     booked: bool = False  # The report gives the slot and not scope-in.
     withdrawal_only: bool = False
     clip: float | None = None  # Every file is this short.
-    shifts: tuple = (0,)  # of the clock, beyond its error
+    shifts: tuple[float, ...] = (0,)  # of the clock, beyond its error
     stamped_at_end: bool = False
     source: str = "name"
     zone: float = 0  # The tag holds local time, and is read as UTC, in half of the rooms.
 
 
-def room_day(kind, chance):
+def room_day(
+    kind: Kind, chance: random.Random
+) -> tuple[list[Listed], list[Recording], dict[int, int | None]]:
     """The listed procedures, the recordings, and each recording's procedure or None."""
     error = chance.uniform(*kind.clock) + chance.choice(kind.shifts)
     error += kind.zone * chance.randrange(2)
-    listed, files, free_at, booked = [], [], 0, 480
+    listed: list[Listed] = []
+    files: list[tuple[float, float, int | None]] = []
+    free_at, booked = 0.0, 480.0
     cases = chance.randint(*kind.cases)
     for number in range(1, cases + 1):
         is_listed = chance.random() >= kind.unlisted
@@ -79,7 +86,7 @@ def room_day(kind, chance):
     return listed, recordings, {number: file[2] for number, file in enumerate(files)}
 
 
-def _parts(begins, ends, kind, chance):
+def _parts(begins: float, ends: float, kind: Kind, chance: random.Random) -> Iterator[Pair]:
     count = chance.choice([1, 1, 2]) if chance.random() < kind.split else 0
     for cut in sorted(chance.uniform(begins, ends) for _ in range(count)):
         pause = chance.choice([0.01, chance.uniform(0, kind.pause)])
@@ -89,9 +96,11 @@ def _parts(begins, ends, kind, chance):
     yield begins, ends
 
 
-def tally(kind, *, days, seed, with_ends, arriving="together", setting=Setting()):  # noqa: B008
+def tally(
+    kind: Kind, *, days: int, seed: int, with_ends: bool, arriving: str = "together"
+) -> Counter[str]:
     """Counts over two rooms a day: `due` a match, `right`, `wrong`, and `taken back` on the way."""
-    chance, counts = random.Random(seed), Counter()
+    chance, counts = random.Random(seed), Counter[str]()
     for _ in range(2 * days):
         listed, recordings, truth = room_day(kind, chance)
         if not with_ends:
@@ -101,9 +110,10 @@ def tally(kind, *, days, seed, with_ends, arriving="together", setting=Setting()
             "videos": [(listed, recordings[: n + 1]) for n in range(len(recordings))],
             "procedures": [(listed[: n + 1], recordings) for n in range(len(listed))],
         }[arriving]
-        given, ever_wrong = {}, set()
+        given: dict[int, int | None] = {}
+        ever_wrong = set()
         for step in steps:
-            answers = align(*step, setting)
+            answers = align(*step)
             given = {key: answer.clear(given.get(key)) for key, answer in answers.items()}
             ever_wrong |= {key for key, its in given.items() if its not in (None, truth[key])}
         wrong = {key for key, its in given.items() if its not in (None, truth[key])}
@@ -124,6 +134,10 @@ KINDS = {
     "hourly, clock an hour out": Kind(slot=60, cases=(4, 8), unpunctual=15, shifts=(-60, 60)),
     "booked hourly, an hour out": Kind(slot=60, cases=(4, 8), booked=True, shifts=(-60, 60)),
     "booked hourly": Kind(slot=60, cases=(4, 8), booked=True),
+    "tight, with gastroscopies": Kind(
+        slot=20, length=(14, 0.25), turnover=(3, 6), unpunctual=3, unlisted=0.4, cases=(10, 20)
+    ),
+    "tags in UTC or local time": Kind(source="tag", zone=60),
 }
 
 # These were written afterwards, and nothing was adjusted on them.
@@ -135,13 +149,13 @@ UNSEEN_KINDS = {
     "long therapeutic cases": Kind(slot=75, cases=(3, 6), length=(50, 0.45), split=0.6),
     "two or three cases": Kind(cases=(2, 3), slot=45),
     "many test clips": Kind(test_clips=0.5),
-    "tight, with gastroscopies": Kind(
-        slot=20, length=(14, 0.25), turnover=(3, 6), unpunctual=3, unlisted=0.4, cases=(10, 20)
+    "booked every 20 minutes": Kind(
+        slot=20, booked=True, length=(13, 0.25), turnover=(3, 6), unpunctual=4
     ),
+    "mostly gastroscopies": Kind(unlisted=0.65, cases=(10, 18), turnover=(5, 10)),
     "clock 10 to 17 minutes fast": Kind(clock=(10, 17)),
     "clock half an hour out": Kind(shifts=(-30, 30)),
     "names give the end": Kind(stamped_at_end=True),
-    "tags in UTC or local time": Kind(source="tag", zone=60),
     "tags give the end": Kind(source="tag", zone=-300, stamped_at_end=True),
     "files' own times": Kind(source="file"),
 }
