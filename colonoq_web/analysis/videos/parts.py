@@ -140,7 +140,8 @@ def _match_by_time(site: Site, days: set[date], dates: set[date]) -> None:
         taken_back = [each.video for each in moving if _leaves(each)]
         match_by_reference(taken_back)
         arriving = [each for each in moving if each.procedure_id and not each.video.procedure_id]
-        procedures = Procedure.objects.in_bulk([each.procedure_id for each in arriving])
+        undisputed = Procedure.objects.exclude(videos__time_match=TimeMatch.DOUBTFUL)
+        procedures = undisputed.in_bulk([each.procedure_id for each in arriving])
         for each in arriving:
             with suppress(KeyError, ValidationError, Http404):
                 attach(each.video, procedures[each.procedure_id], by_time=True)

@@ -104,7 +104,7 @@ def _grid(site: Site, day: date, procedures: QuerySet[Procedure]) -> dict[str, A
             cells[_hour(each.started_at), room_key(each.room)].procedures.append(known[each.pk])
     for placed in placements:
         video = placed.video
-        names.setdefault(placed.room, video.room)
+        names.setdefault(placed.room, video.room or "Another room")
         procedure = known.get(video.procedure_id)
         offered = [] if procedure else [known[pk] for pk in placed.likeliest if pk in known]
         recording = _Recording(video, placed.start, procedure, offered)

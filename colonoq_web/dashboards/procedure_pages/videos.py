@@ -190,4 +190,4 @@ def delete(request: SignedInRequest, video_id: int) -> HttpResponse:
     video = video_or_404(request, video_id)
     parts.delete_video(user=request.user, video=video)
     messages.success(request, "The video has been deleted.")
-    return redirect(video.procedure or "videos")
+    return redirect(video.procedure or _back(request, video))

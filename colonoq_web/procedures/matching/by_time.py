@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
+from itertools import pairwise
 from statistics import median
 
 from django.db.models import Q
@@ -34,6 +35,7 @@ _USUAL_LENGTH = 15
 _ARRIVED_LIVE = (-15, 20)
 _ANOTHER_ROOMS_START = 25
 
+_ANOTHER_ROOM = ("?",)
 _ENOUGH_MATCHES = 3
 _MOST_OFFERED = 3
 _LEAST_OFFERED = 0.02
@@ -149,20 +151,32 @@ class Day:
                 self._weeks.starts[each.video.pk] = given[0] if given else None
         return placements
 
-    def _room_of(self, video: Video) -> tuple[RoomKey, bool]:
-        return self.rooms.place(video.room, video.room_hashes, video.name)
+    def _rooms_of(self, videos: list[Video]) -> dict[int, tuple[RoomKey, bool]]:
+        """By each video's id: its room, and whether that surely is one of the report's."""
+        rooms = {
+            each.pk: self.rooms.place(each.room, each.room_hashes, each.name) for each in videos
+        }
+        named = {key for key, is_sure in rooms.values() if is_sure}
+        for video in videos:
+            key, is_sure = rooms[video.pk]
+            # If the report's only room has a folder, the other folders are other rooms.
+            if key in named and not is_sure:
+                rooms[video.pk] = _ANOTHER_ROOM if video.room or video.room_hashes else (), False
+        return rooms
 
     def _by_room(self) -> list[_RoomDay]:
+        days = _days_with_the_same_clock(self.day)
+        others = [video for day in days for video in self._weeks.videos.get(day, ())]
+        rooms = self._rooms_of([*self.videos, *others])
         found: dict[RoomKey, _RoomDay] = {}
         for video in self.videos:
-            key, is_sure = self._room_of(video)
+            key, is_sure = rooms[video.pk]
             room = found.setdefault(key, _RoomDay(key))
             room.videos.append(video)
             room.is_sure &= is_sure and not video.date_readings
         around = defaultdict(list)
-        for day in _days_with_the_same_clock(self.day):
-            for video in self._weeks.videos.get(day, ()):
-                around[self._room_of(video)[0]].append(video)
+        for video in others:
+            around[rooms[video.pk][0]].append(video)
         for key, room in found.items():
             room.procedures = [
                 each for each in self.procedures if not key or room_key(each.room) in (key, ())
@@ -242,22 +256,23 @@ class Day:
                 (video.placed_by_hand and video.procedure_id is None)
                 or video.pk in self._undated
                 or clear not in [each.id for each in free]
-                or (not room.key and self._could_be_another_rooms(clear))
+                or self._could_be_another_rooms(room, clear)
             ):
                 clear = None
             offered = [each for each in listed if each.id != video.unassigned_from_id]
             start = datetime.fromtimestamp(answer.start * 60, UTC)
             yield Placement(video, room.key, start, clear, self._likeliest(video, answer, offered))
 
-    def _could_be_another_rooms(self, procedure_id: int | None) -> bool:
-        """Videos without a room may come from several recorders, each with a clock of its own."""
-        listed = [_listed(each) for each in self.procedures]
-        if len(self.rooms.names) < 2 and not odds.is_of_several_rooms(
-            [each.start for each in listed]
-        ):
+    def _could_be_another_rooms(self, room: _RoomDay, procedure_id: int | None) -> bool:
+        """Where the video or the procedure has no room, a fit is chance if rooms work at once."""
+        [procedure] = [each for each in self.procedures if each.pk == procedure_id]
+        if room.key and procedure.room:
             return False
-        [start] = [each.start for each in listed if each.id == procedure_id]
-        return sum(abs(each.start - start) < _ANOTHER_ROOMS_START for each in listed) > 1
+        starts = [_minutes(_started(each)) for each in self.procedures]
+        rooms = {*self.rooms.names, *(each.key for each in self._room_days if each.key)}
+        if len(rooms) < 2:
+            return odds.is_of_several_rooms(starts)
+        return any(later - earlier < _ANOTHER_ROOMS_START for earlier, later in pairwise(starts))
 
     def _likeliest(self, video: Video, answer: Answer, listed: list[Listed]) -> list[int]:
         """By their chances; and if none has any, the nearest one that lacks a video."""

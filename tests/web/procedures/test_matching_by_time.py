@@ -9,7 +9,7 @@ from colonoq_web.accounts.models import AccessEntry
 from colonoq_web.analysis import edits
 from colonoq_web.analysis.scoring.marks import add_mark
 from colonoq_web.analysis.videos import parts
-from colonoq_web.procedures.matching import by_time
+from colonoq_web.procedures.matching import by_time, rooms
 from colonoq_web.procedures.models import Video
 from tests.web import factories
 
@@ -68,6 +68,14 @@ def test_a_single_room_needs_no_name(reported, named):
     assert enter(*LIST, room=reported) == owners(arrive(*FAST, room=named))
 
 
+def test_beside_the_only_rooms_folder_another_folder_is_another_room():
+    procedures, videos = enter(*LIST, room="Red"), arrive(*FAST, room="")
+    for video, folder in zip(videos, ("Red", "Red", "Blue", "Red"), strict=True):
+        Video.objects.filter(pk=video.pk).update(room_hashes=rooms.hashed(folder))
+    parts.match_around(Video.objects.first())
+    assert owners(videos) == [*procedures[:2], None, procedures[3]]
+
+
 def test_with_two_rooms_a_video_waits_for_its_room(manager):
     procedures = enter(*LIST)
     enter("08:09", "08:50", "09:30", "10:05", room="Room 2")
@@ -76,6 +84,11 @@ def test_with_two_rooms_a_video_waits_for_its_room(manager):
     for video in Video.objects.all():
         parts.set_room(user=manager, video=video, room="1")
     assert owners(videos) == procedures
+
+
+def test_a_report_without_rooms_matches_nothing_while_two_rooms_work_at_once():
+    enter(*LIST, "08:10", "08:58", room="")
+    assert owners(arrive(*FAST)) == [None] * 4
 
 
 def test_parts_are_in_the_order_of_their_times_and_not_of_their_names():

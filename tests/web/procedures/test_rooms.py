@@ -1,3 +1,4 @@
+import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -119,3 +120,14 @@ def test_the_best_source_gives_the_start(path, tag, modified, expected):
 def test_a_start_that_was_given_goes_before_the_name():
     given = ARRIVED - timedelta(hours=3)
     assert described("20260302_0815.mp4", started_at=given).recorded_at == given
+
+
+def test_no_name_or_folder_keeps_a_video_from_being_taken():
+    chance = random.Random(0)
+    pieces = ["2026", "03", "17", "0", "99", "20260317", "0815", "pm", "mar", "room", "²", "٣", "z"]
+    pieces += ["-", "_", ".", " ", "/", "|", ":", "\udce9", "ß", "h", "t"]
+    for _ in range(3000):
+        path = "".join(chance.choices(pieces, k=chance.randrange(1, 14)))
+        video = described(path, Tags(places=(path,)), modified_at=utc("2026-03-17 09:00"))
+        assert (video.time_source == "none") == (video.recorded_at is None), path
+        assert room_of(video, NUMBERED) in (None, *NUMBERED), path
