@@ -1,6 +1,6 @@
 """The time of importing a report export and its jars, against a plain insert of the same rows.
 
-python -m benchmarks.import_speed [--rows N] [--xlsx] [--by-patient]
+python -m benchmarks.import_speed [--rows N] [--xlsx] [--by-patient] [--jars-first]
 """
 
 import argparse
@@ -139,11 +139,11 @@ def _import_s(label: str, content: bytes) -> float:
     return total_s
 
 
-def _opt_in() -> None:
+def _add_sites(*, by_patient: bool) -> None:
     from colonoq_web.accounts.models import Site
     from colonoq_web.importing.models import Source
 
-    source = Source.objects.create(name="Laboratory", joins_by_patient=True)
+    source = Source.objects.create(name="Laboratory", joins_by_patient=by_patient)
     source.sites.set(Site.objects.create(name=f"Site {number}") for number in range(3))
 
 
@@ -152,6 +152,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--xlsx", action="store_true", help="Import workbooks instead of CSV.")
     parser.add_argument("--by-patient", action="store_true", help="Join the jars by patient.")
+    parser.add_argument("--jars-first", action="store_true", help="Before their procedures.")
     options = parser.parse_args()
     unit = _Unit(options.rows, by_patient=options.by_patient)
     with tempfile.TemporaryDirectory() as folder:
@@ -163,8 +164,7 @@ def main() -> None:
         start_django()
         from colonoq_web.dashboards.common.tables import spreadsheet
 
-        if options.by_patient:
-            _opt_in()
+        _add_sites(by_patient=options.by_patient)
         ending = "xlsx" if options.xlsx else "csv"
         files = {
             label: spreadsheet(label, ending, list(rows[0]), (list(r.values()) for r in rows))
@@ -173,8 +173,9 @@ def main() -> None:
         plain_s = _plain_insert_s(unit)
         print(f"Plain insert with {len(unit.jars):,} jars: {plain_s:.1f} s")
         del unit
+        order = sorted(files, reverse=not options.jars_first)
         for which in ("Both", "Both again"):
-            total_s = sum(_import_s(label, file.content) for label, file in files.items())
+            total_s = sum(_import_s(label, files[label].content) for label in order)
             print(f"{which}: {total_s:.1f} s, {total_s / plain_s:.2f} x plain")
 
 

@@ -20,7 +20,7 @@ from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.procedures import findings
-from colonoq_web.procedures.bulk import insert
+from colonoq_web.procedures.bulk import batches, insert, update
 from colonoq_web.procedures.findings import Entry
 from colonoq_web.procedures.models import (
     Completeness,
@@ -38,6 +38,7 @@ from colonoq_web.procedures.references import as_a_number, folded
 MOST_DAYS_TO_RECEIPT = 7
 # Further from its procedure, a jar with the right reference shows that references are reused.
 _MOST_DAYS_BY_REFERENCE = 60
+_OFFER = ("labreport_id", "procedure_id")
 
 
 class Heading(NamedTuple):
@@ -196,10 +197,9 @@ class Filing:
     def write(self) -> None:
         """Call it in the transaction that made this filing, with the site held."""
         now, new = connection.ops.adapt_datetimefield_value(timezone.now()), []
+        _move([(report, found) for _, found, report in self._routes if report])
         for heading, found, report in self._routes:
-            if report:
-                _move(report, found)
-            elif heading.patient or not found.procedure_id:
+            if not report and (heading.patient or not found.procedure_id):
                 reference, patient, day, case = heading
                 named = (reference, patient, day and day.isoformat(), case)
                 new.append((*named, self.site_id, found.procedure_id, False, now))
@@ -207,13 +207,13 @@ class Filing:
         insert(LabReport, columns, new)
         waiting = LabReport.objects.filter(site=self.site_id).waiting()
         ids = {Heading.of(each).identity: each.pk for each in waiting}
-        before, after, offers = findings.stored_findings(ids.values(), "report"), {}, []
-        for heading, found, report in self._routes:
+        before, after, offers = findings.stored_findings(ids.values(), "report"), {}, {}
+        for heading, found, _ in self._routes:
             if not found.procedure_id:
                 pk = ids[heading.identity]
                 after[pk] = findings.revised(before[pk], self.reports[heading])
-                offers += [] if report else [(pk, each) for each in found.candidates]
-        insert(LabReport.candidates.through, ("labreport_id", "procedure_id"), offers)
+                offers[pk] = set(found.candidates)
+        _offer(offers)
         findings.write_findings(before, after, "report")
         findings.revise_findings(self._given())
         _apply_completeness(self.site_id)
@@ -227,25 +227,39 @@ def hold_site(site_id: int) -> None:
     Site.objects.filter(pk=site_id).update(name=F("name"))
 
 
-def _move(report: LabReport, found: _Found) -> None:
-    """With its jars, to where it is found now."""
-    if report.procedure_id != found.procedure_id:
-        if report.procedure_id:
-            findings.hold([report.procedure_id])
-            own = Finding.objects.filter(procedure=report.procedure_id, case=report.case)
-            own.filter(kind=FindingKind.JAR).exclude(version="").update(
-                procedure=None, report=report
-            )
-            findings.recount([report.procedure_id])
-        if found.procedure_id:
-            jars = findings.stored_findings([report.pk], "report")[report.pk]
-            findings.revise_findings({found.procedure_id: [e._replace(id=None) for e in jars]})
-            report.jars.all().delete()
-        report.procedure_id, report.by_hand = found.procedure_id, False
-        report.save()
-    elif report.procedure_id:
-        return
-    report.candidates.set(found.candidates)
+def _move(moves: list[tuple[LabReport, _Found]], *, by_hand: bool = False) -> None:
+    """Each report, with its jars, to where it is found now. Years of them may come at once."""
+    moving = [(report, found) for report, found in moves if report.procedure_id != found[0]]
+    for report in (report for report, _ in moving if report.procedure_id):
+        findings.hold(left := [report.procedure_id or 0])
+        own = Finding.objects.filter(procedure__in=left, kind=FindingKind.JAR, case=report.case)
+        own.exclude(version="").update(procedure=None, report=report)
+        findings.recount(left)
+    _offer({r.pk: set(found.candidates) for r, found in moves if not (r.procedure_id and found[0])})
+    joining = {report.pk: found.procedure_id for report, found in moving if found.procedure_id}
+    given: dict[int, list[Entry]] = defaultdict(list)
+    for pk, jars in findings.stored_findings(joining, "report").items():
+        given[joining[pk]] += [each._replace(id=None) for each in jars]
+    findings.revise_findings(given)
+    for ids in batches(joining):
+        Finding.objects.filter(report__in=ids).delete()
+    rows = ((found.procedure_id, by_hand, report.pk) for report, found in moving)
+    update(LabReport, ("procedure_id", "by_hand"), rows)
+    # Where the reference now leads to the procedure, nothing is left to remember.
+    for ids in batches(() if by_hand else joining):
+        LabReport.objects.filter(pk__in=ids, patient="").delete()
+
+
+def _offer(candidates: Mapping[int, set[int]]) -> None:
+    """In place of each report's earlier ones."""
+    offers, stored = LabReport.candidates.through, defaultdict(set)
+    for ids in batches(candidates):
+        for pk, procedure in offers.objects.filter(labreport__in=ids).values_list(*_OFFER):
+            stored[pk].add(procedure)
+    changed = [pk for pk in candidates if candidates[pk] != stored[pk]]
+    for ids in batches(changed):
+        offers.objects.filter(labreport__in=ids).delete()
+    insert(offers, _OFFER, ((pk, each) for pk in changed for each in candidates[pk]))
 
 
 @transaction.atomic
@@ -256,12 +270,11 @@ def follow_up(site_id: int, among: Collection[int] | None = None) -> None:
     """
     examinations = _Examinations(site_id, among)
     unsettled = LabReport.objects.filter(site=site_id, by_hand=False).select_for_update()
-    for report in unsettled if among is None else unsettled.waiting().exclude(reference=""):
-        found = examinations.find(Heading.of(report))
-        if found.is_another_examination and not report.procedure_id:
-            report.delete()
-        elif any(found[:2]):
-            _move(report, found)
+    reports = unsettled if among is None else unsettled.waiting().exclude(reference="")
+    found = [(report, examinations.find(Heading.of(report))) for report in reports]
+    for ids in batches(report.pk for report, where in found if where.is_another_examination):
+        LabReport.objects.filter(pk__in=ids, procedure=None).delete()
+    _move([(report, where) for report, where in found if where.procedure_id or where.candidates])
     _apply_completeness(site_id, among)
     findings.forget_unused_wordings()
 
@@ -319,10 +332,9 @@ def _settle(report: LabReport, procedure_id: int | None) -> None:
     if not LabReport.objects.waiting().select_for_update().filter(pk=report.pk).first():
         raise ValidationError("These jars no longer wait.")
     offered = list(report.candidates.values_list("pk", flat=True))
-    _move(report, _Found(procedure_id))
+    _move([(report, _Found(procedure_id))], by_hand=True)
     report.jars.all().delete()
-    report.by_hand = True
-    report.save()
+    LabReport.objects.filter(pk=report.pk).update(by_hand=True)
     _apply_completeness(report.site_id, offered)
     findings.forget_unused_wordings()
     access_log.note(str(report), action=Action.CHANGED, procedure_id=procedure_id)

@@ -155,6 +155,13 @@ def test_a_jar_waits_until_its_procedure_comes(manager, procedure, way):
     assert (counts("E2"), LabReport.objects.waiting().count()) == ((1, 0), 0)
 
 
+def test_many_waiting_reports_join_in_few_queries(manager, django_assert_max_num_queries):
+    imported(manager, lab(*(f"N{n},A,Cecum,{ADENOMA}" for n in range(200))))
+    with django_assert_max_num_queries(100):
+        imported(manager, table(BASIC, *(f"N{n},North,Dr A,2026-03-02" for n in range(200))))
+    assert (Procedure.objects.filter(adenomas=1).count(), LabReport.objects.count()) == (200, 0)
+
+
 def test_the_first_file_of_an_installation_may_be_the_laboratorys(admin, procedure):
     site = procedure.site
     procedure.delete()
