@@ -3,9 +3,10 @@
 The menu of every page shows the total, so each count has to come from an index or the mirror.
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
+from django.db import connection
 from django.db.models import F, QuerySet, Value
 from django.db.models.functions import Left, StrIndex
 
@@ -53,17 +54,14 @@ class Backlog:
         waiting = Wording.objects.visible_to(self._user).waiting()
         return waiting.annotate(digest=Left("key", StrIndex(F("key"), Value("-"))))
 
-    @cached_property
-    def _sources(self) -> list[Source]:
-        return list(Source.objects.managed_by(self._user).order_by("heard_at"))
-
     @property
     def deliveries(self) -> QuerySet[Delivery]:
-        return Delivery.objects.filter(source__in=self._sources).waiting()
+        return Delivery.objects.visible_to(self._user).waiting()
 
-    @property
+    @cached_property
     def quiet_sources(self) -> list[Source]:
-        return [each for each in self._sources if each.is_quiet]
+        watched = Source.objects.raw(*_sql_for_sources(self._user.pk, self._user.role))
+        return [each for each in watched if each.is_quiet]
 
     @cached_property
     def withdrawals(self) -> Columns:
@@ -71,14 +69,44 @@ class Backlog:
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        videos = (self.videos, self.doubtful_matches, self.refused_files)
-        counts = {"videos": sum(each.count() for each in videos)}
-        if Right.MANAGE in self._user.rights:
-            counts["jars"] = Finding.objects.filter(report__in=self.reports).count()
-            counts["diagnoses"] = self.wordings.values("digest").distinct().count()
-            counts["imports"] = self.deliveries.count() + len(self.quiet_sources)
+        kinds, sql, parameters = _sql_for_counts(self._user.pk, self._user.role)
+        counts = dict.fromkeys(kinds, 0)
+        with connection.cursor() as cursor:
+            cursor.execute(sql, parameters)
+            for kind, count in zip(kinds, cursor.fetchone(), strict=True):
+                counts[kind] += count
+        if "imports" in counts:
+            counts["imports"] += len(self.quiet_sources)
         return {**counts, "withdrawals": len(self.withdrawals)}
 
     @property
     def total(self) -> int:
         return sum(self.counts.values())
+
+
+# Django takes several times as long to write these queries as the database to answer them. So their
+# SQL is kept, and never their answers. It looks the user's sites up each time.
+
+
+@lru_cache(maxsize=1000)
+def _sql_for_counts(user_id: int, role: str) -> tuple[list[str], str, list[Any]]:
+    """Also the kind that each of its columns counts."""
+    backlog = Backlog(user := User(pk=user_id, role=role))
+    videos = (backlog.videos, backlog.doubtful_matches, backlog.refused_files)
+    counted: list[tuple[str, QuerySet[Any, Any]]] = [("videos", e.values("pk")) for e in videos]
+    if Right.MANAGE in user.rights:
+        counted += [
+            ("jars", Finding.objects.filter(report__in=backlog.reports).values("pk")),
+            ("diagnoses", backlog.wordings.values("digest").distinct()),
+            ("imports", backlog.deliveries.values("pk")),
+        ]
+    parts = [rows.order_by().query.sql_with_params() for _, rows in counted]
+    columns = ", ".join(f"(SELECT count(*) FROM ({sql}) AS counted)" for sql, _ in parts)
+    parameters = [each for _, own in parts for each in own]
+    return [kind for kind, _ in counted], f"SELECT {columns}", parameters
+
+
+@lru_cache(maxsize=1000)
+def _sql_for_sources(user_id: int, role: str) -> tuple[str, tuple[Any, ...]]:
+    watched = Source.objects.managed_by(User(pk=user_id, role=role)).exclude(folder="")
+    return watched.order_by("heard_at").query.sql_with_params()

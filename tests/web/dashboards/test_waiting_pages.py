@@ -84,6 +84,18 @@ def test_each_user_sees_what_they_can_act_on_at_their_sites(pages, admin):
     assert "/waiting/" not in physician.get("/procedures/").text
 
 
+def test_the_count_follows_a_change_of_sites_or_role_at_once(manager, pages):
+    one_of_each_kind("South")
+    quiet = Source.objects.create(name="Nightly", folder="/gone", folder_error="It is gone.")
+    quiet.sites.add(factories.site("South"))
+    assert badge(pages.get("/password/")) is None
+    manager.sites.add(factories.site("South"))
+    assert badge(pages.get("/password/")) == "7"
+    manager.role = "uploader"
+    manager.save()
+    assert badge(pages.get("/password/")) == "3"
+
+
 def test_a_match_in_doubt_waits_too(pages):
     made = factories.procedure("GG", withdrawal_start_s=0)
     made.videos.update(time_match="clear")
@@ -113,7 +125,7 @@ def test_the_count_is_no_view_of_procedures_and_its_failure_hides_no_page(pages,
     def fail(_):
         raise OperationalError
 
-    monkeypatch.setattr(Backlog, "videos", property(fail))
+    monkeypatch.setattr(Backlog, "withdrawals", property(fail))
     shown = pages.get("/nowhere/")
     assert (shown.status_code, badge(shown)) == (404, None)
 
