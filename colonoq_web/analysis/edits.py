@@ -21,7 +21,6 @@ from colonoq_web.analysis.videos import parts
 from colonoq_web.procedures import laboratory, sent_findings
 from colonoq_web.procedures.findings import (
     LESION_COUNTS,
-    Entry,
     forget_unused_wordings,
     stored_findings,
     with_counts_entered,
@@ -29,6 +28,7 @@ from colonoq_web.procedures.findings import (
 )
 from colonoq_web.procedures.models import CountsFrom, Procedure
 from colonoq_web.procedures.models.procedure import TIMES, implied_preparation, implied_times
+from colonoq_web.procedures.revisions import Entry
 
 _NOTHING_TO_CONFIRM = {"marks_confirmed": "Marks can be confirmed once there is a video."}
 _IDENTIFYING = {"reference", "site", "performed_on"}

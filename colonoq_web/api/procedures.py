@@ -33,10 +33,10 @@ from colonoq_web.api.serializers import (
 from colonoq_web.importing.batch import entries_of
 from colonoq_web.importing.diagnoses import Diagnoses
 from colonoq_web.procedures.directory import find_site, with_names_looked_up
-from colonoq_web.procedures.findings import Entry
 from colonoq_web.procedures.models import Physician, Procedure, Removal, Status
 from colonoq_web.procedures.models.procedure import ProcedureQuerySet
 from colonoq_web.procedures.models.removal import RemovalQuerySet
+from colonoq_web.procedures.revisions import Entry
 from colonoq_web.procedures.transactions import settled_time
 
 # Other empty filters are ignored. Ignoring these would answer a look-up with the wrong procedure.

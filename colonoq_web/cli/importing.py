@@ -226,7 +226,8 @@ def _description(plan: "TablePlan") -> Iterator[str]:
     columns = plan.table.columns
     if read := [f"{quoted(each.heading)} as {each.field}" for each in columns if each.field]:
         yield f"Columns read: {', '.join(read)}"
-    if left_out := [quoted(each.heading) for each in columns if not each.field]:
+    has_header = len(read) > 2 or not plan.problems  # Or else its cells may be a patient's.
+    if has_header and (left_out := [quoted(each.heading) for each in columns if not each.field]):
         yield f"Columns left out: {', '.join(left_out)}"
     if isinstance(plan, JarPlan):
         yield from plan.notes

@@ -25,8 +25,8 @@ from colonoq_web.procedures.bulk import batches
 from colonoq_web.procedures.change_feed import record_removals
 from colonoq_web.procedures.directory import NameLookup, find_site
 from colonoq_web.procedures.file_names import words
-from colonoq_web.procedures.findings import Entry
 from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, Video
+from colonoq_web.procedures.revisions import Entry, version_of_values
 from colonoq_web.procedures.transactions import stamp
 
 Row = dict[str, Any]  # a procedure's fields, with names for its site and physician
@@ -61,7 +61,7 @@ def entries_of(sent: list[dict[str, Any]], site_id: int, diagnoses: Diagnoses) -
             entries.append(diagnoses.entry(site_id, place_text=each["place"], **said))
         else:
             entry = Entry(**each)
-            entries.append(entry._replace(version=findings.version_of_values(entry)))
+            entries.append(entry._replace(version=version_of_values(entry)))
     return entries
 
 

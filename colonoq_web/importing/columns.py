@@ -21,9 +21,9 @@ NONE, UNKNOWN = EMPTY_MEANINGS = ("none", "unknown")
 IS, IS_NOT = COMPARISONS = ("is", "is not")
 COLUMNS = "columns"  # in place of a field's name, for a site's remembered headings
 
-# Not what becomes of another physician or date: next time, it may be another examination.
+# Not the site, nor what becomes of another physician or date: the next file may be different.
 _KEPT_BY_A_SOURCE = (
-    *("kind", "encoding", "sheet", "date_order", "withdrawal_unit", "site", "empty_erases"),
+    *("kind", "encoding", "sheet", "date_order", "withdrawal_unit", "empty_erases"),
     *("empty_means", "columns", "values", "rest_unknown", "filters"),
 )
 

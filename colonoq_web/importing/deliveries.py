@@ -150,7 +150,7 @@ def _import(delivery: Delivery) -> str:
     except UnreadableError as error:
         return _in_few_words([error.problem])
     plan = plan_table(user=user, sheet=sheet, choices=choices)
-    if any(each.remedy == Remedy.NO_ROWS for each in plan.problems) and plan.table.by_field:
+    if [each.remedy for each in plan.problems] == [Remedy.NO_ROWS]:
         _settle(delivery, DeliveryState.IMPORTED, "It has no rows.")
         return ""
     if why := _in_few_words(plan.problems) or _doubt_about_names(plan):

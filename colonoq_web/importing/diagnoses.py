@@ -8,10 +8,12 @@ from functools import cache
 from colonoq_web.accounts.names import name_key
 from colonoq_web.importing.wording import Jar, Rules
 from colonoq_web.procedures import findings
-from colonoq_web.procedures.findings import Entries, Entry
 from colonoq_web.procedures.models import Histology, Wording
 from colonoq_web.procedures.patients import keyed_hash
+from colonoq_web.procedures.revisions import Entries, Entry, version_of
 
+# Before an addendum that comes without its jar's diagnosis. It is for a person to read.
+ADDENDUM = "Addendum, counted as a further jar (correct the first one if this changes it): "
 # Dates and long numbers say nothing of a lesion, and may be the patient's.
 _IDENTIFYING = re.compile(
     r"\b(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}"
@@ -44,6 +46,7 @@ class Diagnoses:
         case: str = "",
         reported_on: date | None = None,
         from_file: bool = False,
+        status: str = "",
         additions: Sequence[str] = (),
     ) -> Entry:
         """`additions` are further diagnoses of the same jar, of which none is known to be last.
@@ -51,7 +54,7 @@ class Diagnoses:
         For a site that has yet to be made, give 0 to preview, and read it anew to write.
         """
         read = self._entry(site_id, place_text, (diagnosis, *additions), size_mm)
-        return Entry(kind, case, label, *read, reported_on, from_file)
+        return Entry(kind, case, label, *read, reported_on, from_file, status)
 
     def _without_label(
         self, site_id: int, place: str, texts: tuple[str, ...], size_mm: float | None
@@ -59,9 +62,10 @@ class Diagnoses:
         said = [text for text in texts if self._is_a_result(place, text)]
         jars = [self.read(place, text) for text in said or [""]]
         jar, text = jars[0], "\n\n".join(said)
-        if any(each.histology != jar.histology for each in jars):
+        is_apart = text.startswith(ADDENDUM) and jar.histology != Histology.OUTSIDE
+        if is_apart or any(each.histology != jar.histology for each in jars):
             jar = Jar(jar.place, "", jar.place_in_doubt)
-        version = findings.version_of(name_key(place), name_key(text), size_mm)
+        version = version_of(name_key(place), name_key(text), size_mm)
         if jar.histology == Histology.OUTSIDE or not said:
             histology = jar.histology if jar.histology == Histology.OUTSIDE else ""
             return jar.place, size_mm, histology, None, version

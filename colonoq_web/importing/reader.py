@@ -126,7 +126,7 @@ def read_sheet(content: bytes, known: Headings, choices: Choices) -> Sheet:
 
 def find_table(sheet: Sheet, fields: Fields, choices: Choices) -> Table:
     """With strict fields, this raises UnreadableError at the first thing that is out of place."""
-    position = _header_position(sheet.rows, fields, choices)
+    position = header_position(sheet, fields, choices) if sheet.header is None else sheet.header
     (number, header), body = sheet.rows[position], sheet.rows[position + 1 :]
     table = Table(number, map_columns(header, fields, choices))
     table.sheet_name = sheet.name if sheet.sheet_names[1:] else ""
@@ -286,8 +286,8 @@ def _unguarded(cell: str) -> str:
     return cell
 
 
-def _header_position(rows: list[Row], fields: Fields, choices: Choices) -> int:
-    top = [cells for _, cells in rows[:ROWS_SEARCHED_FOR_HEADER]]
+def header_position(sheet: Sheet, fields: Fields, choices: Choices) -> int:
+    top = [cells for _, cells in sheet.rows[:ROWS_SEARCHED_FOR_HEADER]]
     headings = choices.headings(fields.headings)
     if fields.strict:
         for position, cells in enumerate(top):

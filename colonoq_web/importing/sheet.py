@@ -28,6 +28,7 @@ class Sheet:
     rows: list[Row]  # without the empty ones
     name: str = ""  # in a workbook
     sheet_names: list[str] = field(default_factory=list)
+    header: int | None = None  # its place in `rows`, if it has been found before the kind is known
 
     @property
     def is_delimited(self) -> bool:

@@ -15,6 +15,7 @@ from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.accounts.names import name_key
 from colonoq_web.accounts.roles import Right
 from colonoq_web.importing.columns import Memory
+from colonoq_web.importing.diagnoses import ADDENDUM
 from colonoq_web.importing.jars.planning import JarPlan
 from colonoq_web.importing.models import DeliveryState, Source, sites_joining_by_patient
 from colonoq_web.importing.reports.planning import PROCEDURES
@@ -123,7 +124,8 @@ def add_phrase(*, user: User, source: Source, topic: str, phrase: str, meaning: 
     source.choices.setdefault("phrases", {}).setdefault(topic, {})[phrase] = meaning
     _changed(source)
     rules, understood = Rules(source.choices["phrases"]), 0
-    for wording in Wording.objects.waiting().filter(site__in=source.sites.all()):
+    waiting = Wording.objects.waiting().filter(site__in=source.sites.all())
+    for wording in waiting.exclude(text__startswith=ADDENDUM):
         # Several texts of one jar are parted by an empty line, and must agree.
         readings = {rules.jar(wording.place, each).histology for each in wording.text.split("\n\n")}
         if len(readings) == 1 and all(readings):

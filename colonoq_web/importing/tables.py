@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from colonoq_web.accounts.models import Site, User
-from colonoq_web.importing.columns import Choices
+from colonoq_web.importing.columns import Choices, Fields
 from colonoq_web.importing.jars import columns as jar_columns
 from colonoq_web.importing.jars.planning import JARS, JarPlan
 from colonoq_web.importing.models import Source
-from colonoq_web.importing.reader import read_sheet
+from colonoq_web.importing.reader import header_position, read_sheet
 from colonoq_web.importing.reports.plan import ProcedurePlan
 from colonoq_web.importing.reports.planning import PROCEDURES
 from colonoq_web.importing.reports.procedure_columns import find_procedures
@@ -24,26 +24,30 @@ _ONLY_IN_REPORTS = {
 _SELDOM_FROM_LABORATORIES = {"polyps", "started_at", "ended_at"}
 _ONLY_FROM_LABORATORIES = {"received_on", "reported_on", "label"}
 _ROWS_SAMPLED = 50
+_EITHER = Fields({**JARS.fields, **PROCEDURES.fields})
+_EITHER.headings |= JARS.fields.headings | PROCEDURES.fields.headings
 
 TablePlan = ProcedurePlan | JarPlan
 
 
 def read_table(content: bytes, choices: Choices) -> Sheet:
-    return read_sheet(content, JARS.fields.headings | PROCEDURES.fields.headings, choices)
+    return read_sheet(content, _EITHER.headings, choices)
 
 
 def plan_table(*, user: User, sheet: Sheet, choices: Choices) -> TablePlan:
     source = Source.objects.filter(pk=choices.source_id or 0).first()
     if source:  # A phrase may have been added while the preview was open.
         choices = replace(choices, phrases=source.choices.get("phrases", {}))
+    # By one kind's headings alone, a jar's "Polyp" and "Caecum" could pass for the header.
+    sheet = replace(sheet, header=header_position(sheet, _EITHER, choices))
     top = replace(sheet, rows=sheet.rows[: ROWS_SEARCHED_FOR_HEADER + _ROWS_SAMPLED])
-    as_report = set(find_procedures(top, choices).by_field)
-    as_jars = set(jar_columns.find_jars(top, choices).by_field)
-    kind = choices.kind or _kind_of(as_report, as_jars)
-    if "site" in (as_jars if kind == OF_JARS else as_report):
-        if source and choices.site == source.choices.get("site"):
-            choices = replace(choices, site="")
-    elif not choices.site and (source or kind == OF_JARS):
+    as_report = find_procedures(top, choices).by_field
+    as_jars = jar_columns.find_jars(top, choices).by_field
+    if "case" in as_jars and as_jars["case"].key in {each.key for each in as_report.values()}:
+        del as_jars["case"]  # It may be the report's own accession number.
+    kind = choices.kind or _kind_of(set(as_report), set(as_jars))
+    has_site = choices.site or "site" in (as_jars if kind == OF_JARS else as_report)
+    if not has_site and (source or kind == OF_JARS):
         # Jars add no procedure, so they are safe with a user's only site.
         sites = list(source.sites.all() if source else Site.objects.visible_to(user))
         choices = replace(choices, site=sites[0].name if len(sites) == 1 else "")
@@ -63,7 +67,7 @@ def write_table(*, user: User, plan: TablePlan) -> None:
 def _kind_of(as_report: set[str], as_jars: set[str]) -> str:
     """Empty if in doubt. A report has a "Diagnosis" too, and a laboratory a doctor and a date."""
     is_whole = {"reference", "physician", "performed_on"} <= as_report
-    names_jars = bool(as_jars & {*_ONLY_FROM_LABORATORIES, "specimen"})
+    names_jars = bool(as_jars & {*_ONLY_FROM_LABORATORIES, "specimen", "case"})
     if as_report & _ONLY_IN_REPORTS:
         return OF_PROCEDURES
     if "diagnosis" not in as_jars:
@@ -72,7 +76,9 @@ def _kind_of(as_report: set[str], as_jars: set[str]) -> str:
     if as_report & _SELDOM_FROM_LABORATORIES and (is_whole or not names_jars):
         return OF_PROCEDURES
     if is_whole:
-        has_own_dates = as_jars & {"received_on", "reported_on"}
-        return OF_JARS if has_own_dates else "" if names_jars else OF_PROCEDURES
+        if as_jars & {"received_on", "reported_on"}:
+            return OF_JARS
+        describes_polyps = as_report & {"polyp_label", "polyp_size"}
+        return "" if (names_jars or "place" in as_jars) and not describes_polyps else OF_PROCEDURES
     updates_procedures = as_report & {"age", "sex", "indication"}
     return "" if updates_procedures and not (names_jars or "place" in as_jars) else OF_JARS

@@ -4,9 +4,8 @@ Every write here ends by counting again, so adenomas and serrated lesions never 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import date
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -25,7 +24,7 @@ from colonoq_web.procedures.models import (
     Procedure,
     Wording,
 )
-from colonoq_web.procedures.patients import keyed_hash
+from colonoq_web.procedures.revisions import Entries, Entry, revised, version_of_values
 from colonoq_web.procedures.transactions import erase_on_commit, stamp
 
 LESION_COUNTS = ("adenomas", "serrated_lesions")
@@ -35,119 +34,6 @@ _OUTSIDE = Histology.OUTSIDE.value
 
 Owner = Literal["procedure", "report"]
 _Counts = tuple[int | None, int | None, str]  # adenomas, serrated lesions, and where they are from
-
-
-class Entry(NamedTuple):
-    """A `Finding`'s values. An import handles too many for model instances."""
-
-    kind: str
-    case: str = ""
-    label: str = ""
-    place: str = ""
-    size_mm: float | None = None
-    histology: str = ""
-    wording_id: str | None = None
-    version: str = ""
-    reported_on: date | None = None
-    from_file: bool = False
-    superseded: str = ""
-    corrected: bool = False
-    id: int | None = None
-
-
-_SAID = Entry._fields.index("superseded")  # The fields before it come from the source.
-Entries = Mapping[int, Sequence[Entry]]  # by their owner's id
-
-
-def version_of(*said: object) -> str:
-    """The same for as long as a source says the same of a finding."""
-    return keyed_hash("\0".join(map(str, said)))[:16]
-
-
-def version_of_values(finding: Entry | Finding) -> str:
-    """For a source that gives them as they are stored."""
-    return version_of(finding.place, finding.size_mm, finding.histology)
-
-
-def revised(
-    stored: Sequence[Entry], given: Sequence[Entry], whole: Collection[str] = ()
-) -> list[Entry]:
-    """The findings once a report has replaced its own.
-
-    A label names a jar, so a report that repeats one leaves the others alone. Without labels it
-    replaces its whole case. For the kinds in `whole`, it is all that there is, and the last word.
-    """
-    if not stored:
-        return [each for each in given if each.histology != _OUTSIDE]
-    if [each[:_SAID] for each in stored] == [each[:_SAID] for each in given]:
-        return list(stored)  # as most are, in a nightly export
-    after = [each for each in stored if not (each.kind in whole and each.version)]
-    for kind in whole:
-        before = [each for each in stored if each.kind == kind and each.version]
-        after += _replaced(before, [each for each in given if each.kind == kind], whole=True)
-    for kind, case in dict.fromkeys((e.kind, e.case) for e in given if e.kind not in whole):
-        own = [e for e in after if e.kind == kind and (e.case == case or not (e.case and case))]
-        after = [each for each in after if each not in own]
-        after += _replaced(own, [e for e in given if (e.kind, e.case) == (kind, case)], whole=False)
-    return sorted(after, key=lambda each: (each.id is None, each.id))
-
-
-def _replaced(stored: list[Entry], given: list[Entry], *, whole: bool) -> list[Entry]:
-    left, after, unpaired = list(stored), [], []
-    for new in given:
-        if old := _twin_of(new, left):
-            left.remove(old)
-            after.append(_newer_of(old, new, whole=whole))
-        elif new.histology != _OUTSIDE:
-            unpaired.append(new)
-    in_colon = [each for each in given if each.histology != _OUTSIDE]
-    labelled = any(each.label for each in in_colon)
-    own = [e for e in left if whole or (in_colon and e.version and not (labelled and e.label))]
-    if not whole:
-        nameless = [each for each in stored if not (labelled and each.label)]
-        if any(_is_outdated(new, old) for new in in_colon for old in nameless):
-            return [*after, *left]
-    after += [each for each in left if each not in own]
-    after += [_newer_of(old, new, whole=whole) for old, new in zip(own, unpaired, strict=False)]
-    after += unpaired[len(own) :]
-    if (dropped := own[len(unpaired) :]) and after and not whole:
-        gone = " ".join(f"{each.superseded} {each.version}" for each in dropped)
-        after[0] = after[0]._replace(superseded=f"{after[0].superseded} {gone}".strip())
-    return after
-
-
-def _twin_of(new: Entry, stored: list[Entry]) -> Entry | None:
-    same = [old for old in stored if old.label == new.label or not (old.label and new.label)]
-    if twin := next((old for old in same if old.version == new.version), None):
-        return twin
-    # A gastroscopy at the same visit may have a jar A too.
-    if new.histology == _OUTSIDE and not new.case:
-        same = [old for old in same if old.place and old.place == new.place]
-    return next((old for old in same if old.label and new.label), None)
-
-
-def _is_outdated(new: Entry, old: Entry) -> bool:
-    if new.reported_on and old.reported_on and new.reported_on != old.reported_on:
-        return new.reported_on < old.reported_on
-    return new.version != old.version and new.version in old.superseded
-
-
-def _newer_of(old: Entry, new: Entry, *, whole: bool) -> Entry:
-    label = new.label if whole else new.label or old.label
-    new = new._replace(id=old.id, case=new.case or old.case, label=label)
-    if new.version == old.version:  # The rules may read it otherwise by now.
-        keeps = old.corrected or (old.histology and not new.histology)
-        last = max(filter(None, (old.reported_on, new.reported_on)), default=None)
-        reread = new._replace(case=old.case, superseded=old.superseded, reported_on=last)
-        if old.corrected and not old.histology:  # Only its place or size was corrected.
-            return old._replace(histology=new.histology, wording_id=new.wording_id)
-        return old if keeps else reread
-    if whole:
-        return new
-    has_no_result_yet = not (new.histology or new.wording_id)
-    if _is_outdated(new, old) or (has_no_result_yet and (old.histology or old.wording_id)):
-        return old
-    return new._replace(superseded=f"{old.superseded} {old.version}".strip())
 
 
 def stored_findings(ids: Iterable[int], owner: Owner = "procedure") -> dict[int, list[Entry]]:
@@ -196,11 +82,14 @@ def hold(procedure_ids: Iterable[int]) -> None:
         list(Procedure.objects.select_for_update().filter(pk__in=ids).order_by("pk").values("pk"))
 
 
+def _is_offered() -> Exists:
+    return Exists(LabReport.candidates.through.objects.filter(procedure=OuterRef("pk")))
+
+
 def declared_complete() -> Q:
     """The procedures that can expect no further jar."""
-    offered = LabReport.candidates.through.objects.filter(procedure=OuterRef("pk"))
     return Q(
-        ~Exists(offered),
+        ~_is_offered(),
         performed_on__gte=F("site__completeness__first"),
         performed_on__lte=F("site__completeness__last"),
     )
@@ -216,9 +105,12 @@ def recount(procedure_ids: Iterable[int]) -> None:
             found[pk, kind].append(histology)
         procedures = Procedure.objects.filter(pk__in=ids)
         complete = set(procedures.filter(declared_complete()).values_list("pk", flat=True))
+        expecting = set(procedures.filter(_is_offered()).values_list("pk", flat=True))
         for pk, *stored in procedures.values_list("pk", *LESION_COUNTS, "counts_from"):
             jars, polyps = found[pk, FindingKind.JAR.value], found[pk, FindingKind.POLYP.value]
             entered = not stored[2] and stored[:2] != [None, None]
+            if jars and pk in expecting:  # A jar that waits may be its adenoma.
+                jars.append("")
             counts = counts_of(jars, polyps, complete=pk in complete)
             by_counts[None if entered and counts[2] != CountsFrom.FINDINGS else counts].append(pk)
     for outcome, procedures_ids in by_counts.items():
@@ -235,6 +127,10 @@ def counts_of(jars: list[str], polyps: list[str], *, complete: bool) -> _Counts:
     if not all(counted) and (jars or not complete):
         return None, None, CountsFrom.FINDINGS
     adenomas, serrated = (sum(map(counted.count, kinds)) for kinds in (_ADENOMAS, _SERRATED))
+    for count, kinds in ((adenomas, _ADENOMAS), (serrated, _SERRATED)):
+        # Too few jars to be these polyps' own, such as one of random biopsies.
+        if not count and len(jars) < len(polyps) and any(each in kinds for each in polyps):
+            return None, None, CountsFrom.FINDINGS
     return adenomas, serrated, CountsFrom.FINDINGS
 
 

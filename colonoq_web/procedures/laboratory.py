@@ -21,7 +21,6 @@ from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.procedures import findings
 from colonoq_web.procedures.bulk import batches, insert, update
-from colonoq_web.procedures.findings import Entry
 from colonoq_web.procedures.models import (
     Completeness,
     CountsFrom,
@@ -32,12 +31,15 @@ from colonoq_web.procedures.models import (
     OtherExamination,
     PatientKey,
     Procedure,
+    ReportStatus,
 )
 from colonoq_web.procedures.references import as_a_number, folded
+from colonoq_web.procedures.revisions import Entry, is_numbered, revised
 
 MOST_DAYS_TO_RECEIPT = 7
 # Further from its procedure, a jar with the right reference shows that references are reused.
 _MOST_DAYS_BY_REFERENCE = 60
+PERHAPS = "?"  # after a reference that a row may share with the one above it
 _OFFER = ("labreport_id", "procedure_id")
 
 
@@ -79,7 +81,9 @@ class _Examinations:
             return found
         visits = self._visits.get(heading.patient, ())
         near = [pk for pk, day in visits if 0 <= (heading.day - day).days <= MOST_DAYS_TO_RECEIPT]
-        if len(near) == 1 and near[0]:
+        # A reference that is not known may be that of a gastroscopy on another day.
+        is_sure = not heading.reference or heading.day in (day for _, day in visits)
+        if len(near) == 1 and near[0] and is_sure:
             return _Found(near[0])
         if near and not any(near):
             return _Found(is_another_examination=True)
@@ -87,7 +91,7 @@ class _Examinations:
         return _Found(candidates=tuple(filter(None, offered)))
 
     def _by_reference(self, heading: Heading) -> _Found:
-        similar = self._references.get(as_a_number(heading.reference), ())
+        similar = self._references.get(as_a_number(heading.reference.removesuffix(PERHAPS)), ())
         same = [each for each in similar if each[1] == heading.reference] or [
             each for each in similar if folded(each[1]) == folded(heading.reference)
         ]
@@ -183,7 +187,7 @@ class Filing:
         given = self._given()
         stored = findings.stored_findings(given)
         for pk, jars in given.items():
-            before, after = stored[pk], findings.revised(stored[pk], jars)
+            before, after = stored[pk], revised(stored[pk], jars)
             differing = [each for each in after if each not in before]
             new = sum(each.id is None for each in differing)
             versions = {each.version for each in after}
@@ -211,12 +215,35 @@ class Filing:
         for heading, found, _ in self._routes:
             if not found.procedure_id:
                 pk = ids[heading.identity]
-                after[pk] = findings.revised(before[pk], self.reports[heading])
+                after[pk] = revised(before[pk], self.reports[heading])
                 offers[pk] = set(found.candidates)
         _offer(offers)
         findings.write_findings(before, after, "report")
-        findings.revise_findings(self._given())
+        findings.revise_findings(given := self._given())
+        _withdraw_misfiled(self.site_id, given)
         _apply_completeness(self.site_id)
+
+
+def _withdraw_misfiled(site_id: int, given: Mapping[int, list[Entry]]) -> None:
+    """A case that is amended to another examination leaves the one that it was first sent for."""
+    amended = {
+        (jar.case, jar.label): pk
+        for pk, jars in given.items()
+        for jar in jars
+        if jar.status == ReportStatus.AMENDED and is_numbered(jar.case)
+    }
+    here = Finding.objects.filter(procedure__site=site_id).exclude(histology=Histology.OUTSIDE)
+    for cases in batches({case for case, _ in amended}):
+        others = here.filter(case__in=cases).exclude(status=ReportStatus.AMENDED)
+        gone = [
+            each
+            for each in others.select_for_update(of=["self"])
+            if amended.get((each.case, each.label), each.procedure_id) != each.procedure_id
+        ]
+        left_out = {"histology": Histology.OUTSIDE, "corrected": True, "wording": None}
+        for ids in batches(each.pk for each in gone):
+            Finding.objects.filter(pk__in=ids).update(**left_out)
+        findings.recount({each.procedure_id for each in gone if each.procedure_id})
 
 
 def _waiting_wordings(jars: list[Entry]) -> list[str]:
@@ -260,6 +287,7 @@ def _offer(candidates: Mapping[int, set[int]]) -> None:
     for ids in batches(changed):
         offers.objects.filter(labreport__in=ids).delete()
     insert(offers, _OFFER, ((pk, each) for pk in changed for each in candidates[pk]))
+    findings.recount({each for pk in changed for each in candidates[pk] ^ stored[pk]})
 
 
 @transaction.atomic
@@ -273,6 +301,7 @@ def follow_up(site_id: int, among: Collection[int] | None = None) -> None:
     reports = unsettled if among is None else unsettled.waiting().exclude(reference="")
     found = [(report, examinations.find(Heading.of(report))) for report in reports]
     for ids in batches(report.pk for report, where in found if where.is_another_examination):
+        _offer({pk: set() for pk in ids})
         LabReport.objects.filter(pk__in=ids, procedure=None).delete()
     _move([(report, where) for report, where in found if where.procedure_id or where.candidates])
     _apply_completeness(site_id, among)
@@ -331,11 +360,9 @@ def _settle(report: LabReport, procedure_id: int | None) -> None:
     hold_site(report.site_id)
     if not LabReport.objects.waiting().select_for_update().filter(pk=report.pk).first():
         raise ValidationError("These jars no longer wait.")
-    offered = list(report.candidates.values_list("pk", flat=True))
     _move([(report, _Found(procedure_id))], by_hand=True)
     report.jars.all().delete()
     LabReport.objects.filter(pk=report.pk).update(by_hand=True)
-    _apply_completeness(report.site_id, offered)
     findings.forget_unused_wordings()
     access_log.note(str(report), action=Action.CHANGED, procedure_id=procedure_id)
 

@@ -6,8 +6,9 @@ fetched, with the laboratory's jars and those added by hand. Neither may change 
 
 from collections.abc import Callable, Sequence
 
-from colonoq_web.procedures.findings import Entry, counts_of, revised, version_of_values
+from colonoq_web.procedures.findings import counts_of
 from colonoq_web.procedures.models import CountsFrom, Finding, FindingKind, Histology
+from colonoq_web.procedures.revisions import Entry, revised, version_of_values
 
 _Counts = tuple[int | None, int | None]  # adenomas and serrated lesions
 _Test = Callable[[Entry, Entry], bool]  # of a stored finding, and a sent one

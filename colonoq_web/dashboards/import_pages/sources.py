@@ -34,7 +34,6 @@ _SINGLE_CHOICES = {
     "sheet": "Sheet",
     "date_order": "Date order",
     "withdrawal_unit": "Withdrawal numbers are",
-    "site": "Site of all rows",
     "empty_erases": "An empty cell erases the stored value",
 }
 

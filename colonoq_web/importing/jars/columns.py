@@ -9,7 +9,7 @@ import tomllib
 from dataclasses import replace
 from importlib.resources import files
 
-from colonoq_web.importing.columns import Choices, Column, Field, Fields, heading_key
+from colonoq_web.importing.columns import Choices, Field, Fields, heading_key
 from colonoq_web.importing.reader import Table, find_table
 from colonoq_web.importing.sheet import ROWS_SEARCHED_FOR_HEADER, Sheet
 from colonoq_web.importing.wording import Rules
@@ -32,7 +32,11 @@ _LABELS = {
     "size_mm": "Size (mm)",
 }
 FIELDS = Fields(
-    {name: Field(label, ",".join(_HEADINGS[name].values())) for name, label in _LABELS.items()}
+    {
+        # A plain "Patient" is a name.
+        name: Field(label, ",".join(_HEADINGS[name].values()), known_by_name=name != "patient")
+        for name, label in _LABELS.items()
+    }
 )
 _WEAK = {
     heading_key(heading)
@@ -60,36 +64,69 @@ def find_jars(sheet: Sheet, choices: Choices) -> Table:
 
 
 def _told_by_values(sample: Table, choices: Choices) -> dict[str, str]:
-    rules, claims = Rules(choices.phrases), dict[str, list[Column]]()
+    rules, claims = Rules(choices.phrases), dict[str, list[str]]()
     chosen = {choices.columns[each.key] for each in sample.columns if each.key in choices.columns}
-    told = {}
-    for column in (each for each in sample.columns if each.key not in choices.columns):
-        texts = [row[column.index] for _, row in sample.rows if row[column.index]]
-        name = _field_of(FIELDS.headings.get(column.key, ""), texts, rules)
-        told[column.key] = ""
+    texts = {
+        column.key: [row[column.index] for _, row in sample.rows if row[column.index]]
+        for column in sample.columns
+        if column.key not in choices.columns
+    }
+    told = dict.fromkeys(texts, "")
+    for key in texts:
+        name = _field_of(FIELDS.headings.get(key, ""), texts[key], rules)
         if name and name not in chosen:
-            claims.setdefault(name, []).append(column)
+            claims.setdefault(name, []).append(key)
     for name, rivals in claims.items():
-        own = [each for each in rivals if each.key == heading_key(name) and name != "place"]
-        strong = [each for each in rivals if each.key not in _WEAK]
-        # Two diagnoses may be the clinician's and the pathologist's, so the reader asks.
-        best = (own if name != "diagnosis" else []) or strong or rivals
-        told |= {each.key: name for each in best}
+        strong = [key for key in rivals if key not in _WEAK]
+        own = [key for key in rivals if key == heading_key(name) and name != "place"]
+        best = _diagnoses_among(rivals, texts, rules) if name == "diagnosis" else own or strong
+        told |= dict.fromkeys(best or rivals, name)
+    _settle_places(told, texts, rules, chosen)
+    return told
+
+
+def _diagnoses_among(rivals: list[str], texts: dict[str, list[str]], rules: Rules) -> list[str]:
+    """A plain "Diagnosis" may be the clinician's. Of several that are left, the reader asks."""
+    if named := [key for key in rivals if key not in (*_WEAK, "diagnosis")]:
+        return named
+    return [
+        key
+        for key in rivals
+        if key == "diagnosis"
+        or (key.startswith("result") and any(rules.jar("", t).histology for t in texts[key]))
+    ]
+
+
+def _settle_places(
+    told: dict[str, str], texts: dict[str, list[str]], rules: Rules, chosen: set[str]
+) -> None:
+    """Under any heading, since a duodenal adenoma with no place would count."""
+    places = [key for key, name in told.items() if name in ("place", "specimen")]
+    if not (chosen & {"place", "specimen"} or any(_in_the_body(texts[k], rules) for k in places)):
+        unread = (key for key in told if not told[key])
+        if found := next(
+            (k for k in unread if 2 * _in_the_body(texts[k], rules) > len(texts[k])), ""
+        ):
+            told |= {key: "" for key in places if told[key] == "place"} | {found: "place"}
     places = [key for key, name in told.items() if name == "place"]
     if places[1:] and "specimen" not in {*told.values(), *chosen}:
         told[places[1]] = "specimen"
-    return told
+
+
+def _in_the_body(texts: list[str], rules: Rules) -> int:
+    jars = (rules.jar(text, "") for text in texts)
+    return sum(bool(jar.place or jar.histology) and not jar.place_in_doubt for jar in jars)
 
 
 def _field_of(headed: str, texts: list[str], rules: Rules) -> str:
     if not texts or headed not in ("site", "place", "specimen", "label"):
         return headed
-    jars = [rules.jar(text, "") for text in texts]
-    in_the_body = sum(bool(jar.place or jar.histology) and not jar.place_in_doubt for jar in jars)
+    in_the_body = _in_the_body(texts, rules)
     if headed == "site":
         return "place" if 3 * in_the_body > len(texts) else headed
     if headed == "place":  # "Location" is as often the ward that sent it.
-        return headed if in_the_body or not all(jar.place_in_doubt for jar in jars) else ""
+        is_strange = all(rules.jar(text, "").place_in_doubt for text in texts)
+        return "" if is_strange else headed
     if all(map(LABEL.fullmatch, texts)) and (headed == "label" or not in_the_body):
         return "label"
     if in_the_body or not all(map(re.compile(r"\S*\d\S*( \S+)?").fullmatch, texts)):

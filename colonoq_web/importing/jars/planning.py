@@ -11,21 +11,23 @@ from django.db import transaction
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.importing.columns import Choices, Memory, heading_key
+from colonoq_web.importing.columns import Choices, Memory
 from colonoq_web.importing.diagnoses import Diagnoses
 from colonoq_web.importing.jars.columns import FIELDS, find_jars
 from colonoq_web.importing.jars.rows import Reports, Rows
 from colonoq_web.importing.kinds import Plan, TableKind
 from colonoq_web.importing.models import sites_joining_by_patient
 from colonoq_web.importing.reader import Table
+from colonoq_web.importing.reports.procedure_columns import FIELDS as REPORT_FIELDS
 from colonoq_web.importing.reports.records import Directory, Name, site_directory
 from colonoq_web.importing.sheet import Problem, Remedy, Sheet, quoted
 from colonoq_web.procedures import laboratory
 from colonoq_web.procedures.findings import forget_unused_wordings
 from colonoq_web.procedures.laboratory import Filing
-from colonoq_web.procedures.models import Histology, PatientKey
+from colonoq_web.procedures.models import Histology, PatientKey, Procedure
 
 _KINDS_OF_COUNT = ("new", "changed", "unchanged")
+_ROWS_COMPARED = 500
 
 
 @dataclass
@@ -62,7 +64,7 @@ class JarPlan(Plan):
 def _plan(*, user: User, sheet: Sheet, choices: Choices) -> JarPlan:
     user.require(Right.MANAGE)
     table = find_jars(sheet, choices)
-    if fallback := _accession_as_reference(table, choices):
+    if fallback := _other_reference(user, table, choices):
         table = find_jars(sheet, replace(choices, columns=choices.columns | fallback))
         table.by_field["reference"].recognised = "reference"
     plan = JarPlan(table, choices, diagnoses=Diagnoses(choices.phrases))
@@ -82,20 +84,34 @@ def _plan(*, user: User, sheet: Sheet, choices: Choices) -> JarPlan:
     return plan
 
 
-def _accession_as_reference(table: Table, choices: Choices) -> dict[str, str]:
-    """It is the laboratory's own number, unless nothing else could name the procedure."""
-    case = table.by_field.get("case")
-    if not case or case.key in choices.columns or table.by_field.keys() & {"reference", "patient"}:
+def _other_reference(user: User, table: Table, choices: Choices) -> dict[str, str]:
+    """An accession or order number is the laboratory's own, unless its values are stored
+    references, or nothing else could name the procedure."""
+    if "reference" in table.by_field:
         return {}
-    return {case.key: "reference"} if heading_key(case.heading).startswith("accession") else {}
+    candidates = [
+        column
+        for column in table.columns
+        if column.field in ("", "case") and column.key not in choices.columns
+        if REPORT_FIELDS.headings.get(column.key) == "reference"
+    ]
+    for column in candidates:
+        texts = {cells[column.index] for _, cells in table.rows[:_ROWS_COMPARED]}
+        stored = Procedure.objects.visible_to(user).filter(reference__in=texts)
+        if 2 * stored.count() > len(texts):
+            return {column.key: "reference"}
+    return (
+        {candidates[0].key: "reference"} if candidates and "patient" not in table.by_field else {}
+    )
 
 
 def _find_sites(plan: JarPlan, directory: Directory, rows: Rows) -> None:
     """A laboratory serves other hospitals too, so a name that is not known is asked about."""
     spellings = defaultdict(set)
+    named = [text for text in rows.sites if text]
     for text, count in rows.sites.items():
         try:
-            site = directory.find(text)
+            site = directory.find(named[0] if len(named) == 1 else text)
         except ValueError as error:
             site, message = None, str(error)
         else:
@@ -105,6 +121,8 @@ def _find_sites(plan: JarPlan, directory: Directory, rows: Rows) -> None:
         if site and (site.id or directory.is_confirmed(site) or not directory.visible):
             spellings[site].add(text)
             continue
+        if not text and len(named) == 1:
+            continue  # It is asked about under its name.
         plan.unknown_sites += [text] if text else []
         plan.problems.append(Problem(message, remedy=Remedy.VALUE if text else None))
     plan.sites = dict(spellings)

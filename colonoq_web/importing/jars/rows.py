@@ -13,14 +13,14 @@ from typing import NamedTuple
 from colonoq_web.accounts.names import name_key, names_nothing
 from colonoq_web.importing.cells import dates
 from colonoq_web.importing.cells.values import parse_reference
-from colonoq_web.importing.diagnoses import Diagnoses
+from colonoq_web.importing.diagnoses import ADDENDUM, Diagnoses
 from colonoq_web.importing.jars.columns import FIELDS, LABEL
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.sheet import Remedy, listed, quoted
-from colonoq_web.procedures.findings import Entry, version_of
-from colonoq_web.procedures.laboratory import Heading
-from colonoq_web.procedures.models import FindingKind, Histology
+from colonoq_web.procedures.laboratory import PERHAPS, Heading
+from colonoq_web.procedures.models import FindingKind, Histology, ReportStatus
 from colonoq_web.procedures.patients import patient_digest
+from colonoq_web.procedures.revisions import Entry, version_of
 
 _DATES = ("collected_on", "received_on", "reported_on")
 _LABEL_FIRST = re.compile(r"([A-Z]|\d\d?)[.):] +(?=\w)")
@@ -32,9 +32,11 @@ class _Status(IntEnum):
     """A higher one is the later word."""
 
     PRELIMINARY = 0
-    FINAL = 1
-    AMENDED = 2
-    CANCELLED = 3
+    UNSTATED = 1
+    FINAL = 2
+    AMENDED = 3
+    CANCELLED = 4
+    ADDENDUM = 5  # which adds to the last word
 
 
 _STATUSES = {
@@ -42,7 +44,10 @@ _STATUSES = {
     _Status.PRELIMINARY: r"prelim|provisional|interim|pending|in progress|draft|^p$"
     r"|\b(not |un)(final|signed|verified|authori)",
     _Status.AMENDED: r"amend|correct|revised|^c$",
+    _Status.ADDENDUM: r"addend|supplement|append|additional",
+    _Status.FINAL: r"final|signed|verified|authori|complete|^f$",
 }
+_STORED_AS = {_Status[each.name]: each.value for each in ReportStatus}
 
 
 class _Cells(NamedTuple):
@@ -98,11 +103,19 @@ class Rows:
         """Many exports name the examination beside its first jar only."""
         continued, shared = [], _Cells._fields.index("label")
         for index, (number, cells) in enumerate(self._rows):
-            if index and not any(cells[:shared]):
-                before = self._rows[index - 1][1]
-                if _follows(_label_of(cells), _label_of(before)):
-                    self._rows[index] = number, _Cells(*before[:shared], *cells[shared:])
-                    continued.append(number)
+            if not index or cells.reference or cells.patient:
+                continue
+            before = self._rows[index - 1][1]
+            pairs = list(zip(cells[:shared], before[:shared], strict=True))
+            if any(own and own != above for own, above in pairs):
+                continue
+            label, last = _label_of(cells), _label_of(before)
+            if _case_of(cells.case) or (last and (len(label), label) > (len(last), last)):
+                self._rows[index] = number, _Cells(*before[:shared], *cells[shared:])
+                continued.append(number)
+            elif before.reference and not (label and last):
+                reference = before.reference.removesuffix(PERHAPS) + PERHAPS
+                self._rows[index] = number, cells._replace(reference=reference, site=before.site)
         if continued:
             self._table.notes.append(f"Read as further jars of the row above: {listed(continued)}.")
 
@@ -120,10 +133,10 @@ class Rows:
             return {}
         days = {}
         for text in texts:
-            try:
+            with suppress(ValueError):
                 days[text] = dates.parse_date(text, order)
-            except ValueError as error:
-                table.refuse(*first[text], str(error))
+        if unread := sorted({first[text][0] for text in texts if text not in days}):
+            table.notes.append(f"What is no date is read as unknown, first in {listed(unread)}.")
         if (example := dates.example_of(order, texts)) in days:
             day = dates.spelled(days[example])
             table.notes.append(f"Dates are read so that {quoted(example)} is {day}.")
@@ -172,13 +185,16 @@ class Rows:
         return _Said(_label_of(cells), place, texts, _size_of(cells.size_mm), reported_on, status)
 
     def _entry(self, said: _Said, site_id: int, case: str, diagnoses: Diagnoses) -> Entry:
-        has_result = said.status in (_Status.FINAL, _Status.AMENDED)
+        has_result = said.status not in (_Status.PRELIMINARY, _Status.CANCELLED)
         texts = said.texts if has_result else ("",)
+        is_addendum = said.status == _Status.ADDENDUM
+        if is_addendum:  # Its jar's diagnosis is not in the file, and no longer stored.
+            texts = (ADDENDUM + " ".join(texts),)
         self.diagnoses[said.place, texts[0]] += 1
         entry = diagnoses.entry(
             site_id,
             kind=_JAR,
-            label=said.label,
+            label=said.label + "+" * is_addendum,
             place_text=said.place,
             diagnosis=texts[0],
             additions=texts[1:],
@@ -186,6 +202,7 @@ class Rows:
             case=case,
             reported_on=said.reported_on,
             from_file=True,
+            status=_STORED_AS.get(said.status, ""),
         )
         if said.status == _Status.CANCELLED:
             return entry._replace(histology=_OUTSIDE, version=version_of("cancelled", said.place))
@@ -197,25 +214,48 @@ def _jars(rows: list[_Said]) -> list[_Said]:
     if len(rows) == 1:
         return rows
     versions: dict[tuple[str, str], list[_Said]] = defaultdict(list)
-    for row in rows:
+    for row in (each for each in rows if each.status != _Status.ADDENDUM):
         versions[row.label, name_key(row.place)].append(row)
-    jars = []
-    for (label, _), each in versions.items():
-        last = _last_of(each)
-        if label:
-            texts = tuple(dict.fromkeys(text for row in last for text in row.texts))
-            last = [last[0]._replace(texts=texts)]
-        jars += last
-    # One letter at two places is two jars, unless one row amends the other.
     by_label: dict[str, list[_Said]] = defaultdict(list)
-    for jar in jars:
-        by_label[jar.label].append(jar)
-    settled = by_label.pop("", [])
+    for (label, _), each in versions.items():
+        by_label[label] += [_as_one(_last_of(each))] if label else _unlabelled(each)
+    jars = by_label.pop("", [])
+    # One letter at two places is two jars, unless one row amends the other.
     for each in by_label.values():
-        amended = [jar for jar in each if jar.status == _Status.AMENDED]
-        kept = amended if len(amended) == 1 else each
-        settled += [jar._replace(label="") for jar in kept] if kept[1:] else kept
-    return settled
+        later = [jar for jar in each if jar.status >= _Status.AMENDED]
+        kept = later if len(later) == 1 else each
+        jars += [jar._replace(label="") for jar in kept] if kept[1:] else kept
+    return _with_addenda(jars, [row for row in rows if row.status == _Status.ADDENDUM])
+
+
+def _unlabelled(rows: list[_Said]) -> list[_Said]:
+    """Rows from one place. If their dates or statuses differ, they may be one jar or several."""
+    cancelled = [row for row in rows if row.status == _Status.CANCELLED]
+    early = [row for row in rows if row.status == _Status.PRELIMINARY]
+    results = [row for row in rows if row not in (*cancelled, *early)]
+    last = max((row.reported_on or date.min for row in results), default=date.min)
+    early = [row for row in early if not (row.reported_on and row.reported_on < last)]
+    if len({(row.reported_on, row.status) for row in results}) > 1:
+        results = [_as_one([*_last_of(results), *results])]
+    return [*results, *early, *cancelled]
+
+
+def _with_addenda(jars: list[_Said], addenda: list[_Said]) -> list[_Said]:
+    for label in dict.fromkeys(row.label for row in addenda):
+        own = [row for row in addenda if row.label == label]
+        about = [n for n, jar in enumerate(jars) if jar.label == label or not label]
+        if len(about) == 1:
+            jars[about[0]] = _as_one([jars[about[0]], *own])
+        else:
+            jars.append(_as_one(own))
+    return jars
+
+
+def _as_one(rows: list[_Said]) -> _Said:
+    """With all their texts. It waits for a person, unless those agree."""
+    texts = tuple(dict.fromkeys(text for row in rows for text in row.texts))
+    last = max(filter(None, (row.reported_on for row in rows)), default=None)
+    return rows[0]._replace(texts=texts, reported_on=last)
 
 
 def _last_of(rows: list[_Said]) -> list[_Said]:
@@ -223,7 +263,8 @@ def _last_of(rows: list[_Said]) -> list[_Said]:
     dated = all(row.reported_on for row in rows)
 
     def order(row: _Said) -> tuple[object, ...]:
-        return (row.status > _Status.PRELIMINARY, dated and row.reported_on, row.status)
+        rank = max(row.status, _Status.FINAL)
+        return (row.status > _Status.PRELIMINARY, dated and row.reported_on, rank)
 
     last = max(map(order, rows))
     return [row for row in rows if order(row) == last]
@@ -242,12 +283,6 @@ def _plain_label(text: str) -> str:
     return (found[1].upper().lstrip("0") or "0") if found and found[1] else ""
 
 
-def _follows(label: str, before: str) -> bool:
-    with suppress(ValueError):
-        return int(label) == int(before) + 1
-    return len(label) == len(before) == 1 and ord(label) == ord(before) + 1
-
-
 def _case_of(text: str) -> str:
     return "" if not text or names_nothing(text) else name_key(text).upper()[:50]
 
@@ -255,7 +290,7 @@ def _case_of(text: str) -> str:
 @cache
 def _status_of(text: str) -> _Status:
     fitting = (status for status, said in _STATUSES.items() if re.search(said, name_key(text)))
-    return next(fitting, _Status.FINAL)
+    return next(fitting, _Status.UNSTATED)
 
 
 def _size_of(text: str) -> float | None:

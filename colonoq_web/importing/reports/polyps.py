@@ -15,9 +15,9 @@ from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.examinations import EXAMINATION, OTHER, examination_named_in
 from colonoq_web.importing.reports.procedure_columns import COUNTS, OF_A_POLYP
 from colonoq_web.importing.sheet import Problem, Remedy, Row, listed, quoted
-from colonoq_web.procedures.findings import Entry
 from colonoq_web.procedures.models import FindingKind, Histology
 from colonoq_web.procedures.references import folded
+from colonoq_web.procedures.revisions import Entry
 
 POLYP = FindingKind.POLYP.value
 

@@ -41,6 +41,7 @@ from colonoq_web.procedures.findings import LESION_COUNTS
 from colonoq_web.procedures.models import CountsFrom, Procedure
 from colonoq_web.procedures.models.procedure import TIMES, implied_preparation
 from colonoq_web.procedures.references import as_a_number, folded
+from colonoq_web.procedures.revisions import Entry, revised
 
 # They say whose procedure it is and which, so another value may mean another examination.
 _IDENTIFYING = ("physician", "performed_on")
@@ -79,7 +80,7 @@ class Sorter:
         self._physicians = {n.id: n for n in plan.directories["physician"].known.values()}
         self._times, self._ages = Times(plan.table), Ages(plan.table, plan.choices)
         self._as_findings = PolypFindings(plan.choices)
-        self._stored_findings: dict[int, list[findings.Entry]] = {}
+        self._stored_findings: dict[int, list[Entry]] = {}
         self._candidate = Procedure()
         self._seen: dict[object, int] = {}
         self._repeated: list[int] = []
@@ -290,7 +291,7 @@ class Sorter:
             return False
         polyps, before = self._polyps[row].polyps, self._stored_findings.get(stored.id, [])
         given = self._as_findings.of(stored.site_id, polyps, before)
-        if differ := findings.revised(before, given, whole=[POLYP]) != before:
+        if differ := revised(before, given, whole=[POLYP]) != before:
             self._plan.polyps[site][stored.reference] = polyps
         return differ
 

@@ -96,6 +96,18 @@ class Migration(migrations.Migration):
                 ("superseded", models.TextField(blank=True)),
                 ("reported_on", models.DateField(null=True)),
                 ("from_file", models.BooleanField(default=False)),
+                (
+                    "status",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("final", "Final"),
+                            ("amended", "Amended"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
                 ("corrected", models.BooleanField(default=False)),
             ],
             options={

@@ -9,6 +9,7 @@ from colonoq_web.procedures.models.finding import (
     OtherExamination,
     PatientKey,
     Place,
+    ReportStatus,
     Wording,
 )
 from colonoq_web.procedures.models.physician import Physician, PhysicianAlias
@@ -41,6 +42,7 @@ __all__ = [
     "Procedure",
     "Removal",
     "RemovalReason",
+    "ReportStatus",
     "Sex",
     "Status",
     "Video",

@@ -38,6 +38,12 @@ class FindingKind(models.TextChoices):
     JAR = "jar"  # as the laboratory did
 
 
+class ReportStatus(models.TextChoices):
+    FINAL = "final"
+    AMENDED = "amended"
+    CANCELLED = "cancelled"
+
+
 def _managed_by(user: User) -> models.Q:
     sites = Site.objects.visible_to(user) if Right.MANAGE in user.rights else Site.objects.none()
     return models.Q(site__in=sites)
@@ -119,6 +125,7 @@ class Finding(models.Model):
     superseded = models.TextField(blank=True)
     reported_on = models.DateField(null=True)
     from_file = models.BooleanField(default=False)  # the laboratory's, and not the API
+    status = models.CharField(max_length=10, choices=ReportStatus, blank=True)
     corrected = models.BooleanField(default=False)
 
     class Meta:

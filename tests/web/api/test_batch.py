@@ -12,8 +12,9 @@ from colonoq_web.accounts.models import AccessEntry, Site
 from colonoq_web.analysis.models import OwedScore
 from colonoq_web.api.bodies import MOST_BATCH_BYTES
 from colonoq_web.procedures import laboratory
-from colonoq_web.procedures.findings import Entry, revise_findings
+from colonoq_web.procedures.findings import revise_findings
 from colonoq_web.procedures.models import Finding, Physician, Procedure, Wording
+from colonoq_web.procedures.revisions import Entry
 from tests.web import factories
 
 LIST = "/api/v1/procedures/"

@@ -3,8 +3,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from colonoq_web.procedures import findings
-from colonoq_web.procedures.findings import Entry
 from colonoq_web.procedures.models import Finding, Procedure, Wording
+from colonoq_web.procedures.revisions import Entry
 from tests.web import factories
 from tests.web.api.test_batch import ADENOMA, LIST, UNKNOWN_WORDS, everything, row
 

@@ -72,6 +72,12 @@ def test_a_source_reaches_its_own_sites_alone(admin):
         assert "None of the source's sites" in str(plan.problems[0])
 
 
+def test_a_source_of_two_sites_asks_for_the_site_each_time(admin):
+    source = source_at("North", "South", user=admin)
+    imported(admin, night("N1,Dr A,2026-03-16,0"), source, site="North")
+    assert "site" in str(planned(admin, night("S1,Dr B,2026-03-16,0"), source).problems[0])
+
+
 def test_it_takes_all_its_sites_to_change_a_source_and_an_admin_to_give_a_folder(
     admin, manager, tmp_path
 ):

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from colonoq_web.procedures.findings import Entry, version_of_values
+from colonoq_web.procedures.revisions import Entry, version_of_values
 from colonoq_web.procedures.sent_findings import replaced
 
 pytestmark = pytest.mark.one_database

@@ -100,6 +100,31 @@ def test_both_forms_of_the_file_count_a_jar_once(manager, source):
     assert counts() == (1, 0)
 
 
+def test_a_case_number_that_comes_later_is_the_same_case(manager, source):
+    numbered = table("MRN,Lab no,Collected,Jar,Diagnosis", f"712345,S1,2026-03-10,A,{ADENOMA}")
+    for content in (report(("E1", 10)), lab(11), numbered):
+        imported(manager, content)
+    assert counts() == (1, 0)
+
+
+def test_a_procedure_is_pending_while_a_jar_is_offered_for_it(manager, source):
+    for content in (report(("E1", 10)), lab(10, OTHER), lab(20)):
+        imported(manager, content)
+    assert counts() == PENDING
+    laboratory.dismiss_report(user=manager, report=LabReport.objects.waiting().get())
+    assert counts() == (0, 0)
+
+
+@pytest.mark.parametrize(("day", "expected"), [(10, (1, 0)), (13, PENDING)])
+def test_an_unknown_reference_joins_by_patient_on_the_same_day_alone(
+    manager, source, day, expected
+):
+    imported(manager, report(("E1", 10)))
+    row = f"G1,Jane Secret,712345,2026-03-{day},A,Polyp,{ADENOMA}"
+    imported(manager, table(f"Exam ID,Patient,{BY_PATIENT}", row))
+    assert counts() == expected
+
+
 def test_a_sigmoidoscopy_is_a_rival_and_a_gastroscopy_is_not(manager, source):
     imported(manager, report(("E1", 3), ("G1", 3, "Gastroscopy"), ("S1", 20, "Sigmoidoscopy")))
     imported(manager, lab(4))

@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from colonoq_web.analysis import edits
 from colonoq_web.procedures import findings, laboratory
 from colonoq_web.procedures.models import Finding, LabReport, Procedure, Wording
+from colonoq_web.procedures.revisions import Entry
 from tests.web import factories
 from tests.web.importing.laboratory import (
     ADENOMA,
@@ -234,9 +235,7 @@ class TestCompleteness:
 
     def test_a_reported_polyp_without_histology_is_pending_outside_it(self, manager):
         within = Procedure.objects.get(reference="within")
-        polyps = [
-            findings.Entry("polyp", histology=each, version=each or "0") for each in ("adenoma", "")
-        ]
+        polyps = [Entry("polyp", histology=each, version=each or "0") for each in ("adenoma", "")]
         findings.revise_findings({within.pk: polyps}, whole=["polyp"])
         for day, expected in ((9, (None, None)), (4, (1, 0))):
             fields = {"performed_on": date(2026, 3, day)}

@@ -71,7 +71,9 @@ def test_each_shape_gives_the_same_findings(manager, procedure, content):
     assert (procedure.physician.name, str(procedure.performed_on)) == ("Dr A", "2026-03-02")
 
 
-@pytest.mark.parametrize("heading", ["Specimen", "Site", "Location", "Specimen ID"])
+@pytest.mark.parametrize(
+    "heading", ["Specimen", "Site", "Location", "Specimen ID", "Part type", "Whence"]
+)
 def test_a_jar_from_above_the_colon_is_left_out_under_any_heading(manager, heading):
     rows = (f"E1,Duodenum,{ADENOMA}", f"E1,Sigmoid colon,{OTHER}")
     plan = imported(manager, table(f"Exam ID,{heading},Diagnosis", *rows))
@@ -173,9 +175,56 @@ def test_a_file_that_could_be_either_is_asked_about(manager):
         (table(f"{BY_REFERENCE},Hospital", "E1,A,Cecum,x,South"), "None of your sites"),
         (table(f"{BY_REFERENCE},Reported", "E1,A,Cecum,x,03/04/2026"), "ambiguous"),
         (table(BY_REFERENCE, "1.2E+11,A,Cecum,x"), "rounded"),
-        (table("Exam ID,Jar,Diagnosis,Histology", "E1,A,x,y"), "both read as Diagnosis"),
+        (table("Exam ID,Jar,Pathology,Histology", "E1,A,x,y"), "both read as Diagnosis"),
     ],
 )
 def test_what_cannot_be_read_names_its_cause(manager, content, cause):
     factories.site("South")
     assert cause in str(planned(manager, content).problems[0])
+
+
+def test_a_jar_whose_cells_are_headings_too_is_not_the_header(manager):
+    heading = "Exam ID,Patient name,Pot,Specimen type,Specimen site,Diagnosis"
+    imported(manager, table(heading, f"E1,Secret,A,Polyp,Caecum,{ADENOMA}"))
+    assert counts() == (1, 0)
+
+
+@pytest.mark.parametrize("columns", ["Lab no,Specimen site,Diagnosis", "Ward,Location,Histology"])
+def test_jars_beside_the_endoscopist_are_not_taken_for_polyps_unasked(manager, columns):
+    heading = f"Exam ID,Hospital,Endoscopist,Procedure date,{columns}"
+    content = table(heading, "E1,North,Dr A,2026-03-02,H1,Rectum,Normal mucosa")
+    assert planned(manager, content).problems[0].remedy == Remedy.KIND
+
+
+def test_a_plain_diagnosis_gives_way_or_is_asked_about(manager):
+    row = f"E1,A,Sigmoid,Adenomatous polyp,{OTHER}"
+    assert "both read" in str(planned(manager, table(f"{BY_REFERENCE},Result", row)).problems[0])
+    imported(manager, table(f"{BY_REFERENCE},Histology", row))
+    assert counts() == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [(",S1,,Cecum", (1, 0)), (",,C,Cecum", (1, 0)), (",,,Cecum", (None, None))],
+)
+def test_a_row_without_a_reference_joins_the_one_above_or_keeps_it_pending(
+    manager, second, expected
+):
+    rows = (f"E1,S1,{'' if second[1] == 'S' else 'A'},Rectum,{OTHER}", f"{second},{ADENOMA}")
+    imported(manager, table("Exam ID,Lab no,Jar,Specimen,Diagnosis", *rows))
+    assert counts() == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        table(f"{BY_REFERENCE},Reported", f"E1,A,Cecum,{ADENOMA},Not yet", "E2,A,,,00/00/0000"),
+        table(f"{BY_REFERENCE},Authorised", f"E1,A,Cecum,{ADENOMA},Y"),
+        table(f"Hospital,{BY_REFERENCE}", f"North,E1,A,Cecum,{ADENOMA}", ",X9,A,Skin,Naevus"),
+        table("Accession,MRN,Jar,Specimen,Diagnosis", f"E1,1001,A,Cecum,{ADENOMA}"),
+        table("Order ID,Jar,Specimen,Diagnosis", f"E1,A,Cecum,{ADENOMA}"),
+    ],
+)
+def test_an_untidy_cell_or_another_name_for_the_reference_stops_nothing(manager, content):
+    imported(manager, content)
+    assert counts() == (1, 0)
