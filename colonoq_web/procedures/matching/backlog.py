@@ -70,7 +70,7 @@ def _store_on_commit(row: Model, *, unique: list[str], fields: list[str]) -> Non
 
 
 def _changed(site: Site, since: datetime) -> QuerySet[Procedure]:
-    # Given the site too, SQLite would read all of its procedures and not the latest changes.
+    # Given the site, or DISTINCT, SQLite would read all procedures and not the latest changes.
     others = Site.objects.exclude(pk=site.pk)
     return Procedure.objects.filter(updated_at__gte=since).exclude(site__in=others)
 
@@ -86,7 +86,7 @@ def has_news(site: Site, since: datetime) -> bool:
 def changes_since(site: Site, since: datetime) -> Backlog:
     changed, waiting = _changed(site, since), _waiting(site)
     _describe_earlier_videos(site)
-    dates = set(changed.exclude(started_at=None).values_list("performed_on", flat=True).distinct())
+    dates = set(changed.exclude(started_at=None).values_list("performed_on", flat=True))
     dates |= {each - timedelta(days=1) for each in dates}
     # A procedure's start may have been erased, or moved to another day.
     matched = Video.objects.filter(procedure__in=changed).exclude(time_match="")
