@@ -29,6 +29,7 @@ from colonoq_web.importing.columns import (
 )
 from colonoq_web.importing.jars.planning import JARS, JarPlan
 from colonoq_web.importing.reader import ENCODINGS
+from colonoq_web.importing.reports.free_text import answer_key, rekeyed
 from colonoq_web.importing.reports.plan import (
     ProcedurePlan,
     Spelling,
@@ -62,6 +63,7 @@ _OFFERED: dict[str, Collection[str]] = {
 
 
 def apply_answers(choices: Choices, answers: QueryDict) -> None:
+    choices.values = {n: rekeyed(n, each, just_given=True) for n, each in choices.values.items()}
     for name in answers:
         answer = answers.get(name, "")
         kind, _, key = name.partition(":")
@@ -74,7 +76,7 @@ def apply_answers(choices: Choices, answers: QueryDict) -> None:
         elif name in _OFFERED and answer in (_AUTOMATIC, *_OFFERED[name]):
             setattr(choices, name, answer)
         elif kind in MAPPABLE and key:
-            _map(choices.values.setdefault(kind, {}), key, answer)
+            _map(choices.values.setdefault(kind, {}), answer_key(kind, key), answer)
     choices.values = {name: mapped for name, mapped in choices.values.items() if mapped}
     choices.sheet = answers.get("sheet", choices.sheet)
     choices.site = answers.get("new_site", "").strip() or answers.get("site", choices.site)
@@ -325,7 +327,8 @@ def _spelling_selector(
     chosen = _chosen(plan.choices.values.get(each.kind, {}), each.key)
     options.setdefault(chosen, chosen)  # A remembered meaning may no longer be on offer.
     detail = f"{LABELS[each.kind]}, {_rows(each.rows)}"
-    return _Selector(f"{each.kind}:{each.key}", each.text[:100], options, chosen, detail, warning)
+    name = f"{each.kind}:{name_key(each.written)}"
+    return _Selector(name, each.written[:100], options, chosen, detail, warning)
 
 
 def _chosen(mapping: dict[str, str], key: str) -> str:

@@ -20,6 +20,7 @@ from colonoq_web.importing.cells.dates import ORDERS
 from colonoq_web.importing.deliveries import discard_delivery
 from colonoq_web.importing.jars.planning import JARS
 from colonoq_web.importing.models import Delivery, Source
+from colonoq_web.importing.reports.free_text import is_hashed
 from colonoq_web.importing.reports.planning import PROCEDURES
 from colonoq_web.importing.staging import StagedTable
 from colonoq_web.importing.wording import TOPICS
@@ -161,8 +162,9 @@ def _choices(source: Source) -> Iterator[_Line]:
     for key, name in kept.get("columns", {}).items():
         yield ["columns", key], f'The column "{key}"', _LABELS.get(name, "Left out")
     for name, meanings in kept.get("values", {}).items():
-        for key, text in meanings.items():
-            yield ["values", name, key], f'{_LABELS[name]} "{key}"', text or "Unknown"
+        for number, (key, text) in enumerate(meanings.items(), 1):
+            said = f"phrase {number} (its words are not kept)" if is_hashed(key) else f'"{key}"'
+            yield ["values", name, key], f"{_LABELS[name]} {said}", text or "Unknown"
     for name, said in kept.get("empty_means", {}).items():
         yield ["empty_means", name], f"Empty in {_LABELS.get(name, 'a count')} means", said
     for name in kept.get("rest_unknown", []):

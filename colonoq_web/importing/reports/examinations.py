@@ -6,7 +6,7 @@ from functools import cache
 
 from colonoq_web.importing.columns import Choices, Column
 from colonoq_web.importing.reader import Table
-from colonoq_web.importing.sheet import Problem, Remedy, Row, listed, quoted
+from colonoq_web.importing.sheet import Problem, Remedy, Row, quoted
 from colonoq_web.procedures.file_names import words
 
 EXAMINATION = "examination"
@@ -23,10 +23,6 @@ _MAY_HEAD_EXAMINATIONS = {
     "study",
     "investigation",
 }
-_STATUS = re.compile(r"(procedure|proc|exam|examination|case|appointment|appt|visit|)status")
-_CANCELLED = re.compile(
-    r"cancell?ed( by (the )?\w+)?|no show|dna|did not attend|not (performed|done)|postponed"
-)
 _TEXTS_COMPARED = 50
 _BETWEEN_TWO = re.compile(r"[+&/,;]|\band\b", re.IGNORECASE)
 _NOT_OPTICAL = re.compile(r"\b(ct|virtual|capsule) colon\w*|\bcolon capsule")
@@ -75,24 +71,6 @@ def find_examinations(table: Table, choices: Choices) -> None:
                 f"as the {EXAMINATION} so that their rows do not count, or leave the column out."
             )
             table.problems.append(Problem(message, remedy=Remedy.COLUMN))
-
-
-def leave_out_cancelled(table: Table, choices: Choices) -> int:
-    """Returns how many rows. One that was abandoned did take place, and counts."""
-    before, is_cancelled = (
-        len(table.rows),
-        cache(lambda text: _CANCELLED.fullmatch(" ".join(words(text)))),
-    )
-    for column in table.columns:
-        if column.field or column.key in choices.columns or not _STATUS.fullmatch(column.key):
-            continue
-        if rows := [number for number, cells in table.rows if is_cancelled(cells[column.index])]:
-            table.rows = [row for row in table.rows if not is_cancelled(row[1][column.index])]
-            table.notes.append(
-                f"Left out, since {quoted(column.heading)} says that they did not take place: "
-                f"{len(rows):,} ({listed(rows)})."
-            )
-    return before - len(table.rows)
 
 
 def _count_examinations(column: Column, rows: list[Row]) -> Counter[str | None]:

@@ -16,6 +16,7 @@ from colonoq_web.importing.cells.clocks import HOUR_S, follows_within, parse_clo
 from colonoq_web.importing.cells.values import names_no_one
 from colonoq_web.importing.columns import Choices, Column, Fields, heading_key
 from colonoq_web.importing.reader import Table, find_table
+from colonoq_web.importing.reports import finding_types
 from colonoq_web.importing.sheet import Problem, Remedy, Row, Sheet, quoted
 from colonoq_web.importing.wording import Rules
 
@@ -280,7 +281,15 @@ class _Recognition:
     def _settle_polyps(self) -> None:
         columns = [each for each in self._columns if each.field in OF_A_POLYP]
         if len(columns) == 1 and columns[0] in self._open and not _names_polyps(columns[0]):
-            columns[0].field = ""
+            columns[0].field = columns[0].field if self._lists_findings() else ""
+
+    def _lists_findings(self) -> bool:
+        reference = self._having("reference")
+        references = self._texts(reference) if reference else []
+        return len(set(references)) < len(references) and any(
+            each.field == finding_types.FINDING_TYPE or finding_types.HEADING.fullmatch(each.key)
+            for each in self._columns
+        )
 
     def _doubt_withdrawal(self) -> None:
         """Read as minutes and seconds, a clock's 8:22 would make a likely withdrawal."""

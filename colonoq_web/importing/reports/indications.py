@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from colonoq_web.accounts.names import means_unknown, name_key, without_invisibles
+from colonoq_web.accounts.names import means_unknown, without_invisibles
 from colonoq_web.importing.reader import Table
+from colonoq_web.importing.reports.free_text import answer_key
 from colonoq_web.importing.reports.procedure_columns import FIELDS
 from colonoq_web.importing.wording import Rules
 from colonoq_web.importing.wording.indications import ORDER
@@ -63,7 +64,9 @@ class Indications:
         return None
 
     def _answered(self, text: str) -> Phrase | None:
-        if (key := name_key(text)) in self._mapped:
+        if not (self._mapped or self._doubted):
+            return None
+        if (key := answer_key("indication", text)) in self._mapped:
             meant = self._mapped[key]
             return Phrase(text, "" if means_unknown(meant) else _plainly(meant))
         return Phrase(text, None, is_asked=True) if key in self._doubted else None

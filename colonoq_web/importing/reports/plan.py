@@ -18,6 +18,7 @@ from colonoq_web.importing.cells.values import Segments
 from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.kinds import Plan
 from colonoq_web.importing.reports.empty_counts import EmptyCells
+from colonoq_web.importing.reports.free_text import FREE_TEXT, answer_key, masked
 from colonoq_web.importing.reports.polyps import Polyp
 from colonoq_web.importing.reports.procedure_columns import FIELDS, LABELS, MAPPABLE, STORED
 from colonoq_web.importing.reports.records import (
@@ -155,11 +156,16 @@ class Spelling:
     """A text in the file that the user can map to something else."""
 
     kind: str  # the field's name
-    text: str
+    written: str
     key: str
     outcome: Any
     rows: int = 0
     resembles: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        """As a command may print it."""
+        return masked(self.written) if self.kind in FREE_TEXT else self.written
 
     @property
     def is_unread(self) -> bool:
@@ -205,7 +211,7 @@ def _spellings(plan: ProcedurePlan, name: str) -> list[Spelling]:
     if reading := plan.readings.get(name):
         reading = reading.phrases or reading
         for text, count in reading.counts.items():
-            if key := name_key(text):
+            if key := answer_key(name, text):
                 outcome = reading.outcomes[text]
                 spelling = found.setdefault(key, Spelling(name, text, key, outcome))
                 spelling.rows += count

@@ -14,7 +14,7 @@ from colonoq_web.importing.kinds import TableKind
 from colonoq_web.importing.models import sites_joining_by_patient
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.empty_counts import read_empty_counts
-from colonoq_web.importing.reports.examinations import leave_out_cancelled
+from colonoq_web.importing.reports.free_text import rekeyed
 from colonoq_web.importing.reports.indications import join_indications
 from colonoq_web.importing.reports.physicians import apply_supervisors
 from colonoq_web.importing.reports.plan import (
@@ -31,6 +31,7 @@ from colonoq_web.importing.reports.records import (
     site_directory,
 )
 from colonoq_web.importing.reports.sorting import Sorter
+from colonoq_web.importing.reports.statuses import STATUS
 from colonoq_web.importing.reports.writing import write_import
 from colonoq_web.importing.sheet import Problem, Remedy, Sheet, quoted
 from colonoq_web.procedures.directory import lookalikes
@@ -43,6 +44,8 @@ _ROWS_COMPARED = 500  # of a new site, with the procedures of the stored ones
 
 def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> ProcedurePlan:
     user.require(Right.MANAGE)
+    answers = {name: rekeyed(name, each, just_given=True) for name, each in choices.values.items()}
+    choices = replace(choices, values=answers)
     directories = {
         "site": site_directory(user, choices.values.get("site", {}), choices.source_id),
         "physician": physician_directory(user),
@@ -51,11 +54,12 @@ def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> ProcedurePlan:
     table = _table_as_at_its_sites(user, sheet, choices, memory)
     plan = ProcedurePlan(table, choices=choices, directories=directories)
     join_indications(table)
-    polyps = gather_polyps(table, choices, plan.shown_columns)
-    plan.left_out = leave_out_cancelled(table, choices)
+    if status := table.by_field.get(STATUS):
+        plan.shown_columns[status.key] = STATUS
+    reader = ColumnReader(table, choices, directories, memory)
+    polyps = gather_polyps(table, choices, plan.shown_columns, reader)
     apply_supervisors(table)
     columns_are_clear = all(problem.row for problem in plan.problems)
-    reader = ColumnReader(table, choices, directories, memory)
     reader.read()
     plan.readings = reader.readings
     plan.empty_counts = read_empty_counts(table, plan.readings, choices)
@@ -67,7 +71,7 @@ def plan_import(*, user: User, sheet: Sheet, choices: Choices) -> ProcedurePlan:
     if columns_are_clear:
         records = _with_site(plan, records_of(table, plan.readings))
         records = _without_doubtful_sites(plan, records)
-        Sorter(user, plan, polyps).sort(records, reader.other_examinations)
+        Sorter(user, plan, polyps).sort(records, reader.other_examinations, reader.not_done)
     _say_what_becomes_of_patient_numbers(plan)
     plan.problems.sort(key=lambda problem: problem.row or 0)
     return plan

@@ -23,6 +23,13 @@ from colonoq_web.importing.reports.examinations import (
     find_examinations,
     parse_examination,
 )
+from colonoq_web.importing.reports.finding_types import (
+    A_POLYP,
+    FINDING_TYPE,
+    NO_POLYP,
+    parse_finding_type,
+)
+from colonoq_web.importing.reports.statuses import DONE, NOT_DONE, STATUS, find_status, parse_status
 from colonoq_web.importing.sheet import Sheet, quoted
 from colonoq_web.procedures.models import Indication, Procedure, Sex
 
@@ -31,7 +38,7 @@ COUNTS = ("polyps", "adenomas", "serrated_lesions")
 CLOCKS = ("started_at", "cecum_at", "ended_at")
 # They identify a patient, so nothing may store, remember or quote them.
 PRIVATE = ("born_on", "patient")
-OF_A_POLYP = (*headings.OF_A_POLYP, "polyps_in_row")
+OF_A_POLYP = (*headings.OF_A_POLYP, "polyps_in_row", FINDING_TYPE)
 
 _YES_OR_NO = [("yes", "Yes"), ("no", "No")]
 _field = partial(Field, headings="")
@@ -112,6 +119,12 @@ _FIELDS = {
         options={COLONOSCOPY: "A colonoscopy", OTHER: "Another examination"},
         known_by_name=False,
     ),
+    STATUS: _field(
+        "Procedure's status",
+        parse=parse_status,
+        options={DONE: "It took place", NOT_DONE: "It did not take place"},
+        known_by_name=False,
+    ),
     "further_indication": _field("Further indication"),
     # No 1 or 0, which under this heading are codes for places.
     "extent": _one_of(
@@ -131,13 +144,19 @@ _FIELDS = {
     "polyp_size": _field("A polyp's size"),
     "polyp_histology": _field("A polyp's histology"),
     "polyps_in_row": _field("Polyps that this row stands for", parse=values.parse_count),
+    FINDING_TYPE: _field(
+        "Type of finding",
+        parse=parse_finding_type,
+        options={A_POLYP: "A polyp", NO_POLYP: "Not a polyp"},
+        known_by_name=False,
+    ),
 }
 FIELDS = Fields({name: replace(each, headings=headings.of(name)) for name, each in _FIELDS.items()})
 LABELS = {name: each.label for name, each in FIELDS.items()}
 STORED = [name for name in FIELDS if name in {each.name for each in Procedure._meta.fields}]
 MAPPABLE = [
     name
-    for name in (*STORED, EXAMINATION, "extent")
+    for name in (*STORED, EXAMINATION, STATUS, "extent", FINDING_TYPE)
     if name not in ("reference", "performed_on", *CLOCKS)
 ]
 
@@ -145,6 +164,7 @@ MAPPABLE = [
 def find_procedures(sheet: Sheet, choices: Choices) -> Table:
     table = headings.find_columns(sheet, FIELDS, choices)
     find_examinations(table, choices)
+    find_status(table, choices)
     for column in (each for each in table.columns if each.field not in ("", *PRIVATE)):
         column.example = next(filter(None, (cells[column.index] for _, cells in table.rows)), "")
     return table

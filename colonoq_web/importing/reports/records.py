@@ -30,8 +30,10 @@ from colonoq_web.importing.cells.values import Segments, parse_name
 from colonoq_web.importing.columns import Choices, Column, Memory, Parser
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.examinations import EXAMINATION, OTHER
+from colonoq_web.importing.reports.free_text import FREE_TEXT, answer_key, masked, rekeyed
 from colonoq_web.importing.reports.indications import Indications, first_of
 from colonoq_web.importing.reports.procedure_columns import CLOCKS, FIELDS, OF_A_POLYP, STORED
+from colonoq_web.importing.reports.statuses import NOT_DONE, STATUS, parse_status
 from colonoq_web.importing.sheet import Problem, Remedy, Row, quoted
 from colonoq_web.importing.wording import Rules
 from colonoq_web.procedures.directory import site_spellings
@@ -152,24 +154,30 @@ class ColumnReader:
         self._rules = Rules(choices.phrases)
         self.readings: dict[str, Reading] = {}
         self.other_examinations: list[Row] = []
+        self.not_done: list[Row] = []
 
     def read(self) -> None:
-        """Other examinations leave first, so that nothing in their rows is asked about."""
+        """Rows that do not count leave first, so that nothing in them is asked about."""
         table = self._table
-        self._read("site")
-        if kind := table.by_field.get(EXAMINATION):
-            outcomes, rows = self._read(EXAMINATION).outcomes, table.rows
-            self.other_examinations = [row for row in rows if outcomes[row[1][kind.index]] == OTHER]
-            table.rows = [row for row in rows if outcomes[row[1][kind.index]] != OTHER]
+        self.read_column("site")
+        self.not_done = self._take_out(STATUS, NOT_DONE)
+        self.other_examinations = self._take_out(EXAMINATION, OTHER)
         for name in table.by_field:
             if name not in self.readings and name not in _READ_BY_THE_ROW:
-                self._read(name)
+                self.read_column(name)
+
+    def _take_out(self, name: str, meaning: str) -> list[Row]:
+        if not (column := self._table.by_field.get(name)):
+            return []
+        outcomes, rows = self.read_column(name).outcomes, self._table.rows
+        self._table.rows = [row for row in rows if outcomes[row[1][column.index]] != meaning]
+        return [row for row in rows if outcomes[row[1][column.index]] == meaning]
 
     def site_ids(self) -> set[int | None]:
-        sites = self.readings.get("site") or self._read("site")
+        sites = self.readings.get("site") or self.read_column("site")
         return {each.id for each in sites.outcomes.values() if isinstance(each, Name)}
 
-    def _read(self, name: str) -> Reading:
+    def read_column(self, name: str) -> Reading:
         rows, column = self._table.rows, self._table.by_field.get(name)
         texts = (cells[column.index] if column else self._choices.site for _, cells in rows)
         reading = self.readings[name] = Reading(Counter(texts))
@@ -189,17 +197,18 @@ class ColumnReader:
     def _leave_rest_unknown(self, column: Column, reading: Reading) -> None:
         if unread := [text for text, each in reading.outcomes.items() if isinstance(each, Unread)]:
             reading.outcomes |= dict.fromkeys(unread)
+            said = map(masked, unread[:3]) if column.field in FREE_TEXT else unread[:3]
             more = f" and {len(unread) - 3:,} more" if unread[3:] else ""
             self._table.notes.append(
                 f"Not understood in {quoted(column.heading)}, and read as unknown: "
-                f"{', '.join(map(quoted, unread[:3]))}{more}."
+                f"{', '.join(map(quoted, said))}{more}."
             )
 
     def _parser_for_these_sites(self, column: Column, reading: Reading) -> Parser:
         name, directory = column.field, self._directories.get(column.field)
-        reading.remembered = self._memory.meanings_at(self.site_ids(), name)
+        reading.remembered = self._remembered(name)
         mapped = reading.remembered | self._choices.values.get(name, {})
-        elsewhere = self._memory.latest_meanings(name)
+        elsewhere = rekeyed(name, self._memory.latest_meanings(name))
         if name == "indication":
             return self._indication_parser(reading, mapped, elsewhere)
         if directory:
@@ -207,12 +216,18 @@ class ColumnReader:
         parse = directory.find if directory else self._value_parser(column, reading.counts, mapped)
 
         def parse_cell(text: str) -> Any:
-            key = name_key(text)
+            key = answer_key(name, text)
             if key not in elsewhere or key in mapped or (directory and directory.stored(text)):
                 return parse(text)
-            return Unread(_once_read(text, elsewhere[key]), Remedy.VALUE)
+            return Unread(_once_read(name, text, elsewhere[key]), Remedy.VALUE)
 
         return parse_cell if elsewhere else parse
+
+    def _remembered(self, name: str) -> dict[str, str]:
+        """Site by site, since one may still hold in clear what another holds under its hash."""
+        at_each = [rekeyed(name, self._memory.meanings_at([pk], name)) for pk in self.site_ids()]
+        first, *others = at_each or [{}]
+        return {key: text for key, text in first.items() if all(o.get(key) == text for o in others)}
 
     def _indication_parser(
         self, reading: Reading, mapped: dict[str, str], elsewhere: dict[str, str]
@@ -221,9 +236,10 @@ class ColumnReader:
         each_phrase = reading.phrases = Reading(Counter())
 
         def question(phrase: str) -> str:
-            if (key := name_key(phrase)) in elsewhere:
-                return _once_read(phrase, elsewhere[key])
-            return f"The indication {quoted(phrase)} is not understood. Choose what it means."
+            if (key := answer_key("indication", phrase)) in elsewhere:
+                return _once_read("indication", phrase, elsewhere[key])
+            said = quoted(masked(phrase))
+            return f"The indication {said} is not understood. Choose what it means."
 
         def parse(text: str) -> Any:
             phrases = indications.phrases(text)
@@ -242,6 +258,8 @@ class ColumnReader:
     def _value_parser(self, column: Column, texts: Counter[str], mapped: dict[str, str]) -> Parser:
         if (name := column.field) == "performed_on":
             return self._date_parser(column, texts)
+        if name == STATUS:  # Here "Pending" is not just unknown.
+            return lambda text: parse_status(mapped.get(name_key(text), text))
         if name in ("cecum_reached", "extent"):
             parse: Parser = partial(_parse_extent, self._rules, FIELDS[name].parse)
         elif name == "withdrawal_min":
@@ -250,7 +268,7 @@ class ColumnReader:
         else:
             parse = FIELDS[name].parse
         return lambda text: _checked(
-            name, parse, mapped.get(name_key(text), text) if mapped else text
+            name, parse, mapped.get(answer_key(name, text), text) if mapped else text
         )
 
     def _date_parser(self, column: Column, texts: Counter[str]) -> Parser:
@@ -302,7 +320,8 @@ class ColumnReader:
         return parse
 
 
-def _once_read(text: str, meaning: str) -> str:
+def _once_read(name: str, text: str, meaning: str) -> str:
+    text = masked(text) if name in FREE_TEXT else text
     return (
         f"{quoted(text)} was once read as {quoted(meaning or 'unknown')}, but "
         "sites may differ in their codes. Choose what it means in this file."
@@ -317,7 +336,8 @@ def _parse_extent(rules: Rules, yes_or_no: Parser, text: str) -> bool:
     with suppress(ValueError):
         return bool(yes_or_no(text))
     if (reached := rules.extent(text)) is None:
-        raise ValueError(f"Does {quoted(text)} mean that the cecum was reached? Choose yes or no.")
+        said = quoted(masked(text))
+        raise ValueError(f"Does {said} mean that the cecum was reached? Choose yes or no.")
     return reached
 
 
@@ -337,7 +357,10 @@ def _checked(name: str, parse: Parser, text: str) -> Any:
 def records_of(table: Table, readings: dict[str, Reading]) -> list[Record]:
     """The rows whose every cell was read. The others add to the table's problems."""
     columns = [
-        (c, readings[name].outcomes) for name, c in table.by_field.items() if name in readings
+        (c, readings[name].outcomes)
+        for name, c in table.by_field.items()
+        if name in readings
+        if name not in _READ_BY_THE_ROW
     ]
     records, asked = [], set[tuple[str, str]]()
     for number, cells in table.rows:
@@ -356,6 +379,7 @@ def records_of(table: Table, readings: dict[str, Reading]) -> list[Record]:
         if len(values) < len(columns):
             continue
         values.pop(EXAMINATION, None)
+        values.pop(STATUS, None)
         if not _spread_segments(values):
             message = "Its segments differ from those in the segments' own columns."
             table.refuse(number, "bbps", message)

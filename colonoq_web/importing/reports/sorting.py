@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime
 from functools import cache
@@ -87,7 +87,9 @@ class Sorter:
         self._overruled: list[int] = []  # rows whose lesion counts differ from the findings'
         self._kept = 0
 
-    def sort(self, records: list[Record], other_examinations: list[Row]) -> None:
+    def sort(
+        self, records: list[Record], other_examinations: list[Row], not_done: list[Row]
+    ) -> None:
         plan, physicians = self._plan, Physicians(self._user, self._plan)
         records = [each for each in records if self._has(each, "reference", "site")]
         records = physicians.tell_apart(records)
@@ -113,7 +115,9 @@ class Sorter:
         if plan.choices.physician_and_date == KEEP:
             self._refuse_new_rows_of_a_laboratory(matched=len(in_file))
         physicians.conclude()
-        self._count_left_out(other_examinations, stored, in_file)
+        self._count_left_out("Other examinations, left out", other_examinations, stored, in_file)
+        self._count_left_out("Left out, since they did not take place", not_done, stored, in_file)
+        self._keep_lower_examinations(other_examinations)
         self._add_notes(records)
 
     def _add_notes(self, records: list[Record]) -> None:
@@ -138,22 +142,30 @@ class Sorter:
                 f"Stored physicians or dates kept where the file has others: {plan.conflicts:,}."
             )
 
-    def _count_left_out(
-        self, rows: list[Row], stored: _StoredProcedures, in_file: set[int]
-    ) -> None:
-        plan, site_column, counting = self._plan, self._columns.get("site"), []
-        is_lower = cache(may_be_lower)
+    def _with_sites(self, rows: list[Row]) -> Iterator[tuple[int, list[str], Name]]:
+        plan, site_column = self._plan, self._columns.get("site")
         for number, cells in rows:
             site_text = cells[site_column.index] if site_column else plan.choices.site
             if isinstance(site := plan.readings["site"].outcomes[site_text], Name):
-                found = stored.matching(site.id, cells[self._columns["reference"].index])
-                counting += [number for each in found if each.id not in in_file]
-                if is_lower(cells[self._columns[EXAMINATION].index]):
-                    plan.lower_examinations.append(self._lower_examination(site, cells))
+                yield number, cells, site
+
+    def _keep_lower_examinations(self, rows: list[Row]) -> None:
+        is_lower = cache(may_be_lower)
+        for _, cells, site in self._with_sites(rows):
+            if is_lower(cells[self._columns[EXAMINATION].index]):
+                self._plan.lower_examinations.append(self._lower_examination(site, cells))
+
+    def _count_left_out(
+        self, what: str, rows: list[Row], stored: _StoredProcedures, in_file: set[int]
+    ) -> None:
+        plan, counting = self._plan, []
+        for number, cells, site in self._with_sites(rows):
+            found = stored.matching(site.id, cells[self._columns["reference"].index])
+            counting += [number for each in found if each.id not in in_file]
         if rows:
             plan.left_out += len(rows)
             numbers = listed([number for number, _ in rows])
-            plan.notes.append(f"Other examinations, left out: {len(rows):,} ({numbers}).")
+            plan.notes.append(f"{what}: {len(rows):,} ({numbers}).")
         if counting:
             plan.notes.append(
                 f"Of those, {len(counting):,} were stored earlier, and count until you delete "

@@ -239,3 +239,60 @@ def test_a_failure_after_the_procedures_keeps_them_out_too(admin, monkeypatch):
     with pytest.raises(OSError, match=r"^$"):
         imported(admin, THREE.replace("Hyperplastic polyp", "Zork"))
     assert not any(model.objects.exists() for model in (Site, Procedure, Finding, Wording))
+
+
+@pytest.mark.parametrize("heading", ["Finding", "Lesion type", "Diagnosis", "Seen"])
+def test_only_the_polyps_among_findings_count(manager, heading):
+    lines = ["R1,Polyp,Cecum,5", "R1,Diverticulosis,Sigmoid,", "R1,Lipoma,Ascending,12"]
+    lines += ["R2,Haemorrhoids,Rectum,", "R3,Normal,,", "R4,Sessile polyp,Rectum,"]
+    imported(manager, rows(f"{BASIC},{heading},Location,Size mm", *lines))
+    assert (stored("polyps"), len(found())) == ([(1,), (0,), (0,), (1,)], 2)
+
+
+def test_a_type_and_a_place_are_enough(manager):
+    lines = ["R1,Polyp,Cecum", "R1,Polyp,", "R1,Post-polypectomy scar,Rectum", "R2,No polyps,"]
+    imported(manager, rows(f"{BASIC},Finding,Location", *lines))
+    assert stored("polyps") == [(2,), (0,)]
+
+
+def test_an_unknown_type_is_asked_about_once_and_remembered(manager):
+    lines = ["R1,Polyp,Cecum,5", "R1,Zork lump,Sigmoid,", "R2,zork lump,Rectum,9"]
+    content = rows(f"{BASIC},Finding,Location,Size mm", *lines)
+    assert [(p.row, p.remedy) for p in planned(manager, content).problems] == [(3, Remedy.VALUE)]
+    imported(manager, content, values={"finding_type": {"zork lump": "not a polyp"}})
+    assert (stored("polyps"), planned(manager, content).unchanged) == ([(1,), (0,)], 2)
+
+
+def test_the_procedures_diagnosis_takes_no_polyp_away(manager):
+    lines = ["R1,Diverticulosis,Cecum,5", "R1,Diverticulosis,Rectum,4", "R2,Haemorrhoids,,"]
+    assert remedies(manager, rows(f"{BASIC},Diagnosis,Location,Size", *lines)) == [Remedy.COLUMN]
+    imported(manager, rows(f"{BASIC},Diagnosis,Location,Polyp size", *lines))
+    assert stored("polyps") == [(2,), (0,)]
+
+
+@pytest.mark.parametrize(
+    ("line", "polyps"),
+    [
+        ("R1,,Rectum,,Normal mucosa", 3),
+        ("R1,,Rectum,,Mild chronic colitis", 3),
+        ("R1,,Rectum,,Colonic mucosa with no significant abnormality", 3),
+        ("R1,,Random colon biopsies,,Pending", 3),
+        ("R1,,Rectum,,Pending", 4),
+        ("R1,,Rectum,,Hyperplastic", 4),
+        ("R1,,Rectal polyp,,Normal mucosa", 4),
+        ("R1,,Rectum,3,Normal mucosa", 4),
+        ("R1,,Random colon biopsies,,Tubular adenoma", 4),
+    ],
+)
+def test_a_biopsy_is_no_polyp(manager, line, polyps):
+    imported(manager, THREE + rows("", line))
+    assert stored("polyps")[0] == (polyps,)
+
+
+def test_each_row_may_name_its_own_technique_and_status(manager):
+    lines = ["R1,Colonoscopy,Cancelled,,", "R1,Colonoscopy with biopsy,Signed,1,Cecum"]
+    lines += ["R1,Colonoscopy with polypectomy,Completed,2,Rectum", "R1,EMR,,3,Rectum"]
+    content = rows(f"{BASIC},Procedure,Status,Polyp no,Location", *lines)
+    assert remedies(manager, content) == [Remedy.VALUE]
+    imported(manager, content, values={"examination": {"emr": "colonoscopy"}})
+    assert stored("polyps") == [(3,)]
