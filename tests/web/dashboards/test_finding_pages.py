@@ -31,7 +31,7 @@ def test_only_a_manager_reads_the_text_of_a_diagnosis(role, waiting):
     procedure.physician.save()
     pages = factories.signed_in(who)
     shown, form = pages.get(procedure.get_absolute_url()).text, pages.get(address(waiting)).text
-    assert all(words in shown for words in ("Jar A", "Cecum", "6 mm", "A result is pending"))
+    assert all(words in shown for words in ("Jar A", "Cecum", "6 mm", "a result is pending"))
     assert ("Mrs Example" in shown) == ("Mrs Example" in form) == (role == "manager")
     assert (address(waiting) in shown) == (role in ("manager", "uploader"))
 
