@@ -6,6 +6,7 @@ from datetime import date
 from functools import cache
 
 from colonoq_web.accounts.names import name_key
+from colonoq_web.importing.cells.free_text import masked
 from colonoq_web.importing.wording import Jar, Rules
 from colonoq_web.procedures import findings
 from colonoq_web.procedures.models import Histology, Wording
@@ -14,11 +15,6 @@ from colonoq_web.procedures.revisions import Entries, Entry, version_of
 
 # Before an addendum that comes without its jar's diagnosis. It is for a person to read.
 ADDENDUM = "Addendum, counted as a further jar (correct the first one if this changes it): "
-# Dates and long numbers say nothing of a lesion, and may be the patient's.
-_IDENTIFYING = re.compile(
-    r"\b(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}"
-    r"|\d{3}[- ]\d{2,3}[- ]\d{4}|[A-Za-z]{0,3}\d{6,})\b"
-)
 _PROSE = re.compile(r"[^\W\d]{3}\W.*[^\W\d]{3}", re.DOTALL)
 
 
@@ -101,4 +97,4 @@ def _classified_at(site_id: int) -> dict[str, str]:
 
 def _masked(text: str) -> str:
     """A code on its own stays, since it is all that there is to classify."""
-    return _IDENTIFYING.sub("[...]", text) if _PROSE.search(text) else text
+    return masked(text) if _PROSE.search(text) else text

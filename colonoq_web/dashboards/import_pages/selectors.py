@@ -12,6 +12,7 @@ from django.http import QueryDict
 
 from colonoq_web.accounts.names import name_key
 from colonoq_web.importing.cells.dates import ORDERS
+from colonoq_web.importing.cells.free_text import answer_key, rekeyed
 from colonoq_web.importing.cells.values import UNITS
 from colonoq_web.importing.columns import (
     ANOTHER,
@@ -29,7 +30,6 @@ from colonoq_web.importing.columns import (
 )
 from colonoq_web.importing.jars.planning import JARS, JarPlan
 from colonoq_web.importing.reader import ENCODINGS
-from colonoq_web.importing.reports.free_text import answer_key, rekeyed
 from colonoq_web.importing.reports.plan import (
     ProcedurePlan,
     Spelling,

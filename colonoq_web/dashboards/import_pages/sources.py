@@ -17,10 +17,10 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
 from colonoq_web.importing import sources
 from colonoq_web.importing.cells.dates import ORDERS
+from colonoq_web.importing.cells.free_text import is_hashed
 from colonoq_web.importing.deliveries import discard_delivery
 from colonoq_web.importing.jars.planning import JARS
 from colonoq_web.importing.models import Delivery, Source
-from colonoq_web.importing.reports.free_text import is_hashed
 from colonoq_web.importing.reports.planning import PROCEDURES
 from colonoq_web.importing.staging import StagedTable
 from colonoq_web.importing.wording import TOPICS

@@ -1,1 +1,1 @@
-"""One cell's text as a number, a name, a date or a time of day."""
+"""One cell's text as a number, a name, a date or a time of day; and guarding free text."""

@@ -4,7 +4,7 @@ procedure_columns    their columns: a new one is added here, and its headings in
 headings             which column is which, where that takes more than its heading
 polyps               a row for each polyp, as one for each procedure (with finding_types)
 examinations         which rows are colonoscopies, and statuses which of them took place
-records              each column's texts as values (with indications, free_text, empty_counts)
+records              each column's texts as values (with indications and empty_counts)
 physicians           for whom each row counts
 times, patients      the start, end and withdrawal, and the age, once a row's day is known
 sorting              each row as new, changed, unchanged or a problem, in a plan (with plan)

@@ -2,7 +2,7 @@
 
 import re
 
-from colonoq_web.importing.reports.free_text import masked
+from colonoq_web.importing.cells.free_text import masked
 from colonoq_web.importing.sheet import quoted
 from colonoq_web.procedures.file_names import words
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from colonoq_web.accounts.names import means_unknown, without_invisibles
+from colonoq_web.importing.cells.free_text import answer_key
 from colonoq_web.importing.reader import Table
-from colonoq_web.importing.reports.free_text import answer_key
 from colonoq_web.importing.reports.procedure_columns import FIELDS
 from colonoq_web.importing.wording import Rules
 from colonoq_web.importing.wording.indications import ORDER

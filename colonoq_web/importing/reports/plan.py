@@ -14,11 +14,11 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from colonoq_web.accounts.names import name_key, names_nothing
+from colonoq_web.importing.cells.free_text import FREE_TEXT, answer_key, masked
 from colonoq_web.importing.cells.values import Segments
 from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.kinds import Plan
 from colonoq_web.importing.reports.empty_counts import EmptyCells
-from colonoq_web.importing.reports.free_text import FREE_TEXT, answer_key, masked
 from colonoq_web.importing.reports.polyps import Polyp
 from colonoq_web.importing.reports.procedure_columns import FIELDS, LABELS, MAPPABLE, STORED
 from colonoq_web.importing.reports.records import (

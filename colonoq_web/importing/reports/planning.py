@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
+from colonoq_web.importing.cells.free_text import rekeyed
 from colonoq_web.importing.columns import COLUMNS, Choices, Memory
 from colonoq_web.importing.kinds import TableKind
 from colonoq_web.importing.models import sites_joining_by_patient
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.empty_counts import read_empty_counts
-from colonoq_web.importing.reports.free_text import rekeyed
 from colonoq_web.importing.reports.indications import join_indications
 from colonoq_web.importing.reports.physicians import apply_supervisors
 from colonoq_web.importing.reports.plan import (

@@ -26,11 +26,11 @@ from colonoq_web.accounts.names import (
 )
 from colonoq_web.accounts.roles import Right
 from colonoq_web.importing.cells import dates, values
+from colonoq_web.importing.cells.free_text import FREE_TEXT, answer_key, masked, rekeyed
 from colonoq_web.importing.cells.values import Segments, parse_name
 from colonoq_web.importing.columns import Choices, Column, Memory, Parser
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.examinations import EXAMINATION, OTHER
-from colonoq_web.importing.reports.free_text import FREE_TEXT, answer_key, masked, rekeyed
 from colonoq_web.importing.reports.indications import Indications, first_of
 from colonoq_web.importing.reports.procedure_columns import CLOCKS, FIELDS, OF_A_POLYP, STORED
 from colonoq_web.importing.reports.statuses import NOT_DONE, STATUS, parse_status

@@ -39,5 +39,5 @@ def rekeyed(field: str, answers: Mapping[str, str], *, just_given: bool = False)
 
 
 def masked(text: str) -> str:
-    """For a message, since a command's output often ends in a log."""
+    """Without dates and long numbers, which say nothing of the colon and may be a patient's."""
     return _DATE_OR_LONG_NUMBER.sub("[...]", text)
