@@ -15,7 +15,7 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db import IntegrityError, connection, connections, transaction
+from django.db import IntegrityError, connections, transaction
 from django.http import Http404
 
 from colonoq_web.accounts import access_log
@@ -31,7 +31,7 @@ from colonoq_web.importing.reports.plan import Change, ProcedurePlan, stored_amo
 from colonoq_web.importing.reports.polyps import POLYP, PolypFindings
 from colonoq_web.importing.reports.procedure_columns import FIELDS, PRIVATE
 from colonoq_web.importing.reports.records import Name
-from colonoq_web.procedures import findings, laboratory
+from colonoq_web.procedures import bulk, findings, laboratory
 from colonoq_web.procedures.bulk import batches
 from colonoq_web.procedures.change_feed import record_removals
 from colonoq_web.procedures.directory import may_respell
@@ -197,7 +197,7 @@ def _rescore_for_a_while(changes: list[Change]) -> list[int]:
 
 @dataclass
 class _Batch:
-    statement: str
+    write: Callable[..., None]  # bulk.insert or bulk.update
     names: list[str]  # the field of each value in a row
     rows: list[list[Any]]
 
@@ -210,8 +210,7 @@ class _Batch:
             row[stamped] = now
             for index, found in named:
                 row[index] = found[row[index]]
-        with connection.cursor() as cursor:
-            cursor.executemany(self.statement, self.rows)
+        self.write(Procedure, [_MODEL_FIELDS[name].column for name in self.names], self.rows)
 
 
 def _inserts(procedures: Iterable[_Values]) -> _Batch:
@@ -219,10 +218,7 @@ def _inserts(procedures: Iterable[_Values]) -> _Batch:
     for given in procedures:
         values = given | {"reference_key": " ".join(words(given["reference"]))}
         rows.append([adapt(values.get(name)) for name, adapt in adapters.items()])
-    columns, places = ", ".join(map(_column, _MODEL_FIELDS)), ", ".join(["%s"] * len(_MODEL_FIELDS))
-    return _Batch(
-        f"INSERT INTO {_table()} ({columns}) VALUES ({places})", list(_MODEL_FIELDS), rows
-    )
+    return _Batch(bulk.insert, list(_MODEL_FIELDS), rows)
 
 
 def _updates(changes: list[Change]) -> list[_Batch]:
@@ -234,11 +230,7 @@ def _updates(changes: list[Change]) -> list[_Batch]:
             values["marks_confirmed"] = False
         row = [adapters[name](value) for name, value in values.items()]
         rows_by_names[tuple(values)].append([*row, change.stored.id])
-    found = []
-    for names, rows in rows_by_names.items():
-        assignments = ", ".join(f"{_column(name)} = %s" for name in names)
-        found.append(_Batch(f"UPDATE {_table()} SET {assignments} WHERE id = %s", [*names], rows))
-    return found
+    return [_Batch(bulk.update, [*names], rows) for names, rows in rows_by_names.items()]
 
 
 def _adapters() -> dict[str, Callable[[Any], Any]]:
@@ -251,11 +243,3 @@ def _adapters() -> dict[str, Callable[[Any], Any]]:
         return field.get_db_prep_save(field.get_default() if value is None else value, database)
 
     return {name: cache(partial(adapt, field)) for name, field in _MODEL_FIELDS.items()}
-
-
-def _table() -> str:
-    return connection.ops.quote_name(Procedure._meta.db_table)
-
-
-def _column(name: str) -> str:
-    return connection.ops.quote_name(str(_MODEL_FIELDS[name].column))
