@@ -29,6 +29,7 @@ from colonoq_web.procedures.findings import (
 from colonoq_web.procedures.models import CountsFrom, Procedure
 from colonoq_web.procedures.models.procedure import TIMES, implied_preparation, implied_times
 from colonoq_web.procedures.revisions import Entry
+from colonoq_web.procedures.transactions import hold_site
 
 _NOTHING_TO_CONFIRM = {"marks_confirmed": "Marks can be confirmed once there is a video."}
 _IDENTIFYING = {"reference", "site", "performed_on"}
@@ -126,7 +127,7 @@ def create_procedure(
     user.require(Right.RECORD)
     procedure = Procedure()
     with transaction.atomic():
-        laboratory.hold_site(fields["site"].pk)  # A batch may be about to add the same reference.
+        hold_site(fields["site"].pk)  # A batch may be about to add the same reference.
         _carry_out(procedure, fields, findings)
         access_log.note(action=Action.CHANGED, procedure_id=procedure.pk)
     procedure.refresh_from_db()

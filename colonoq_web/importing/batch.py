@@ -24,10 +24,10 @@ from colonoq_web.procedures import findings, laboratory
 from colonoq_web.procedures.bulk import batches
 from colonoq_web.procedures.change_feed import record_removals
 from colonoq_web.procedures.directory import NameLookup, find_site
-from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, Video
+from colonoq_web.procedures.references import reference_key
 from colonoq_web.procedures.revisions import Entry, version_of_values
-from colonoq_web.procedures.transactions import stamp
+from colonoq_web.procedures.transactions import hold_site, stamp
 
 Row = dict[str, Any]  # a procedure's fields, with names for its site and physician
 _SCORED_BY = {"polyps", "withdrawal_min", "withdrawal_start_s", "marks_confirmed"}
@@ -115,7 +115,7 @@ class _Batch:
             with self._errors_of(index):
                 self.sites[index] = self._names.site(row["site"])
         for site_id in sorted({site.pk for site in self.sites.values()}):
-            laboratory.hold_site(site_id)  # so that two batches take turns
+            hold_site(site_id)  # so that two batches take turns
         stored, first_with = self._stored(), dict[tuple[int, str], int]()
         with_findings = {
             index: entries_of(self._rows[index]["findings"], site.pk, self._diagnoses)
@@ -147,7 +147,9 @@ class _Batch:
 
     def _stored(self) -> dict[tuple[int, str], list[Procedure]]:
         """Held until the transaction ends. By site, and reference in any letter case."""
-        keys = {(site.pk, _key(self._rows[n]["reference"])) for n, site in self.sites.items()}
+        keys = {
+            (site.pk, reference_key(self._rows[n]["reference"])) for n, site in self.sites.items()
+        }
         ids = []
         for some in batches({key for _, key in keys}):
             # With the site in the query, SQLite would rather read all of that site's procedures.
@@ -184,7 +186,7 @@ class _Batch:
         changed = [edit for edit in edits if edit.changed and not edit.is_new]
         now = stamp()
         for procedure in new:
-            procedure.reference_key, procedure.updated_at = _key(procedure.reference), now
+            procedure.reference_key, procedure.updated_at = reference_key(procedure.reference), now
         Procedure.objects.bulk_create(new)
         _update(changed, updated_at=now)
         filed = (edit.procedure for edit in edits if "physician" in edit.changed)
@@ -209,10 +211,6 @@ class _Batch:
         ids = [edit.procedure.pk for edit in edits if edit.changed.keys() & _SCORED_BY]
         filmed = Video.objects.filter(procedure__in=ids).values_list("procedure", flat=True)
         return sorted(set(filmed))
-
-
-def _key(reference: str) -> str:
-    return " ".join(words(reference))
 
 
 def _meant(reference: str, alike: list[Procedure]) -> Procedure | None:

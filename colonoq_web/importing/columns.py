@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from colonoq_web.accounts.models import User
+from colonoq_web.importing.cells.free_text import rekeyed
 from colonoq_web.importing.models import Source
 from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import ImportMapping
@@ -172,7 +173,9 @@ class Memory:
 
     def meanings_at(self, site_ids: Iterable[int | None], name: str) -> dict[str, str]:
         """Of a field's values, or of the COLUMNS, those that mean the same at all these sites."""
-        each_sites = [self._stored.by_site.get(str(pk), {}).get(name, {}) for pk in site_ids]
+        # One site may still hold in clear what another holds under its hash.
+        stored = (self._stored.by_site.get(str(pk), {}).get(name, {}) for pk in site_ids)
+        each_sites = [rekeyed(name, meanings) for meanings in stored]
         first, *others = each_sites or [{}]
         return {key: text for key, text in first.items() if all(o.get(key) == text for o in others)}
 

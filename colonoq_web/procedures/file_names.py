@@ -9,9 +9,13 @@ _NUMBER = re.compile(r"([0-9]{1,30})")
 _WORD = re.compile(r"[^\W_]+")
 
 
+def caseless(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def words(text: str) -> tuple[str, ...]:
     """Without letter case and punctuation. References and headings are compared so too."""
-    return tuple(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
+    return tuple(_WORD.findall(caseless(text)))
 
 
 def natural_key(name: str) -> list[str | int]:

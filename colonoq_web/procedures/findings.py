@@ -1,4 +1,4 @@
-"""A procedure's findings: revising them as a source says, correcting them, and their counts.
+"""A procedure's findings: storing them as a source says, correcting them, and their counts.
 
 Every write here ends by counting again, so adenomas and serrated lesions never lag behind.
 """
@@ -64,8 +64,7 @@ def write_findings(before: Entries, after: Entries, owner: Owner = "procedure") 
 
 
 @transaction.atomic
-def revise_findings(given: Entries, whole: Collection[str] = ()) -> set[int]:
-    """Returns the procedures whose findings have changed."""
+def revise_findings(given: Entries, whole: Collection[str] = ()) -> None:
     hold(given)
     before = stored_findings(given)
     after = {pk: revised(before[pk], entries, whole) for pk, entries in given.items()}
@@ -73,7 +72,6 @@ def revise_findings(given: Entries, whole: Collection[str] = ()) -> set[int]:
     write_findings(before, changed)
     if any(each.wording_id for pk in changed for each in before[pk]):
         forget_unused_wordings()
-    return set(changed)
 
 
 def hold(procedure_ids: Iterable[int]) -> None:

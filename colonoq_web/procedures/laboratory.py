@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
-from django.db.models import Exists, F, Min, OuterRef, Q
+from django.db.models import Exists, Min, OuterRef, Q
 from django.utils import timezone
 
 from colonoq_web.accounts import access_log
@@ -35,6 +35,7 @@ from colonoq_web.procedures.models import (
 )
 from colonoq_web.procedures.references import as_a_number, folded
 from colonoq_web.procedures.revisions import Entry, is_numbered, revised
+from colonoq_web.procedures.transactions import hold_site
 
 MOST_DAYS_TO_RECEIPT = 7
 # Further from its procedure, a jar with the right reference shows that references are reused.
@@ -248,10 +249,6 @@ def _withdraw_misfiled(site_id: int, given: Mapping[int, list[Entry]]) -> None:
 
 def _waiting_wordings(jars: list[Entry]) -> list[str]:
     return [each.wording_id for each in jars if each.wording_id and not each.histology]
-
-
-def hold_site(site_id: int) -> None:
-    Site.objects.filter(pk=site_id).update(name=F("name"))
 
 
 def _move(moves: list[tuple[LabReport, _Found]], *, by_hand: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""The change feed's clock, snapshots of the database, and erasing what it deleted.
+"""The change feed's clock, holding a site, snapshots, and erasing what was deleted.
 
 A change is stamped before it is committed, so a reader could pass that time and never see it.
 Hence writers hold a lock from their stamp to their commit, and a reader waits for them.
@@ -9,7 +9,10 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 
 from django.db import OperationalError, connection, transaction
+from django.db.models import F
 from django.utils import timezone
+
+from colonoq_web.accounts.models import Site
 
 _LOCK = 73761001  # any number that no other advisory lock has
 _CHECKPOINT_MS = 500
@@ -35,6 +38,11 @@ def _time_holding(lock: str) -> datetime:
         cursor.execute(f"SELECT clock_timestamp() FROM {lock}(%s)", [_LOCK])
         now: datetime = cursor.fetchone()[0]
     return now
+
+
+def hold_site(site_id: int) -> None:
+    """Until the transaction ends, so that those who add to a site take turns."""
+    Site.objects.filter(pk=site_id).update(name=F("name"))
 
 
 def erase_on_commit() -> None:

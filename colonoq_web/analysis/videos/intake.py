@@ -20,7 +20,6 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import F
 
 from colonoq_web import environment
 from colonoq_web.accounts import access_log
@@ -38,6 +37,7 @@ from colonoq_web.analysis.videos import orphan_files, parts, probing
 from colonoq_web.procedures.matching.by_reference import procedure_for
 from colonoq_web.procedures.matching.origin import Origin, Tags, describe
 from colonoq_web.procedures.models import Procedure, Video
+from colonoq_web.procedures.transactions import hold_site
 
 _PIECES = 64
 _PIECE_BYTES = 1 << 18
@@ -80,8 +80,7 @@ def receive_video(
     with reporting_full_disk(), orphan_files.until_stored(video):
         _link_durably(path, video.original)
         with transaction.atomic():
-            # Holds the site, so that two copies arriving together see each other.
-            Site.objects.filter(pk=site.pk).update(name=F("name"))
+            hold_site(site.pk)  # so that two copies arriving together see each other
             copies = site.videos.filter(fingerprint=video.fingerprint)
             if procedure is None:
                 known = copies.first()

@@ -26,8 +26,8 @@ from colonoq_web.cli.simulation.recordings import add_files_named_by_the_clock, 
 from colonoq_web.cli.simulation.schedule import Visit, schedule, with_last_lists
 from colonoq_web.cli.simulation.unit import Case, simulate_case
 from colonoq_web.procedures.directory import add_user
-from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.procedures.references import reference_key
 
 SEED = 1
 
@@ -83,7 +83,7 @@ def _save_unit(visits: list[Visit]) -> None:
     Procedure.objects.bulk_create(
         Procedure(
             reference=visit.reference,
-            reference_key=" ".join(words(visit.reference)),
+            reference_key=reference_key(visit.reference),
             site=sites[visit.case.site],
             physician=physicians[visit.case.physician.name],
             trainee=visit.trainee,

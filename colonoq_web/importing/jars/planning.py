@@ -21,10 +21,10 @@ from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.procedure_columns import FIELDS as REPORT_FIELDS
 from colonoq_web.importing.reports.records import Directory, Name, site_directory
 from colonoq_web.importing.sheet import Problem, Remedy, Sheet, quoted
-from colonoq_web.procedures import laboratory
 from colonoq_web.procedures.findings import forget_unused_wordings
 from colonoq_web.procedures.laboratory import Filing
 from colonoq_web.procedures.models import Histology, PatientKey, Procedure
+from colonoq_web.procedures.transactions import hold_site
 
 _KINDS_OF_COUNT = ("new", "changed", "unchanged")
 _ROWS_COMPARED = 500
@@ -188,7 +188,7 @@ def _write(*, user: User, plan: JarPlan) -> None:
             site_id = site.id or Site.objects.get_or_create(name=site.name)[0].pk
             if not Site.objects.filter(pk=site_id).exists():
                 raise ValidationError(f"{site} has been deleted, so nothing was imported.")
-            laboratory.hold_site(site_id)
+            hold_site(site_id)
             reports = plan.reports[site] if site.id else _reports_at(plan, site, site_id)
             kept = plan.diagnoses.keep(dict(enumerate(reports.values())))
             Filing(site_id, dict(zip(reports, kept.values(), strict=True))).write()

@@ -206,7 +206,7 @@ class ColumnReader:
 
     def _parser_for_these_sites(self, column: Column, reading: Reading) -> Parser:
         name, directory = column.field, self._directories.get(column.field)
-        reading.remembered = self._remembered(name)
+        reading.remembered = self._memory.meanings_at(self.site_ids(), name)
         mapped = reading.remembered | self._choices.values.get(name, {})
         elsewhere = rekeyed(name, self._memory.latest_meanings(name))
         if name == "indication":
@@ -222,12 +222,6 @@ class ColumnReader:
             return Unread(_once_read(name, text, elsewhere[key]), Remedy.VALUE)
 
         return parse_cell if elsewhere else parse
-
-    def _remembered(self, name: str) -> dict[str, str]:
-        """Site by site, since one may still hold in clear what another holds under its hash."""
-        at_each = [rekeyed(name, self._memory.meanings_at([pk], name)) for pk in self.site_ids()]
-        first, *others = at_each or [{}]
-        return {key: text for key, text in first.items() if all(o.get(key) == text for o in others)}
 
     def _indication_parser(
         self, reading: Reading, mapped: dict[str, str], elsewhere: dict[str, str]

@@ -35,11 +35,11 @@ from colonoq_web.procedures import bulk, findings, laboratory
 from colonoq_web.procedures.bulk import batches
 from colonoq_web.procedures.change_feed import record_removals
 from colonoq_web.procedures.directory import may_respell
-from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, Video
 from colonoq_web.procedures.models.procedure import TIMES
 from colonoq_web.procedures.patients import keep_patient_keys, patient_digest
-from colonoq_web.procedures.transactions import stamp
+from colonoq_web.procedures.references import reference_key
+from colonoq_web.procedures.transactions import hold_site, stamp
 
 _OVERTAKEN = "Someone changed these procedures meanwhile, so nothing was imported. Try again."
 _CODE = re.compile(r".*\d.*|\w{1,3}|(\w\W+){1,3}\w?")  # a number, or initials
@@ -113,7 +113,7 @@ def write_procedures(
     try:
         with transaction.atomic():
             for site_id in sorted(filter(None, (site.id for site in plan.sites()))):
-                laboratory.hold_site(site_id)
+                hold_site(site_id)
             _hold_unchanged(plan.changes)
             sites = {name: _held(Site, name).pk for name in {site for site, _ in places}}
             named = {who for _, who in places} | plan.identifiers.keys()
@@ -216,7 +216,7 @@ class _Batch:
 def _inserts(procedures: Iterable[_Values]) -> _Batch:
     adapters, rows = _adapters(), []
     for given in procedures:
-        values = given | {"reference_key": " ".join(words(given["reference"]))}
+        values = given | {"reference_key": reference_key(given["reference"])}
         rows.append([adapt(values.get(name)) for name, adapt in adapters.items()])
     return _Batch(bulk.insert, list(_MODEL_FIELDS), rows)
 

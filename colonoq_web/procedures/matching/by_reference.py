@@ -1,7 +1,6 @@
 """Finding a video's procedure from the reference in its file name."""
 
 import re
-import unicodedata
 from calendar import month_abbr, month_name
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,8 @@ from pathlib import PurePath
 from django.utils import timezone
 
 from colonoq_web.accounts.models import Site
-from colonoq_web.procedures.file_names import continues, words
+from colonoq_web.procedures.bulk import batches
+from colonoq_web.procedures.file_names import caseless, continues, words
 from colonoq_web.procedures.models import Procedure, Video
 
 _YEAR = r"(?:19|20)\d\d"
@@ -45,7 +45,6 @@ _DAY_FORMATS = [
 _COUNTED = r"(?:vid|video|mov|img|clip|part|file|rec|seq)"
 _COUNTER = re.compile(rf"(?<![^\W_]){_COUNTED}[-_ ]\d{{1,4}}(?!\d)")
 _MOST_WORDS = 8
-_KEYS_PER_QUERY = 900
 # Shorter numbers are more often a room or a part than a reference.
 _SHORTEST_INNER_NUMBER = 4
 # Below this lie the years, the times of day and nearly all of a recorder's counts.
@@ -87,10 +86,10 @@ def matches(videos: Sequence[Video]) -> Iterator[tuple[Video, Procedure]]:
 def candidates_for(videos: Sequence[Video]) -> list[Candidate | None]:
     """For each video in turn. Their procedures are looked up together."""
     runs = [(video, _runs(_stem(video.name))) for video in videos]
-    keys = list({key for _, its in runs for key in its})
+    keys = {key for _, its in runs for key in its}
     by_key = defaultdict(list)
-    for start in range(0, len(keys), _KEYS_PER_QUERY):
-        named = Procedure.objects.filter(reference_key__in=keys[start : start + _KEYS_PER_QUERY])
+    for some in batches(keys):
+        named = Procedure.objects.filter(reference_key__in=some)
         for procedure in named.select_related("physician"):
             by_key[procedure.site_id, procedure.reference_key].append(procedure)
     return [
@@ -107,7 +106,7 @@ def _candidate(video: Video, named: list[Procedure]) -> Candidate | None:
         found = [
             each
             for each in found
-            if _folded(each.reference) in stem
+            if caseless(each.reference) in stem
             and all(f" {other.reference_key} " in f" {each.reference_key} " for other in found)
         ]
     if len(found) != 1:
@@ -115,12 +114,8 @@ def _candidate(video: Video, named: list[Procedure]) -> Candidate | None:
     return Candidate(found[0], _doubt(found[0], stem, timezone.localdate(video.received_at)))
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 def _stem(file_name: str) -> str:
-    return _folded(PurePath(file_name).stem)
+    return caseless(PurePath(file_name).stem)
 
 
 def _runs(text: str) -> set[str]:
@@ -145,7 +140,7 @@ def _is_meant(procedure: Procedure, stem: str) -> bool:
 
 
 def _holds_a_date(procedure: Procedure) -> bool:
-    reference = _folded(procedure.reference)
+    reference = caseless(procedure.reference)
     return bool(_PLAIN_DATE.search(reference)) and not _PLAIN_DATE.fullmatch(reference)
 
 

@@ -5,14 +5,13 @@ and otherwise as a keyed hash, which a room that is imported later can still be 
 """
 
 import re
-import unicodedata
 from calendar import month_abbr, month_name
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from django.utils.crypto import salted_hmac
 
-from colonoq_web.procedures.file_names import words
+from colonoq_web.procedures.file_names import caseless, words
 
 LONGEST = 50
 
@@ -50,14 +49,10 @@ _MONTH = re.compile(rf"20\d\d[-_. ]?[01]\d|[01]?\d[-_. ]20\d\d|[\d\W_]*(?:{_MONT
 _SMALL_NUMBER = re.compile(r"\d{1,2}")
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 @lru_cache(maxsize=1000)
 def room_key(name: str) -> RoomKey:
     """The same for all spellings of one name."""
-    pieces = re.findall(r"[0-9]+|[^\W\d_]+", _folded(name))
+    pieces = re.findall(r"[0-9]+|[^\W\d_]+", caseless(name))
     return tuple(
         (each.lstrip("0") or "0") if each.isdigit() else _SPELLINGS.get(each, each)
         for each in pieces
@@ -74,14 +69,14 @@ def _numbers(key: RoomKey) -> list[str]:
 
 def room_in(text: str) -> str:
     """The piece that plainly names a room, such as "Room 2", unless there are several."""
-    found = {_distinctive(room_key(each)): each for each in _IN_TEXT.findall(_folded(text))}
+    found = {_distinctive(room_key(each)): each for each in _IN_TEXT.findall(caseless(text))}
     if len(found) != 1:
         return ""
     return re.sub(r"[-_.# ]+", " ", found.popitem()[1]).capitalize()[:LONGEST]
 
 
 def is_a_room(text: str) -> bool:
-    return bool(_IN_TEXT.fullmatch(_folded(text).strip()))
+    return bool(_IN_TEXT.fullmatch(caseless(text).strip()))
 
 
 def without_dates(folders: Sequence[str]) -> list[str]:
@@ -89,7 +84,7 @@ def without_dates(folders: Sequence[str]) -> list[str]:
     kept: list[str] = []
     numbers_due = 0
     path = re.sub(r"(?<![^/])\d\d?/\d\d?/(?=20\d\d(?!/\d\d?(?:/|$)))", "", "/".join(folders))
-    for folder in filter(None, _folded(path).split("/")):
+    for folder in filter(None, caseless(path).split("/")):
         if _YEAR.fullmatch(folder):
             numbers_due = 2
         elif _MONTH.fullmatch(folder):

@@ -17,8 +17,8 @@ from django.utils import timezone
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.names import names_nothing
 from colonoq_web.accounts.roles import Role
-from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models.physician import Physician
+from colonoq_web.procedures.references import reference_key
 from colonoq_web.procedures.transactions import stamp
 
 # The Boston bowel preparation score (BBPS) is a total, and three segments that add up to it.
@@ -112,7 +112,7 @@ class ProcedureQuerySet(models.QuerySet["Procedure"]):
 
     def with_reference(self, reference: str) -> Self:
         """Whatever its letter case, as no site has two references that differ in that alone."""
-        alike = self.filter(reference_key=" ".join(words(reference))).values_list("pk", "reference")
+        alike = self.filter(reference_key=reference_key(reference)).values_list("pk", "reference")
         return self.filter(
             pk__in=[pk for pk, its in alike if its.casefold() == reference.casefold()]
         )
@@ -187,7 +187,7 @@ class Procedure(models.Model):
 
     @transaction.atomic(savepoint=False)
     def save(self, *args: Any, **kwargs: Any) -> None:
-        self.reference_key = " ".join(words(self.reference))
+        self.reference_key = reference_key(self.reference)
         self.updated_at = stamp()
         super().save(*args, **kwargs)
 
