@@ -20,7 +20,7 @@ from colonoq_web.audit.selection import iso_date_field
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
 from colonoq_web.dashboards.waiting_pages.backlog import Backlog
 from colonoq_web.procedures import laboratory
-from colonoq_web.procedures.laboratory import MOST_DAYS_TO_RECEIPT
+from colonoq_web.procedures.laboratory import MOST_DAYS_TO_RECEIPT, PERHAPS
 from colonoq_web.procedures.models import CountsFrom, Finding, FindingKind, LabReport, Procedure
 from colonoq_web.procedures.references import as_a_number, folded
 
@@ -37,6 +37,8 @@ def oldest_first(reports: QuerySet[LabReport]) -> QuerySet[LabReport]:
 
 def why_it_waits(report: LabReport) -> str:
     candidates = list(report.candidates.all())
+    if report.reference.endswith(PERHAPS):
+        return "Its row has no reference. It may belong to the procedure of the row above."
     alike = [e for e in candidates if as_a_number(e.reference) == as_a_number(report.reference)]
     if alike:
         same = [each for each in alike if folded(each.reference) == folded(report.reference)]
@@ -49,6 +51,8 @@ def why_it_waits(report: LabReport) -> str:
         before = f"in the {MOST_DAYS_TO_RECEIPT} days up to the report's date"
         if near > 1:
             return f"The patient had {near} colonoscopies {before}."
+        if near and report.reference:
+            return f"No procedure has this reference, but the patient had a colonoscopy {before}."
         if near:
             return f"The patient also had another kind of examination {before}."
         return f"The patient had a colonoscopy, but not {before}."

@@ -232,6 +232,8 @@ def test_a_doubtful_place_is_shown_and_the_page_is_kept(pages):
         ({"reference": "00123", "day": DAY + timedelta(days=200)}, "far from", 1),
         ({"patient": "77", "day": DAY + timedelta(days=3)}, "had 2 colonoscopies in the 7", 2),
         ({"patient": "77", "day": DAY + timedelta(days=20)}, "but not in the 7 days", 2),
+        ({"reference": "00123?"}, "the row above", 1),
+        ({"reference": "G1", "patient": "77", "day": DAY + timedelta(days=8)}, "but the pat", 1),
         ({"patient": "78", "day": DAY}, "No procedure of this patient", 0),
         ({"patient": "77"}, "has no date", 0),
     ],
