@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 # A term is a role and the plain words that have it. These roles come from no list of phrases.
@@ -14,6 +15,8 @@ PAUSES = frozenset({COMMA, COLON, DASH, BRACKET, LINE})
 _SIGNS = {STOP, SLASH, *PAUSES}
 # A phrase may run over these, as in "sessile serrated polyp (adenoma)" or a wrapped line.
 _INSIDE_PHRASES = frozenset({SLASH, BRACKET, LINE})
+# A line wraps only at a space. In place of the slash of "polyp/adenoma" it may part two lesions.
+_AFTER_A_SPACE = " "
 
 _ALIKE = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2212", "-")
@@ -116,13 +119,14 @@ class Lexicon:
         self._whole_texts.pop("", None)
 
     def _add(self, words: list[str], role: str) -> None:
-        words = [word for word in words if word not in _INSIDE_PHRASES]
-        while words and words[-1] in _SIGNS:
-            words.pop()
         if said := _without_signs(words):
+            spoken = [at for at, word in enumerate(words) if word not in _SIGNS]
             node = self._tree
-            for word in words[words.index(said.partition(" ")[0]) :]:
-                node = node.setdefault(word, {})
+            for before, word in pairwise(["", *words[spoken[0] : spoken[-1] + 1]]):
+                if word not in _INSIDE_PHRASES:
+                    node = node.setdefault(word, {})
+                    if before != SLASH:
+                        node[_AFTER_A_SPACE] = True
             node[""] = (role, said)
 
     def added_role(self, words: list[str]) -> str | None:
@@ -143,6 +147,8 @@ class Lexicon:
                 term = node.get("")
                 for at in range(start, count):
                     if (deeper := node.get(words[at])) is not None:
+                        if words[at - 1] == LINE and _AFTER_A_SPACE not in deeper:
+                            break
                         node = deeper
                         if "" in node:
                             term, start = node[""], at + 1

@@ -53,6 +53,28 @@ def test_a_doubtful_place_holds_up_only_what_would_count(place, said):
     assert RULES.jar(place, said + "normal mucosa") == Jar("", "other", place_in_doubt=True)
 
 
+@pytest.mark.parametrize(
+    ("diagnosis", "expected"),
+    [
+        ("Sessile serrated polyp\nAdenoma", ""),
+        ("Sessile serrated lesion\r\nadenoma", ""),
+        ("Sessile serrated lesion/polyp<br>Adenoma", ""),
+        ("Sessile serrated polyp\nTubular adenoma", "adenoma_and_serrated"),
+        ("Sessile serrated\nadenoma", "serrated"),
+        ("Sessile serrated\npolyp/adenoma", "serrated"),
+        ("Sessile serrated adenoma\npolyp", "serrated"),
+        ("Sessile serrated polyp (adenoma)", "serrated"),
+    ],
+)
+def test_a_new_line_continues_a_name_only_where_it_has_a_space(diagnosis, expected):
+    assert RULES.jar("Cecum", diagnosis).histology == expected
+
+
+@pytest.mark.parametrize("denial", ["No lesion", "No dysplasia", "Negative for malignancy"])
+def test_a_denial_that_runs_into_a_lesion_waits(denial):
+    assert RULES.jar("Cecum", f"{denial} tubular adenoma").histology == ""
+
+
 def test_a_jar_from_outside_is_left_out_whatever_it_holds():
     for diagnosis in ("Tubular adenoma", "", "Kestrel, perhaps"):
         assert RULES.jar("Duodenum, polyp", diagnosis) == Jar("", "outside", place_in_doubt=False)
