@@ -40,3 +40,10 @@ def moving(seconds, seed=0, *, start_s=0.0, noise=0.0, **changes):
     rows += noise * np.random.default_rng([seed, 1]).normal(size=rows.shape)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     return replace(still, embedding=rows.astype(np.float16))
+
+
+def never_parked(parts):
+    """The same samples as the default encoder would see them, if each showed something new."""
+    random = np.random.default_rng(0)
+    rows = [random.normal(size=(len(part.t_s), 384)) / 384**0.5 for part in parts]
+    return [replace(part, embedding=each) for part, each in zip(parts, rows, strict=True)]

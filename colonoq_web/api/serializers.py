@@ -109,10 +109,16 @@ class ScoreSerializer(serializers.ModelSerializer[Score]):
             "withdrawal_end_s",
             "withdrawal_source",
             "withdrawal_length",
+            "clear_s",
+            "poor_s",
+            "parked_s",
+            "polyp_s",
+            "outside_s",
             "poor_preparation_share",
             "comparable",
             "model",
             "model_kind",
+            "rule",
             "warnings",
         ]
 
@@ -266,6 +272,9 @@ class TimelineSerializer(serializers.Serializer[dict[str, Any]]):
     )
     cluster = serializers.ListField(child=serializers.IntegerField(allow_null=True))
     in_body = serializers.ListField(child=serializers.BooleanField())
+    parked = serializers.ListField(
+        child=serializers.BooleanField(), help_text="The view has gone nowhere, so q is 0."
+    )
     validity = serializers.ListField(child=serializers.ChoiceField(["valid", "missing", "frozen"]))
 
 

@@ -64,8 +64,8 @@ def analyze(
     try:
         scorer = load_model(model or STARTER_MODEL)
         own = own_encoder_folder(scorer, model, encoder)
-        parts, notices = _extract(videos, own, frame_rate, FieldOfView(*crop) if crop else None)
-        result = _result(parts, scorer, span, notices)
+        found = _extract(videos, own, frame_rate, FieldOfView(*crop) if crop else None)
+        result = _result(*found, scorer, span)
     except InferenceError as error:
         refuse(error)
     print(json.dumps(result, allow_nan=False) if as_json else _summary(result))
@@ -76,8 +76,8 @@ def _extract(
     own_encoder: Path | None,
     frame_rate: float | None,
     crop: "FieldOfView | None",
-) -> tuple[list["Features"], list[str]]:
-    """The parts that count, and a sentence for each video that is a copy of them."""
+) -> tuple[list["Features"], list["Features"], list[str]]:
+    """The parts that count, by the model's encoder and the default; and a sentence on each copy."""
     import filecmp
     from itertools import combinations
 
@@ -146,21 +146,23 @@ def _extract(
         f"{' and '.join(f'video {each + 1}' for each in sorted(set(copy.originals)))}."
         for index, copy in copies.items()
     ]
-    return [part for index, part in enumerate(parts) if index not in copies], notices
+    counted = [index for index in range(len(parts)) if index not in copies]
+    return [parts[each] for each in counted], [by_default[each] for each in counted], notices
 
 
 def _result(
     parts: list["Features"],
+    by_default: list["Features"],
+    notices: list[str],
     model: "QualityModel",
     span: tuple[float, float] | None,
-    notices: list[str],
 ) -> dict[str, Any]:
     from inference.quality.model import SIMULATED_NOTE
     from inference.quality.score import score_procedure
     from inference.quality.timeline import build_timeline
     from inference.quality.withdrawal import WithdrawalSource, withdrawal_between
 
-    timeline = build_timeline(parts, model)
+    timeline = build_timeline(parts, model, by_default=by_default)
     typed = withdrawal_between(timeline, *span, WithdrawalSource.TYPED) if span else None
     score = score_procedure(timeline, typed)
     simulated = [f"{model.name}: {SIMULATED_NOTE}"] if model.simulated else []

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from inference.clock import format_clock, pause_between
 from inference.features import Validity, part_starts_s
+from inference.quality.breakdown import seconds_between_marks
 from inference.quality.repeats import shown_before
 from inference.quality.timeline import Timeline
 from inference.quality.withdrawal import (
@@ -17,6 +18,10 @@ from inference.quality.withdrawal import (
     WithdrawalSource,
     choose_withdrawal,
 )
+
+# Raise it whenever stored features would score differently, as with a new starter. An installation
+# then rescores them all, and its figures leave out the scores of any other rule.
+SCORING_RULE = 2
 
 # Missing time earns no Q, and a recorder's fault must not be held against a physician.
 _MOST_MISSING_TO_COMPARE = 0.1
@@ -72,8 +77,8 @@ def score_procedure(
     q_offline = q_minutes(timeline, withdrawal.start_s, withdrawal.end_s)
     inspection = None
     if polyps_and_treatments is not None:
-        stretches = _unmarked(polyps_and_treatments, withdrawal)
-        inspection = sum((q_minutes(timeline, *stretch) for stretch in stretches), 0.0)
+        unmarked_s = seconds_between_marks(timeline, withdrawal, polyps_and_treatments)
+        inspection = float(timeline.q @ unmarked_s) / 60
 
     seconds = timeline.seconds_within(withdrawal.start_s, withdrawal.end_s)
     missing = float(seconds[timeline.validity == Validity.MISSING].sum()) / withdrawal.duration_s
@@ -108,18 +113,6 @@ def score_procedure(
 def q_minutes(timeline: Timeline, start_s: float, end_s: float) -> float:
     """Kligvasser et al., Eq. 5, as an integral, so that it does not grow with the frame rate."""
     return float(timeline.q @ timeline.seconds_within(start_s, end_s)) / 60
-
-
-def _unmarked(
-    marks: Iterable[tuple[float, float]], withdrawal: Withdrawal
-) -> Iterator[tuple[float, float]]:
-    """The stretches of the withdrawal that no mark covers. Marks may overlap."""
-    reached_s = withdrawal.start_s
-    for start_s, end_s in sorted(marks):
-        if start_s > reached_s:
-            yield reached_s, min(start_s, withdrawal.end_s)
-        reached_s = max(reached_s, end_s)
-    yield reached_s, withdrawal.end_s
 
 
 def length_doubts(timeline: Timeline, withdrawal: Withdrawal) -> tuple[LengthDoubt, ...]:

@@ -11,6 +11,7 @@ from inference.clock import format_clock
 from inference.errors import RefusedInputError
 from inference.features import Features, Validity, check_embedded_by, part_starts_s, sample_edges_s
 from inference.quality.model import QualityModel
+from inference.quality.parked import parked_samples
 
 # Part lengths add up with rounding, which must not move a sample into or out of a window.
 _CLOCK_TOLERANCE_S = 1e-6
@@ -22,7 +23,10 @@ UNFAMILIAR = (
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """One row for each sample. Where `counted` is false, both kinds of Q are 0."""
+    """One row for each sample. Where `counted` is false, both kinds of Q are 0.
+
+    Where the scope is parked, `q` is 0, and `q_frame` still rates the picture.
+    """
 
     t_s: NDArray[np.float64]
     until_s: NDArray[np.float64]  # where the time that each sample stands for ends
@@ -32,7 +36,8 @@ class Timeline:
     in_body: NDArray[np.bool_]
     validity: NDArray[np.uint8]
     counted: NDArray[np.bool_]  # valid and inside the body
-    parts: tuple[Features, ...]
+    parked: NDArray[np.bool_]  # counted, but the view has gone nowhere for a while
+    parts: tuple[Features, ...]  # by the default encoder
     warnings: tuple[str, ...] = ()
     doubtful: bool = False
     detection_chance: NDArray[np.float64] | None = None  # None if the model cannot say
@@ -54,7 +59,8 @@ class Timeline:
     def as_json(self) -> dict[str, list[Any]]:
         chance = np.full(len(self.t_s), None)
         if self.detection_chance is not None:
-            chance[self.counted] = self.detection_chance[self.counted].round(3).tolist()
+            earning = self.counted & ~self.parked
+            chance[earning] = self.detection_chance[earning].round(3).tolist()
         return {
             "t_s": self.t_s.round(3).tolist(),
             "q": self.q.round(5).tolist(),
@@ -62,13 +68,22 @@ class Timeline:
             "detection_chance": chance.tolist(),
             "cluster": [None if number < 0 else number for number in self.cluster.tolist()],
             "in_body": self.in_body.tolist(),
+            "parked": self.parked.tolist(),
             "validity": [Validity(code).name.lower() for code in self.validity.tolist()],
         }
 
 
-def build_timeline(parts: Sequence[Features], model: QualityModel) -> Timeline:
-    """Kligvasser et al., section 2.3. Windows run on across the joins between parts."""
+def build_timeline(
+    parts: Sequence[Features], model: QualityModel, *, by_default: Sequence[Features] | None = None
+) -> Timeline:
+    """Kligvasser et al., section 2.3. Windows run on across the joins between parts.
+
+    If the model reads an own encoder, give the same parts by the default one as `by_default`.
+    All but Q itself is judged on those, so that it is the same under every model.
+    """
     check_embedded_by(model.encoder, parts)
+    points = [model.points(part.embedding, part.cues) for part in parts]
+    parts = by_default or parts
     edges_s = sample_edges_s(parts)
     t_s = edges_s[:-1]
     validity = np.concatenate([part.validity for part in parts])
@@ -79,9 +94,10 @@ def build_timeline(parts: Sequence[Features], model: QualityModel) -> Timeline:
             "No moving picture of a colon was found, so there is no score. "
             "Check that this is the recording of a colonoscopy."
         )
-    points = [model.points(part.embedding, part.cues) for part in parts]
+    parked = parked_samples(np.concatenate([part.embedding for part in parts]), counted)
     assignment = np.concatenate([model.assign_points(each) for each in points])
-    q = np.where(counted, model.q(window_means(t_s, assignment, counted, model.window_s)), 0.0)
+    windows = window_means(t_s, assignment, counted, model.window_s)
+    q = np.where(counted & ~parked, model.q(windows), 0.0)
     unfamiliar = False
     if model.familiar_within is not None:
         distances = np.concatenate([model.distances(each) for each in points])
@@ -95,6 +111,7 @@ def build_timeline(parts: Sequence[Features], model: QualityModel) -> Timeline:
         in_body=in_body,
         validity=validity,
         counted=counted,
+        parked=parked,
         parts=tuple(parts),
         warnings=(*_warnings(parts), *([UNFAMILIAR] if unfamiliar else [])),
         doubtful=any(part.doubtful and part.in_body.any() for part in parts),

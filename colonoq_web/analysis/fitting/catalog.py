@@ -15,10 +15,10 @@ from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Activation, Extraction, JobKind, StoredEncoder, StoredModel
 from colonoq_web.analysis.scoring.active_model import (
     STARTER_NAME,
-    features_for,
     model_of,
     own_encoder_of,
     simulated_label,
+    timeline_by,
 )
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.score import features_of
@@ -34,7 +34,6 @@ from inference.quality.model import (
     unpack_model,
 )
 from inference.quality.score import q_minutes
-from inference.quality.timeline import build_timeline
 from inference.video.cues import CUE_NAMES
 
 __all__ = ["LONGEST_CLUSTER_NAME", "SIMULATED_NOTE"]  # for the pages
@@ -204,8 +203,7 @@ def score_twice(user: User, first: QualityModel, second: QualityModel) -> list[S
             clock = ProcedureClock(procedure)
             if parts := features_of(clock):
                 a, b = (
-                    q_minutes(build_timeline(features_for(model, clock, parts), model), *span)
-                    for model in (first, second)
+                    q_minutes(timeline_by(model, clock, parts), *span) for model in (first, second)
                 )
                 rows.append(ScoredTwice(procedure, procedure.score.withdrawal_s / 60, (a, b)))
         except (InferenceError, Extraction.DoesNotExist):

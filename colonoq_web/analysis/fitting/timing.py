@@ -7,7 +7,7 @@ from functools import partial
 
 from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from colonoq_web import environment
 from colonoq_web.accounts.models import User
@@ -26,13 +26,13 @@ from inference.quality.withdrawal import WithdrawalSource
 from inference.storage import save_head
 
 UNCONFIRMED = (WithdrawalSource.WHOLE_RECORDING, WithdrawalSource.ESTIMATED)
+_BY_A_PERSON = (WithdrawalSource.MARK, WithdrawalSource.TYPED)
 _GROWTH_TO_RELEARN = 1.25
 
 
 def _confirmed() -> QuerySet[Score]:
     """Reported minutes are too rough to learn from, and estimates would teach themselves."""
-    by_a_person = (WithdrawalSource.MARK, WithdrawalSource.TYPED)
-    return Score.objects.filter(comparable=True, withdrawal_source__in=by_a_person)
+    return Score.objects.filter(comparable=True, withdrawal_source__in=_BY_A_PERSON)
 
 
 def confirmations_needed() -> int:
@@ -76,8 +76,11 @@ def learn_timing(job: Job, lease: Lease) -> Callable[[], None]:
     )
     save_head(model, timing.folder)
     timing.save()
-    changing = UNCONFIRMED if timing.is_trusted else [WithdrawalSource.ESTIMATED]
-    ids = list(Score.objects.filter(withdrawal_source__in=changing).values_list("pk", flat=True))
+    changing = Score.objects.exclude(withdrawal_source__in=_BY_A_PERSON)
+    if not timing.is_trusted:
+        estimated = Q(withdrawal_source=WithdrawalSource.ESTIMATED)
+        changing = changing.filter(estimated | Q(video_withdrawal_s__isnull=False))
+    ids = list(changing.values_list("pk", flat=True))
     for done, procedure_id in enumerate(ids):
         rescore(procedure_id)
         lease.report(len(ids) + done, 2 * len(ids))

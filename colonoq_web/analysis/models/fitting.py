@@ -12,6 +12,7 @@ from colonoq_web.accounts.models import User
 from colonoq_web.analysis.models.video import Extraction
 from colonoq_web.procedures.models import Procedure, Video
 from inference.encoder_id import EncoderId
+from inference.quality.score import SCORING_RULE
 
 
 def model_folder(key: uuid.UUID) -> Path:
@@ -40,6 +41,7 @@ class Activation(models.Model):
     """The newest names the model in use. With none, or with no model, that is the starter."""
 
     model = models.ForeignKey(StoredModel, models.PROTECT, null=True, related_name="+")
+    rule = models.PositiveSmallIntegerField(default=SCORING_RULE)  # by which it rescored
     made_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     made_at = models.DateTimeField(auto_now_add=True)
 

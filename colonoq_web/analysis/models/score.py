@@ -7,6 +7,7 @@ from django.db import models
 
 from colonoq_web.accounts.models import User
 from colonoq_web.procedures.models import Procedure, Video
+from inference.quality.score import SCORING_RULE
 
 WITHDRAWAL_SOURCES = {
     "mark": "marked by a reviewer",
@@ -62,6 +63,7 @@ class Score(models.Model):
     )
     model = models.CharField(max_length=100)
     model_kind = models.CharField(max_length=10, choices={"starter": "Starter", "fitted": "Fitted"})
+    rule = models.PositiveSmallIntegerField(default=SCORING_RULE)
     marks = models.JSONField()  # as they were when this was computed: kind, start_s, end_s
     q_offline = models.FloatField()
     inspection_q_offline = models.FloatField(null=True)
@@ -73,6 +75,18 @@ class Score(models.Model):
     withdrawal_length = models.CharField(max_length=10, choices=WithdrawalLength, default="")
     length_doubts = models.JSONField(default=list)  # as LengthDecision.doubts
     poor_preparation_share = models.FloatField(null=True)  # of the withdrawal; an estimate
+    # Where the withdrawal went: see inference.quality.breakdown. Null under rule 1, like the next.
+    clear_s = models.FloatField(null=True)
+    poor_s = models.FloatField(null=True)
+    parked_s = models.FloatField(null=True)
+    polyp_s = models.FloatField(null=True)
+    outside_s = models.FloatField(null=True)
+    inside_s = models.FloatField(null=True)  # from the first picture in the colon to the exit
+    # The length that the video gives without the report's minutes. Null if none is beyond doubt.
+    video_withdrawal_s = models.FloatField(null=True)
+    # Both are null where the spotter's bursts cannot be reconciled with the polyp count.
+    episodes = models.JSONField(null=True)  # those that complete the marks: start_s, end_s
+    spotted_onsets = models.JSONField(null=True)  # in seconds, as found without any polyp mark
     comparable = models.BooleanField()
     warnings = models.JSONField()
     scored_at = models.DateTimeField(auto_now=True)

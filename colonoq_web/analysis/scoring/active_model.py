@@ -20,6 +20,7 @@ from inference.encoder_id import EncoderId
 from inference.errors import ModelError
 from inference.features import Features, load_features
 from inference.quality.model import STARTER_MODEL, QualityModel, load_model
+from inference.quality.timeline import Timeline, build_timeline
 
 STARTER_NAME = STARTER_MODEL.name
 
@@ -69,14 +70,13 @@ def own_features(extraction: Extraction, encoder: EncoderId) -> Features:
     return features
 
 
-def features_for(
-    model: QualityModel, clock: ProcedureClock, default: list[Features]
-) -> list[Features]:
-    """One for each part, given their default features."""
-    return [
+def timeline_by(model: QualityModel, clock: ProcedureClock, default: list[Features]) -> Timeline:
+    """Give each part's default features."""
+    read_by_model = [
         each if each.encoder == model.encoder else own_features(part.extraction, model.encoder)
         for part, each in zip(clock.parts, default, strict=True)
     ]
+    return build_timeline(read_by_model, model, by_default=default)
 
 
 def own_encoder_of(model: QualityModel) -> StoredEncoder | None:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from colonoq_web.analysis.models import Extraction
-from colonoq_web.analysis.scoring.active_model import activated_models, features_for
+from colonoq_web.analysis.scoring.active_model import activated_models, timeline_by
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.estimates import Suggestion, suggested_starts
 from colonoq_web.analysis.scoring.score import features_of
@@ -15,7 +15,6 @@ from inference.heads.probes import cecum_probe_accuracy
 from inference.pictures.review_copies import read_picture
 from inference.quality.model import QualityModel
 from inference.quality.moments import RatedStretch, best_and_worst
-from inference.quality.timeline import build_timeline
 from inference.quality.withdrawal import Withdrawal, WithdrawalSource
 
 __all__ = ["cecum_probe_accuracy", "format_clock", "parse_clock"]  # for the pages
@@ -27,7 +26,7 @@ class Review:
         self.clock = ProcedureClock(procedure)
         model = _model_named(self._score.model)
         self.features = features_of(self.clock)
-        self.timeline = build_timeline(features_for(model, self.clock, self.features), model)
+        self.timeline = timeline_by(model, self.clock, self.features)
         # From the kind of view that earns most Q to the one that earns least.
         self.clusters = [
             {"number": int(number), "name": model.cluster_names[number]}

@@ -1,7 +1,8 @@
 """Working out one procedure's score from its stored features, its marks and a model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict
+from functools import partial
 
 from colonoq_web.analysis.models import LengthDecision, MarkKind, Score, WithdrawalLength
 from colonoq_web.analysis.outages import ruling_out_an_outage
@@ -9,15 +10,17 @@ from colonoq_web.analysis.scoring import copies
 from colonoq_web.analysis.scoring.active_model import (
     NotEmbeddedError,
     activated_models,
-    features_for,
+    model_of,
+    timeline_by,
 )
 from colonoq_web.analysis.scoring.clock import ProcedureClock, TimedMark
 from colonoq_web.analysis.scoring.estimates import estimated_withdrawal, poor_preparation
 from colonoq_web.procedures.models import Procedure, Video
 from inference.features import Features
+from inference.quality.breakdown import break_down
 from inference.quality.model import QualityModel
-from inference.quality.score import LengthDoubt, score_procedure
-from inference.quality.timeline import build_timeline
+from inference.quality.score import LengthDoubt, ProcedureScore, score_procedure
+from inference.quality.timeline import Timeline
 from inference.quality.withdrawal import (
     END_TOLERANCE_S,
     Withdrawal,
@@ -52,8 +55,7 @@ def score_with_latest_model(procedure: Procedure, clock: ProcedureClock) -> Scor
 def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock) -> Score:
     """An unsaved score. Raises InferenceError where there can be none."""
     parts = features_of(clock)
-    timeline = build_timeline(features_for(model, clock, parts), model)
-    timeline = replace(timeline, parts=tuple(parts))  # So that every model has the same doubts.
+    timeline = timeline_by(model, clock, parts)
     marks = clock.marks()
     marked = [(mark.start_s, mark.end_s) for mark in marks if mark.kind == MarkKind.WITHDRAWAL]
     withdrawal = choose_withdrawal(
@@ -70,15 +72,17 @@ def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock)
     if not all(mark.start_s < mark.end_s <= last_s for mark in findings):
         complete = False
         warnings.append("A polyp or treatment mark does not fit the parts as they are. Redo it.")
-    spans = [(mark.start_s, mark.end_s) for mark in findings] if complete else None
+    spans = [(mark.start_s, mark.end_s) for mark in findings]
     result = score_procedure(
         timeline,
         withdrawal,
-        polyps_and_treatments=spans,
+        polyps_and_treatments=spans if complete else None,
         length_is_right=lambda doubts: _answer(procedure, _located(doubts, clock)),
     )
     length_doubts = _located(result.length_doubts, clock)
     doubts = list(_doubts(procedure, clock, withdrawal, timeline.exit_s))
+    starter = model_of(None)
+    by_starter = timeline if model is starter else timeline_by(starter, clock, parts)
     return Score(
         procedure=procedure,
         model=model.name,
@@ -94,9 +98,20 @@ def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock)
         withdrawal_length=_LENGTHS[_answer(procedure, length_doubts)] if length_doubts else "",
         length_doubts=length_doubts,
         poor_preparation_share=poor_preparation(parts, withdrawal),
+        **asdict(break_down(by_starter, withdrawal, spans)),
+        inside_s=timeline.exit_s - float(timeline.t_s[timeline.counted][0]),
+        video_withdrawal_s=None if doubts else _length_by_video(timeline, result),
         comparable=result.comparable and not doubts,
         warnings=[*result.warnings, *warnings, *doubts, *copies.notices(clock)],
     )
+
+
+def _length_by_video(timeline: Timeline, scored: ProcedureScore) -> float | None:
+    """Reported minutes outrank a trusted estimate in the score, but are checked against it."""
+    if scored.withdrawal.source in (WithdrawalSource.REPORTED, WithdrawalSource.WHOLE_RECORDING):
+        estimate = partial(estimated_withdrawal, timeline.parts, trusted_only=True)
+        scored = score_procedure(timeline, choose_withdrawal(timeline, estimate=estimate))
+    return scored.withdrawal.duration_s if scored.comparable else None
 
 
 def _located(doubts: tuple[LengthDoubt, ...], clock: ProcedureClock) -> list[list[int]]:

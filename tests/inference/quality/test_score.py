@@ -16,7 +16,7 @@ from inference.quality.moments import best_and_worst
 from inference.quality.score import score_procedure
 from inference.quality.timeline import build_timeline
 from inference.quality.withdrawal import WithdrawalSource, choose_withdrawal, withdrawal_between
-from tests.made_features import features_of
+from tests.made_features import features_of, never_parked
 
 # A good sample alone gives Q = 3/4, a poor one 1/4, and equal numbers of each 1/2.
 MODEL = QualityModel(
@@ -36,7 +36,8 @@ scripts = st.text("GGPPOMF", min_size=3, max_size=60).filter(lambda s: "G" in s)
 
 
 def timeline(*parts):
-    return build_timeline([features_of(script, MODEL) for script in parts], MODEL)
+    made = [features_of(script, MODEL) for script in parts]
+    return build_timeline(made, MODEL, by_default=never_parked(made))
 
 
 def q_by_loop(script):
