@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from inference.features import Features, FieldOfView, Validity
+from inference.heads.polyps import POLYP_SCORE
 from inference.quality.model import load_model
 
 
@@ -47,3 +48,21 @@ def never_parked(parts):
     random = np.random.default_rng(0)
     rows = [random.normal(size=(len(part.t_s), 384)) / 384**0.5 for part in parts]
     return [replace(part, embedding=each) for part, each in zip(parts, rows, strict=True)]
+
+
+def spotted(script, features=None):
+    """A letter a second. "." is plain mucosa, and each other letter has a look of its own.
+
+    The spotter is sure of a capital. It fires weakly on x, y and z, and misses other small letters.
+    """
+    features = features or moving(len(script))
+    rng, embedding = np.random.default_rng(0), features.embedding.copy()
+    looks = rng.normal(size=(26, embedding.shape[1]))
+    for second, letter in enumerate(script):
+        if letter != ".":
+            look = looks[ord(letter.lower()) - ord("a")]
+            look = look + 0.25 * rng.normal(size=len(look))
+            embedding[second] = look / np.linalg.norm(look)
+    scores = [0.9995 if each.isupper() else 0.9 * (each in "xyz") for each in script]
+    extras = features.extras | {POLYP_SCORE: np.array(scores, np.float32)}
+    return replace(features, embedding=embedding, extras=extras)

@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image
 
 from inference.errors import RefusedInputError
-from inference.quality.marked import Span
+from inference.heads.episodes import Span
 from inference.video.container import is_frame_rate
 
 _VIDEO_NAME = re.compile(r"[0-9]{3}-[0-9]{3}")

@@ -7,7 +7,7 @@
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,8 +19,10 @@ from scipy.special import gammaincinv, stdtrit
 from statsmodels.genmod.families import Poisson
 from statsmodels.genmod.generalized_linear_model import GLM
 
+from inference.evaluation.intervals import Interval, resamples
+from inference.heads.episodes import Span
 from inference.quality.fitting import CrossFit, HeldOutWindows
-from inference.quality.marked import WINDOW_S, Samples, Span, Survey, Tick, stream
+from inference.quality.marked import WINDOW_S, Samples, Survey, Tick, stream
 from inference.quality.model import DetectionCurve, QualityModel
 from inference.quality.score import score_procedure
 from inference.quality.timeline import build_timeline
@@ -28,15 +30,6 @@ from inference.quality.withdrawal import Withdrawal, WithdrawalSource
 
 _Weights = NDArray[np.float64]
 _Statistic = Callable[[_Weights, _Weights], float]
-
-_RESAMPLES = 400
-
-
-@dataclass(frozen=True)
-class Interval:
-    value: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -63,7 +56,7 @@ def measure_skill(windows: HeldOutWindows, q: NDArray[np.float64], seed: int) ->
         procedures = min(len(np.unique(owner[side > 0])) for side in (positives, negatives))
         if procedures < 3:
             return None
-        drawn = ((positives * times, negatives * times) for times in _resamples(owner, seed))
+        drawn = ((positives * times, negatives * times) for times in resamples(owner, seed))
         values = [statistic(*sides) for sides in drawn if all(side.any() for side in sides)]
         value, half = (
             statistic(positives, negatives),
@@ -105,15 +98,6 @@ def _half_interval(standard_error: float, procedures: int) -> float:
     twice. Where there is nothing to learn that doubles the variance, unseen by resampling.
     """
     return float(stdtrit(procedures - 1, 0.975)) * math.sqrt(2) * standard_error
-
-
-def _resamples(owner: NDArray[np.intp], seed: int) -> Iterator[_Weights]:
-    """How often each window is drawn, when whole procedures are drawn with replacement."""
-    rng = np.random.default_rng(seed)
-    procedures, index = np.unique(owner, return_inverse=True)
-    count = len(procedures)
-    for _ in range(_RESAMPLES):
-        yield np.bincount(rng.integers(count, size=count), minlength=count)[index].astype(float)
 
 
 _FAMILIAR_MARGIN = 1.1
@@ -221,7 +205,7 @@ def detection_bins(windows: HeldOutWindows, seed: int) -> list[DetectionBin]:
 
     found, random = counts(np.ones(len(q)))
     kept = np.flatnonzero(random >= min(_FEWEST_RANDOM_IN_BIN, random.max()))
-    drawn = [chances(a, b, a.sum()) for a, b in map(counts, _resamples(windows.owner, seed))]
+    drawn = [chances(a, b, a.sum()) for a, b in map(counts, resamples(windows.owner, seed))]
     low, high = np.nanquantile(np.array(drawn)[:, kept], [0.025, 0.975], axis=0)
     # Resampling cannot find a polyp in a bin that has none, so Poisson's limits are the least.
     least = np.where(found > 0, gammaincinv(np.maximum(found, 1), 0.025), 0)

@@ -28,9 +28,9 @@ STRONGEST_PATCHES = 3
 POLYP_SCORE = "polyp_score"  # the spotter's column in `Features.extras`
 
 # A suggestion needs this many samples at the higher score, and reaches as far as the lower.
-CLEAR_SCORE, _CLEAR_SAMPLES, _FAINT_SCORE = 0.8, 2, 0.5
+CLEAR_SCORE, _CLEAR_SAMPLES, FAINT_SCORE = 0.8, 2, 0.5
 # A polyp drops out of view for moments while it is inspected and removed.
-_LONGEST_GAP_S = 5
+LONGEST_GAP_S = 5
 
 _Array = NDArray[np.float32]
 _SpottingPass = Callable[[NDArray[np.uint8]], tuple[_Array, _Array]]
@@ -78,10 +78,10 @@ def suggest_polyps(features: Features) -> list[Suggestion]:
         return []
     scores = np.where(features.counted, features.extras[POLYP_SCORE], 0)
     ends_s = np.append(features.t_s[1:], features.duration_s)
-    seen = np.flatnonzero(scores >= _FAINT_SCORE)
+    seen = np.flatnonzero(scores >= FAINT_SCORE)
     gaps_s = features.t_s[seen[1:]] - ends_s[seen[:-1]]
     suggestions = []
-    for samples in np.split(seen, np.flatnonzero(gaps_s > _LONGEST_GAP_S) + 1):
+    for samples in np.split(seen, np.flatnonzero(gaps_s > LONGEST_GAP_S) + 1):
         if (scores[samples] >= CLEAR_SCORE).sum() >= _CLEAR_SAMPLES:
             peak = samples[scores[samples].argmax()]
             times = features.t_s[samples[0]], ends_s[samples[-1]], features.t_s[peak]

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from inference.errors import InferenceError
 from inference.features import Features, sample_edges_s
+from inference.heads.episodes import Span, samples_touching
 from inference.quality.model import QualityModel
 from inference.quality.timeline import window_means
 
-Span = tuple[float, float]  # start and end, in seconds
 Tick = Callable[[], None]
 
 WINDOW_S = 10.0
@@ -64,16 +64,6 @@ def shortfall(polyp_marks: Sequence[int]) -> str | None:
 
 def _more(count: int, thing: str) -> str:
     return f"{count or 'no'} more {thing}{'' if count == 1 else 's'}"
-
-
-def samples_touching(
-    spans: Iterable[Span], t_s: NDArray[np.float64], duration_s: float
-) -> NDArray[np.bool_]:
-    """Each sample lasts until the next."""
-    until_s, touched = np.append(t_s[1:], duration_s), np.zeros(len(t_s), bool)
-    for start_s, end_s in spans:
-        touched |= (until_s > start_s) & (t_s < end_s)
-    return touched
 
 
 class Samples:

@@ -69,7 +69,7 @@ def quick_fits(monkeypatch):
     monkeypatch.setattr("inference.evaluation.fit_report.FRAMES", 40)
     monkeypatch.setattr("inference.evaluation.fit_report.REPEATS", 1)
     monkeypatch.setattr("inference.evaluation.fit_report._MOST_CLUSTERS", 3)
-    monkeypatch.setattr("inference.evaluation.held_out._RESAMPLES", 60)
+    monkeypatch.setattr("inference.evaluation.intervals._RESAMPLES", 60)
     monkeypatch.setattr("inference.quality.fitting._RESTARTS", 1)
 
 

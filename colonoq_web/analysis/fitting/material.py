@@ -14,7 +14,8 @@ from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.videos.parts import has_footage
 from colonoq_web.procedures.models import Procedure, Video
 from inference.features import Features, load_features
-from inference.quality.marked import MarkedProcedure, Span, shortfall
+from inference.heads.episodes import Span
+from inference.quality.marked import MarkedProcedure, shortfall
 from inference.training.self_supervised.footage import VideoFootage
 
 

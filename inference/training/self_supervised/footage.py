@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from inference.quality.marked import Span
+from inference.heads.episodes import Span
 from inference.segmentation.scene import is_image
 
 _IMAGES_IN_A_RUN = 256

@@ -19,10 +19,10 @@ from inference.encoders.protocols import Encoder
 from inference.errors import ModelError, RefusedInputError
 from inference.extract import extract_features
 from inference.features import Features, Validity, load_features
+from inference.heads.episodes import samples_touching
 from inference.heads.in_body import load_in_body_head
 from inference.heads.polyps import CLEAR_SCORE, spotting_pass, suggest_polyps
 from inference.pictures.glimpses import shown_samples
-from inference.quality.marked import samples_touching
 from inference.quality.model import load_model
 from inference.quality.moments import CLEAR_Q
 from inference.segmentation.scene import find_scene, read_image

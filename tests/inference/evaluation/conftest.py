@@ -1,6 +1,6 @@
 import pytest
 
-from inference.evaluation import held_out
+from inference.evaluation import intervals
 from inference.quality import fitting
 
 
@@ -8,5 +8,5 @@ from inference.quality import fitting
 def _fewer_repeats():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fitting, "_RESTARTS", 2)
-        patch.setattr(held_out, "_RESAMPLES", 60)
+        patch.setattr(intervals, "_RESAMPLES", 60)
         yield
