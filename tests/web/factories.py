@@ -13,7 +13,7 @@ from colonoq_web.analysis.videos import parts
 from colonoq_web.procedures.models import Physician, Procedure, Video
 from inference.features import save_features
 from inference.pictures import CHECK_VERSION
-from tests.made_features import features_of
+from tests.made_features import features_of, moving, spotted
 
 _references = itertools.count(1)
 
@@ -55,6 +55,16 @@ def procedure(*scripts, **fields):
     made.save()
     for script in scripts:
         parts.attach(analysed_video(made.site, script), made)
+    return made
+
+
+def spotted_procedure(*scripts, **fields):
+    """With a part for each script of what the spotter saw (see `spotted`)."""
+    made = procedure(**fields)
+    for seed, script in enumerate(scripts, 100 * made.pk):
+        video = analysed_video(made.site, "G" * len(script))
+        save_features(spotted(script, moving(len(script), seed)), video.extraction.features)
+        parts.attach(video, made)
     return made
 
 

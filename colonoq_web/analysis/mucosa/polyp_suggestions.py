@@ -1,4 +1,4 @@
-"""Stretches that may show a polyp. Nothing counts them: a reviewer marks or dismisses each."""
+"""Stretches that may show a polyp, for a reviewer to mark or dismiss."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.models import Dismissal, Extraction, MarkKind
 from colonoq_web.analysis.scoring.clock import ProcedureClock
-from colonoq_web.analysis.scoring.rescoring import lock_unstamped
+from colonoq_web.analysis.scoring.rescoring import rescoring
 from colonoq_web.analysis.scoring.score import features_of
 from colonoq_web.procedures.models import Procedure, Status
 from inference.errors import InferenceError
@@ -76,7 +76,7 @@ def suggestions_of(clock: ProcedureClock) -> list[PolypSuggestion]:
 def dismiss(*, user: User, procedure: Procedure, t_s: float) -> None:
     """The suggestion that spans this moment."""
     user.require(Right.RECORD)
-    with lock_unstamped(procedure.pk):
+    with rescoring(procedure):
         clock = ProcedureClock(procedure)
         found = [each for each in suggestions_of(clock) if each.start_s <= t_s < each.end_s]
         if not found:
@@ -92,4 +92,5 @@ def dismiss(*, user: User, procedure: Procedure, t_s: float) -> None:
 
 def restore_dismissed(*, user: User, procedure: Procedure) -> None:
     user.require(Right.RECORD)
-    Dismissal.objects.filter(video__procedure=procedure).delete()
+    with rescoring(procedure):
+        Dismissal.objects.filter(video__procedure=procedure).delete()

@@ -14,6 +14,7 @@ from colonoq_web.analysis.scoring.active_model import (
     timeline_by,
 )
 from colonoq_web.analysis.scoring.clock import ProcedureClock, TimedMark
+from colonoq_web.analysis.scoring.episodes import episodes_beside, spotted_onsets
 from colonoq_web.analysis.scoring.estimates import estimated_withdrawal, poor_preparation
 from colonoq_web.procedures.models import Procedure, Video
 from inference.features import Features
@@ -68,9 +69,10 @@ def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock)
     findings = [mark for mark in marks if mark.kind != MarkKind.WITHDRAWAL]
     warnings = []
     complete = marks_are_complete(procedure, findings)
+    episodes = episodes_beside(findings, clock, parts, withdrawal)
     last_s = timeline.duration_s + END_TOLERANCE_S
     if not all(mark.start_s < mark.end_s <= last_s for mark in findings):
-        complete = False
+        complete, episodes = False, None
         warnings.append("A polyp or treatment mark does not fit the parts as they are. Redo it.")
     spans = [(mark.start_s, mark.end_s) for mark in findings]
     result = score_procedure(
@@ -81,6 +83,7 @@ def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock)
     )
     length_doubts = _located(result.length_doubts, clock)
     doubts = list(_doubts(procedure, clock, withdrawal, timeline.exit_s))
+    polyp_time = [*spans, *((each.start_s, each.end_s) for each in episodes or ())]
     starter = model_of(None)
     by_starter = timeline if model is starter else timeline_by(starter, clock, parts)
     return Score(
@@ -98,7 +101,9 @@ def score_with(model: QualityModel, procedure: Procedure, clock: ProcedureClock)
         withdrawal_length=_LENGTHS[_answer(procedure, length_doubts)] if length_doubts else "",
         length_doubts=length_doubts,
         poor_preparation_share=poor_preparation(parts, withdrawal),
-        **asdict(break_down(by_starter, withdrawal, spans)),
+        **asdict(break_down(by_starter, withdrawal, polyp_time)),
+        episodes=None if episodes is None else [asdict(each) for each in episodes],
+        spotted_onsets=spotted_onsets(procedure.polyps, parts, withdrawal),
         inside_s=timeline.exit_s - float(timeline.t_s[timeline.counted][0]),
         video_withdrawal_s=None if doubts else _length_by_video(timeline, result),
         comparable=result.comparable and not doubts,
