@@ -152,6 +152,11 @@ def _score(rng: np.random.Generator, procedure: Procedure) -> Score:
         withdrawal_end_s=300 + seconds,
         withdrawal_s=seconds,
         withdrawal_source=source,
+        clear_s=mean_q * seconds,
+        poor_s=(1 - mean_q) * seconds,
+        parked_s=0,
+        polyp_s=0,
+        outside_s=0,
         comparable=bool(source != "whole_recording" and rng.random() < 0.97),
         warnings=[],
     )

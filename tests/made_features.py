@@ -66,3 +66,19 @@ def spotted(script, features=None):
     scores = [0.9995 if each.isupper() else 0.9 * (each in "xyz") for each in script]
     extras = features.extras | {POLYP_SCORE: np.array(scores, np.float32)}
     return replace(features, embedding=embedding, extras=extras)
+
+
+def embedding_of_views(script):
+    """Each letter is one view, with a camera's noise. Every dot is a view of its own."""
+    random = np.random.default_rng(0)
+    places = {letter: np.random.default_rng(ord(letter)).normal(size=384) for letter in script}
+    rows = [random.normal(size=384) if letter == "." else places[letter] for letter in script]
+    rows += 0.15 * random.normal(size=(len(script), 384))
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def parked_at(features, rows):
+    """Those samples all show the first of them."""
+    embedding = features.embedding.astype(np.float32)
+    embedding[rows] = embedding[rows][0] / np.linalg.norm(embedding[rows][0])
+    return replace(features, embedding=embedding.astype(np.float16))

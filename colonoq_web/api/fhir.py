@@ -74,6 +74,7 @@ _COMPONENTS = {
     ),
     "model": _Concept("Model", "The model behind the score. Never pool different models' scores."),
     "model_kind": _Concept("Kind of model", "starter, or fitted to polyp detection."),
+    "rule": _Concept("Scoring rule", "It rises when Q moves. Never pool different rules' scores."),
     "withdrawal_source": _Concept("Withdrawal source", "How the withdrawal was determined."),
 }
 _CONCEPTS = _MEASURES | _COMPONENTS
@@ -198,11 +199,9 @@ def _observation(
     return observation | {"valueQuantity": {"value": measure.value, **unit}}
 
 
-def _component(field: str, value: str | bool) -> _Json:
-    return {
-        "code": _coded(field),
-        "valueBoolean" if isinstance(value, bool) else "valueString": value,
-    }
+def _component(field: str, value: str | bool | int) -> _Json:
+    kind = {bool: "Boolean", int: "Integer"}.get(type(value), "String")
+    return {"code": _coded(field), f"value{kind}": value}
 
 
 def _absent(reason: str) -> _Json:

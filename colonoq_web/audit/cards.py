@@ -14,6 +14,7 @@ from colonoq_web.audit.peers import PeerGroup, Peers, Standing, counts_as_peer, 
 from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS
 from colonoq_web.audit.tallies import as_tallies, distinct
+from colonoq_web.audit.withdrawal_parts import WithdrawalParts, mean_parts
 from colonoq_web.procedures.models import Physician, Procedure
 
 # The indicator that a procedure must count in, the order, how many, and why.
@@ -33,6 +34,8 @@ class Card:
     assessments: list[Assessment]  # likewise
     peers: dict[str, Peers]
     peer_group: PeerGroup | None = None  # None also where peers are those of the selection
+    withdrawal: WithdrawalParts | None = None
+    others_withdrawal: WithdrawalParts | None = None  # the peer group's, or else the unit's
 
     @property
     def flags(self) -> list[Flag]:
@@ -48,7 +51,16 @@ def physician_card(selection: Selection, *, to_hand_over: bool) -> Card:
     else:
         standing = _among_the_selected(replace(selection, physician=None), selection.physician)
     assessments = assess(selection, rows, standing.funnels)
-    return Card(rows[0], rows, standing.funnels, assessments, standing.peers, standing.group)
+    return Card(
+        rows[0],
+        rows,
+        standing.funnels,
+        assessments,
+        standing.peers,
+        standing.group,
+        mean_parts(selection.columns, selection.indicators["q_offline"]),
+        standing.withdrawal,
+    )
 
 
 def _among_the_selected(everyone: Selection, physician: Physician) -> Standing:
@@ -75,7 +87,8 @@ def _among_the_selected(everyone: Selection, physician: Physician) -> Standing:
         if len(means) >= FEWEST_PEERS:
             quartiles = np.percentile(means, [25, 50, 75])
             peers[key] = Peers(len(means), *(float(f"{each:.2g}") for each in quartiles))
-    return Standing(peers, funnels)
+    withdrawal = mean_parts(everyone.columns, everyone.indicators["q_offline"])
+    return Standing(peers, funnels, withdrawal=withdrawal)
 
 
 def site_card(selection: Selection) -> Card:
@@ -83,7 +96,8 @@ def site_card(selection: Selection) -> Card:
     figures, funnels = figures_of(selection), funnels_of(selection)
     row = figures.sites[0] if figures.sites else empty_row(selection, selection.site)
     assessments = assess(selection, figures.physicians, funnels)
-    return Card(row, figures.physicians, funnels, assessments, {})
+    withdrawal = mean_parts(selection.columns, selection.indicators["q_offline"])
+    return Card(row, figures.physicians, funnels, assessments, {}, withdrawal=withdrawal)
 
 
 def worth_reviewing(selection: Selection) -> list[tuple[Procedure, str]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
-from colonoq_web.analysis.scoring.active_model import active_model
+from colonoq_web.analysis.scoring.active_model import BY_AN_EARLIER_RULE, active_model
 from colonoq_web.audit.selection import Selection
 from colonoq_web.procedures.models import Status
 
@@ -115,10 +115,10 @@ def gaps(selection: Selection) -> dict[str, Gap]:
         ),
         **_FIXED,
         "earlier_model": Gap(
-            "Scores by an earlier model",
+            "Scores by an earlier model or release",
             "They are on another scale, and are left out of the figures from video.",
             "See which",
-            Q(status=Status.SCORED) & ~Q(score__model=active_model().name),
+            Q(status=Status.SCORED) & (BY_AN_EARLIER_RULE | ~Q(score__model=active_model().name)),
             in_the_form=False,
         ),
     }

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from django.db.models import Case, Q, TextField, Value, When
 
-from colonoq_web.analysis.scoring.active_model import active_model
+from colonoq_web.analysis.scoring.active_model import BY_AN_EARLIER_RULE, active_model
 from colonoq_web.audit.mirror.columns import Columns, Mask, Numbers
 from colonoq_web.audit.models import Profile, TargetKind
 from colonoq_web.audit.statistics.intervals import Kind, Sums
@@ -176,6 +176,7 @@ def indicators_for(profile: Profile, model: str | None = None) -> dict[str, Indi
 def _not_comparable(model: str) -> tuple[Reason, ...]:
     return (
         (Q(score=None), "It has no scored video."),
+        (BY_AN_EARLIER_RULE, "It has not been scored again since the upgrade."),
         (~Q(score__model=model), "It was scored by another model."),
         (Q(score__withdrawal_source="whole_recording"), "Its withdrawal has not been marked."),
         (Q(score__comparable=False), "Its score has a warning that rules out comparison."),

@@ -30,7 +30,8 @@ from colonoq_web.audit.statistics.disclosure import (
     rounded,
 )
 from colonoq_web.audit.statistics.intervals import LEAST_DISPERSION, Sums
-from colonoq_web.audit.tallies import Outcomes, Tally, as_tallies, distinct
+from colonoq_web.audit.tallies import Outcomes, Tally, as_sums, as_tallies, distinct, sums_in
+from colonoq_web.audit.withdrawal_parts import PARTS, WithdrawalParts, minutes_of
 from colonoq_web.procedures.models import Indication, Physician, Sex
 
 # Until then a month's procedures and pathology come in one by one, and could be watched.
@@ -73,6 +74,7 @@ class Standing:
     peers: dict[str, Peers]  # only for the indicators that enough peers have
     funnels: list[Funnel]  # likewise; with this physician's point at most, and no curve
     group: PeerGroup | None = None
+    withdrawal: WithdrawalParts | None = None
 
 
 def standing_of(selection: Selection, physician: Physician) -> Standing:
@@ -99,7 +101,24 @@ def standing_of(selection: Selection, physician: Physician) -> Standing:
                 funnels.append(_funnel(selection, physician, indicator, *benchmark))
     names = [site.name for site in sites]
     group = PeerGroup(names, date(last_day.year, 1, 1), last_day, profile.name)
-    return Standing(peers, funnels, group)
+    withdrawal = _median_parts(selection.indicators["q_offline"], colleagues, months, who)
+    return Standing(peers, funnels, group, withdrawal)
+
+
+def _median_parts(
+    q_offline: Indicator, colleagues: Columns, months: Indices, who: Indices
+) -> WithdrawalParts | None:
+    """Each part is summed up like any mean, and over the same procedures as peers' Q_offline."""
+    counted = _in_large_steps(q_offline.of(colleagues), months, who).known.counted
+    medians = {}
+    for part in PARTS:
+        sums = as_sums(sums_in(who[counted], 0, minutes_of(part, colleagues)[counted]))
+        known = [each for each in sums if each.n >= FEWEST_PROCEDURES]
+        if len(known) < FEWEST_PEERS:
+            return None
+        middle = _quartiles(q_offline, known)
+        medians[part] = middle.median
+    return WithdrawalParts(medians, middle.n)
 
 
 def counts_as_peer(indicator: Indicator, tally: Tally) -> bool:

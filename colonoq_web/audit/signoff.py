@@ -16,7 +16,7 @@ from django.utils import timezone
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.scoring.active_model import active_model
+from colonoq_web.analysis.scoring.active_model import active_model, awaits_rescoring
 from colonoq_web.audit.attention import (
     Assessment,
     Flag,
@@ -59,6 +59,11 @@ def sign_off(selection: Selection, *, title: str) -> FrozenAudit:
         raise ValidationError(
             "This period has not ended, so procedures can still join it. "
             f"The last day that can be signed off is {last_ended_day()}."
+        )
+    if awaits_rescoring():
+        raise ValidationError(
+            "The videos are being scored again after an upgrade, and their figures are incomplete. "
+            "Sign off once that is done."
         )
     outermost = not connection.in_atomic_block
     with transaction.atomic():

@@ -10,6 +10,7 @@ from django.db import connection
 
 from colonoq_web import celery, environment
 from colonoq_web.analysis import attempts
+from colonoq_web.analysis.fitting.activation import rescore_after_upgrade
 from colonoq_web.analysis.fitting.timing import learn_timing_when_due
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.mucosa.frame_selection import choose_due_frames, segment_earlier_videos
@@ -43,6 +44,7 @@ _CHORES: dict[Callable[[], object], float] = {
     _report_itself: heartbeats.BEAT_EVERY_S,
     attempts.recover_lapsed: _QUICK_S,
     rescore_owed: _QUICK_S,
+    rescore_after_upgrade: _SLOW_S,
     choose_due_frames: _QUICK_S,
     queue.wake_for_waiting: _SLOW_S,
     celery.purge_delivered: _SLOW_S,

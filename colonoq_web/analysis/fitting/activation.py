@@ -1,21 +1,40 @@
 """The worker's step that rescores everything with another model, and then switches to it.
 
 New scores wait in the worker's memory, where no figure can see them. If it dies, nothing has
-changed, and the next attempt starts again.
+changed, and the next attempt starts again. An upgrade that changes the scoring rule activates the
+model in use once more.
 """
 
 from collections.abc import Callable
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from django.db import connection
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from colonoq_web.accounts.models import User
-from colonoq_web.analysis.fitting.own_encoders import await_embedding
+from colonoq_web.analysis.fitting.own_encoders import await_embedding, task_options
+from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.jobs.lease import Lease
-from colonoq_web.analysis.models import Activation, Extraction, Job, Score, StoredModel
-from colonoq_web.analysis.scoring.active_model import STARTER_NAME, model_of, own_encoder_of
+from colonoq_web.analysis.models import (
+    Activation,
+    Extraction,
+    Job,
+    JobKind,
+    JobState,
+    Score,
+    StoredModel,
+)
+from colonoq_web.analysis.scoring.active_model import (
+    STARTER_NAME,
+    active_model,
+    awaits_rescoring,
+    model_of,
+    own_encoder_of,
+)
 from colonoq_web.analysis.scoring.clock import ProcedureClock
+from colonoq_web.analysis.scoring.rescoring import renew_frame_selection
 from colonoq_web.analysis.scoring.score import score_with
 from colonoq_web.procedures.models import Procedure, Status
 from colonoq_web.procedures.transactions import stamp
@@ -26,6 +45,7 @@ _MOST_ROUNDS = 10
 # Procedures edited at the last moment are rescored while every other writer waits.
 _FEW_ENOUGH, _MOST_WHILE_SWITCHING = 20, 200
 _BATCH = 500
+_RETRY_AFTER = timedelta(minutes=10)
 
 
 class _Staging:
@@ -59,6 +79,19 @@ def _scored() -> QuerySet[Procedure]:
     return Procedure.objects.filter(status=Status.SCORED)
 
 
+def rescore_after_upgrade() -> None:
+    """Asks again after a failure, since the figures from video are incomplete until it is done."""
+    if not awaits_rescoring():
+        return
+    model, last = active_model(), queue.task_of(JobKind.ACTIVATE)
+    just_failed = last and last.state == JobState.FAILED and last.options.get("upgrade")
+    if last and just_failed and timezone.now() - last.queued_at < _RETRY_AFTER:
+        return
+    options = {"model": model.name, "upgrade": True, **task_options(own_encoder_of(model))}
+    with suppress(queue.TaskUnderWayError):
+        queue.enqueue_task(JobKind.ACTIVATE, options)
+
+
 def activate(job: Job, lease: Lease) -> Callable[[], None]:
     name = job.options["model"]
     stored = None if name == STARTER_NAME else StoredModel.objects.get(name=name)
@@ -87,18 +120,28 @@ def activate(job: Job, lease: Lease) -> Callable[[], None]:
         staged = staging.scores()
         # A score that cannot be redone is kept. Figures leave it out, and a roll-back needs it.
         scores = [score for score in staged if score]
-        if staged and not scores:
+        if staged and not scores and not job.options.get("upgrade"):
             raise ModelError("This model could score no procedure, so it was not activated.")
+        moved = _with_moved_withdrawals(scores)
         for first in range(0, len(scores), _BATCH):
             batch = scores[first : first + _BATCH]
             Score.objects.filter(pk__in=[score.pk for score in batch]).delete()
             Score.objects.bulk_create(batch)
+        for score in moved:
+            renew_frame_selection(ProcedureClock(score.procedure), score)
         _scored().update(updated_at=now)
         user = User.objects.filter(pk=job.options.get("user")).first()
         Activation.objects.create(model=stored, made_by=user)
         job.result = {"model": name, "rescored": len(scores), "left_out": len(staged) - len(scores)}
 
     return switch
+
+
+def _with_moved_withdrawals(scores: list[Score]) -> list[Score]:
+    """No model moves one, but a new rule may, as by leaving a gastroscopy out."""
+    stored = Score.objects.values_list("pk", "withdrawal_start_s", "withdrawal_end_s")
+    spans = set(stored)
+    return [s for s in scores if (s.pk, s.withdrawal_start_s, s.withdrawal_end_s) not in spans]
 
 
 def _hold_every_procedure() -> None:

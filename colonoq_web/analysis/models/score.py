@@ -1,5 +1,6 @@
 """A procedure's marks and score, and the learned timing of withdrawals."""
 
+from dataclasses import fields
 from pathlib import Path
 
 from django.conf import settings
@@ -7,8 +8,10 @@ from django.db import models
 
 from colonoq_web.accounts.models import User
 from colonoq_web.procedures.models import Procedure, Video
+from inference.quality.breakdown import Breakdown
 from inference.quality.score import SCORING_RULE
 
+BREAKDOWN_FIELDS = tuple(field.name for field in fields(Breakdown))
 WITHDRAWAL_SOURCES = {
     "mark": "marked by a reviewer",
     "typed": "from the start time that was entered",
@@ -93,6 +96,10 @@ class Score(models.Model):
 
     def __str__(self) -> str:
         return f"score of procedure {self.procedure_id}"
+
+    @property
+    def by_an_earlier_rule(self) -> bool:
+        return self.rule < SCORING_RULE
 
 
 class LengthDecision(models.Model):

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from django.conf import settings
+from django.db.models import Q
 
 from colonoq_web.analysis.models import Activation, Extraction, StoredEncoder, StoredModel
 from colonoq_web.analysis.models.fitting import model_folder
@@ -20,15 +21,25 @@ from inference.encoder_id import EncoderId
 from inference.errors import ModelError
 from inference.features import Features, load_features
 from inference.quality.model import STARTER_MODEL, QualityModel, load_model
+from inference.quality.score import SCORING_RULE
 from inference.quality.timeline import Timeline, build_timeline
 
 STARTER_NAME = STARTER_MODEL.name
+# Of procedures. Figures leave such a score out, like that of another model.
+BY_AN_EARLIER_RULE = Q(score__rule__lt=SCORING_RULE)
 
 
 def active_model() -> QualityModel:
     """The model behind every score that figures are made from. It costs one small query."""
     newest = Activation.objects.values_list("model__key", "model__cluster_names").first()
     return _named(*newest) if newest and newest[0] else _loaded(None)
+
+
+def awaits_rescoring() -> bool:
+    """From an upgrade that changes how Q is scored, until every score has been redone."""
+    return (
+        Activation.objects.values_list("rule", flat=True).first() or SCORING_RULE
+    ) < SCORING_RULE
 
 
 def activated_models() -> Iterator[QualityModel]:

@@ -95,7 +95,7 @@ def rescore(procedure_id: int | None) -> None:
         OwedScore.objects.get_or_create(procedure_id=procedure_id)
     else:
         OwedScore.objects.filter(pk=procedure_id).delete()
-    _renew_frame_selection(clock, score)
+    renew_frame_selection(clock, score)
 
 
 def rescore_owed() -> None:
@@ -125,7 +125,7 @@ def _status_of_jobs(parts: list[Video]) -> tuple[Status, str]:
     return (Status.QUEUED if JobState.QUEUED in states else Status.SCORED), ""
 
 
-def _renew_frame_selection(clock: ProcedureClock, score: Score | None) -> None:
+def renew_frame_selection(clock: ProcedureClock, score: Score | None) -> None:
     """Delete the mucosa shares of a withdrawal that has moved. The sweep selects new frames."""
     sampling = Sampling.objects.filter(procedure=clock.procedure)
     basis = basis_of(clock, score) if score else None

@@ -11,6 +11,7 @@ from django.db.models import F, Q
 
 from colonoq_web.analysis.models import ConceptShares
 from colonoq_web.analysis.models.mucosa import SHARE_FIELDS
+from colonoq_web.analysis.models.score import BREAKDOWN_FIELDS
 from colonoq_web.audit.mirror import change_log
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.procedures.models import Procedure
@@ -36,6 +37,7 @@ _OF_PROCEDURES = (
     "status",
     "score",
     "score__model",
+    "score__rule",
     "score__q_offline",
     "score__inspection_q_offline",
     "score__mean_q",
@@ -43,6 +45,7 @@ _OF_PROCEDURES = (
     "score__withdrawal_source",
     "score__withdrawal_length",
     "score__comparable",
+    *(f"score__{part}" for part in BREAKDOWN_FIELDS),
 )
 _OF_SHARES = ("procedure", "concept_set", *SHARE_FIELDS)
 # Beyond this many it is about as quick to read everything.

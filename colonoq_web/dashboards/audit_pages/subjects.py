@@ -15,6 +15,7 @@ from colonoq_web.dashboards.common.filters import (
     procedures_link,
 )
 from colonoq_web.dashboards.common.tables import render_with_tables
+from colonoq_web.dashboards.common.withdrawal_bars import withdrawal_bars
 from colonoq_web.dashboards.concept_pages import sums_section
 
 
@@ -25,9 +26,13 @@ def physician(request: FilteredRequest, physician_id: int) -> HttpResponse:
     card = physician_card(selection, to_hand_over=False)
     trend, by_month = trend_section(request, selection)
     mucosa, mucosa_tables = sums_section(selection, [])
+    others = "Peers" if card.peer_group else "The unit"
     context = {
         **trend,
         "mucosa": mucosa,
+        "withdrawal": withdrawal_bars(
+            {"This physician": card.withdrawal, others: card.others_withdrawal}
+        ),
         "subject": selection.physician,
         "card": card,
         "standing": sentences.standing_sentences(card),
@@ -55,6 +60,7 @@ def site(request: FilteredRequest, site_id: int) -> HttpResponse:
     context = {
         **trend,
         "mucosa": mucosa,
+        "withdrawal": withdrawal_bars({"This site": card.withdrawal}),
         "subject": selection.site,
         "card": card,
         "answer": sentences.site_sentence(card),

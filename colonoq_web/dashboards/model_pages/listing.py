@@ -60,7 +60,6 @@ def models(request: SignedInRequest) -> HttpResponse:
         "previous_question": previous and questions[previous],
         "own_encoders": encoders,
         "history": Activation.objects.select_related("model", "made_by")[:10],
-        "starter": entries[-1].name,
         "procedures": len(marks),
         "polyps": sum(marks),
         "at_least": "at least " if len(marks) == _MOST_COUNTED else "",

@@ -17,6 +17,7 @@ from colonoq_web.audit.gaps import gaps
 from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.audit.tallies import distinct
+from colonoq_web.audit.withdrawal_parts import PARTS
 from colonoq_web.dashboards.common.access import Ids, page, page_of_procedures
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,
@@ -68,6 +69,8 @@ _EXPORTED_FIELDS = [
     "room",
     *TIMES,
     "trainee",
+    "score__rule",
+    *(f"score__{part}" for part in PARTS),
 ]
 _TIME_COLUMNS = [_EXPORTED_FIELDS.index(name) for name in TIMES]
 _EXPORTED_AT_ONCE = 2000

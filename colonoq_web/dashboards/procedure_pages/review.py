@@ -24,6 +24,7 @@ from colonoq_web.analysis.videos.parts import has_footage
 from colonoq_web.analysis.videos.picture_checks import check_first
 from colonoq_web.audit.figures import denominators_of
 from colonoq_web.audit.selection import Selection
+from colonoq_web.audit.withdrawal_parts import parts_of
 from colonoq_web.dashboards.common import charts
 from colonoq_web.dashboards.common.access import (
     SignedInRequest,
@@ -31,6 +32,7 @@ from colonoq_web.dashboards.common.access import (
     page,
     procedure_or_404,
 )
+from colonoq_web.dashboards.common.withdrawal_bars import withdrawal_bars
 from colonoq_web.dashboards.concept_pages import LegendRow, largest_shares
 from colonoq_web.dashboards.procedure_pages.findings import findings_section
 from colonoq_web.dashboards.procedure_pages.videos import unfinished_uploads
@@ -87,6 +89,7 @@ def procedure(request: SignedInRequest, procedure_id: int) -> HttpResponse:
     }
     if shown.status == Status.SCORED:
         context["model"] = {"name": shown.score.model, "kind": shown.score.model_kind}
+        context["withdrawal"] = withdrawal_bars({"This procedure": parts_of(shown.score)})
     if review:
         context |= _review_section(shown, review, parts, marks)
         context["busy"] |= context["mucosa"]["seen"].under_way

@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 
 from colonoq_web.accounts.models import User
 from colonoq_web.analysis.fitting.catalog import entry_named
-from colonoq_web.analysis.scoring.active_model import active_model
+from colonoq_web.analysis.scoring.active_model import active_model, awaits_rescoring
 from colonoq_web.analysis.scoring.review import format_clock
 from colonoq_web.analysis.videos.picture_checks import unchecked_pictures
 from colonoq_web.audit.verdicts import Figure, Verdict
@@ -61,6 +61,9 @@ def model_caveat(name: str) -> str:
 @register.simple_tag
 def active_model_name() -> str:
     return active_model().name
+
+
+register.simple_tag(awaits_rescoring)
 
 
 # The menu.
