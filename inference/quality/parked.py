@@ -36,8 +36,15 @@ def parked_samples(
     stayed = np.cumsum(likeness >= _NEAR, axis=1) >= _SHARE_NEAR * np.arange(1, _FARTHEST + 1)
     earlier = slice(_NEAREST - 1, None)
     idle = (stayed & (likeness >= _SEEN_BEFORE))[:, earlier].any(1)
-    so_far = np.concatenate([np.zeros(_OF_THE_LATEST, int), np.cumsum(idle)])
-    lately = so_far[_OF_THE_LATEST:] - so_far[:-_OF_THE_LATEST]
+    # A new place gets its own look. Its first samples have nothing there to be held against.
+    arrived = _count_lately(idle, _NEAREST) == 0
+    settled = (_count_lately(idle, _OF_THE_LATEST) >= _IDLE) & (_count_lately(arrived, _IDLE) == 0)
     parked = np.zeros(len(counted), bool)
-    parked[counted] = (lately >= _IDLE) & (likeness[:, earlier].max(1) >= _MOVED_ON)
+    parked[counted] = settled & (likeness[:, earlier].max(1) >= _MOVED_ON)
     return parked
+
+
+def _count_lately(flags: NDArray[np.bool_], latest: int) -> NDArray[np.int64]:
+    """(n,) how many of the `latest` flags up to each are true."""
+    so_far = np.concatenate([np.zeros(latest, np.int64), np.cumsum(flags)])
+    return np.asarray(so_far[latest:] - so_far[:-latest])

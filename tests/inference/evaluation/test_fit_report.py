@@ -15,6 +15,7 @@ from inference.quality.marked import TooFewMarksError
 from inference.quality.model import load_model
 from inference.quality.timeline import UNFAMILIAR, build_timeline
 from tests.inference.real_encoder import real_features
+from tests.made_features import never_parked
 from tests.made_units import (
     GOOD,
     INSTRUMENT,
@@ -190,7 +191,9 @@ def test_a_recording_unlike_the_others_is_flagged(toy_fit, shift, warnings):
 def test_the_timeline_gives_a_chance_of_detection_wherever_it_gives_q(toy_fit):
     features = toy_features(np.repeat([POOR, GOOD], 30), np.random.default_rng(5))
     features.in_body[0] = False
-    chance = build_timeline([features], toy_fit.model).as_json()["detection_chance"]
+    chance = build_timeline(
+        [features], toy_fit.model, by_default=never_parked([features])
+    ).as_json()["detection_chance"]
     assert chance[0] is None
     assert 0 <= chance[25] < 0.3
     assert 0.8 < chance[55] <= 1

@@ -68,7 +68,7 @@ def test_a_real_view_with_tremor_and_noise_earns_little_under_any_model(tmp_path
     def trembling(t_s):
         x, y = 15 + 12 * np.sin(1.3 * t_s), 10 + 9 * np.cos(0.9 * t_s)
         view = np.asarray(still.crop((x, y, x + 320, y + 240)).resize((320, 240)))
-        return np.uint8(np.clip(view + noise.normal(0, 3, view.shape), 0, 255))
+        return Image.fromarray(np.uint8(np.clip(view + noise.normal(0, 3, view.shape), 0, 255)))
 
     path = write_video(tmp_path / "parked.mp4", trembling, 64, rate=1)
     features, starter = extract_features(path, real_encoder()), load_model()
