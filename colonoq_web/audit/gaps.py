@@ -118,7 +118,7 @@ def gaps(selection: Selection) -> dict[str, Gap]:
             "Scores by an earlier model or release",
             "They are on another scale, and are left out of the figures from video.",
             "See which",
-            Q(status=Status.SCORED) & (BY_AN_EARLIER_RULE | ~Q(score__model=active_model().name)),
+            Q(status=Status.SCORED) & (~Q(score__model=active_model().name) | BY_AN_EARLIER_RULE),
             in_the_form=False,
         ),
     }
