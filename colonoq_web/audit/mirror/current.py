@@ -42,6 +42,8 @@ _OF_PROCEDURES = (
     "score__inspection_q_offline",
     "score__mean_q",
     "score__withdrawal_s",
+    "score__video_withdrawal_s",
+    "score__inside_s",
     "score__withdrawal_source",
     "score__withdrawal_length",
     "score__comparable",
