@@ -1,6 +1,7 @@
 // Ties the player, the timeline and the marking controls together.
 
 import { clock } from "./clock.js";
+import { control, playerCommands, showPosition } from "./player-controls.js";
 import { Player } from "./player.js";
 import { PolypSuggestions } from "./polyp-suggestions.js";
 import { callApi, jsonIn, refreshLive } from "./server.js";
@@ -30,10 +31,7 @@ const suggestions = new PolypSuggestions((time) => player.seek(time));
 function showTime() {
   timeline.showTime(player.time);
   if (!video) return;
-  byId("position").value = player.time;
-  byId("position").ariaValueText = clock(player.time);
-  byId("time").textContent = `${clock(player.time)} / ${clock(data.duration_s)}`;
-  byId("play").textContent = player.playing ? "Pause" : "Play";
+  showPosition(player, data.duration_s);
   if (begun) timeline.showSpan([begun.start, Math.max(player.time, begun.start)]);
 }
 
@@ -41,7 +39,6 @@ function show() {
   timeline.draw(data);
   suggestions.load(data.polyp_suggestions);
   player.load(data.parts, data.duration_s);
-  if (video) byId("position").max = data.duration_s;
   showTime();
 }
 
@@ -143,9 +140,7 @@ function askForFrame() {
 }
 
 const COMMANDS = {
-  k: () => player.toggle(),
-  arrowleft: (far) => player.seek(player.time - (far ? 10 : 1)),
-  arrowright: (far) => player.seek(player.time + (far ? 10 : 1)),
+  ...playerCommands(player),
   ...(mayMark && {
     w: startWithdrawal,
     e: endWithdrawal,
@@ -164,21 +159,7 @@ const COMMANDS = {
   }),
 };
 
-// A click leaves the focus on a control, but only one that was reached by Tab keeps its own keys.
-let clickedLast = false;
-document.addEventListener("pointerdown", () => (clickedLast = true));
-
-document.addEventListener("keydown", (event) => {
-  if (event.key === "Tab") clickedLast = false;
-  if (!video || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("textarea, input:not([type=range], [type=checkbox], [type=file])")) return;
-  const key = event.key === " " ? "k" : event.key.toLowerCase();
-  if (!Object.hasOwn(COMMANDS, key)) return;
-  if (clickedLast) event.target.blur();
-  else if (event.target.matches(event.key === " " ? "select, button, summary, input:not([type=range])" : "select")) return;
-  event.preventDefault();
-  if (!event.repeat || key.startsWith("arrow")) COMMANDS[key](event.shiftKey);
-});
+if (video) control(player, COMMANDS);
 
 document.addEventListener("click", (event) => {
   const { command, seek, markSpan, deleteMark, suggestion } = event.target.closest("button")?.dataset ?? {};
@@ -198,8 +179,6 @@ document.addEventListener("click", (event) => {
   }
 });
 
-byId("position")?.addEventListener("input", (event) => player.seek(Number(event.target.value)));
-byId("speed")?.addEventListener("change", (event) => (player.speed = Number(event.target.value)));
 document.addEventListener("refreshed", () => {
   data = jsonIn("player-data") ?? data;
   show();
