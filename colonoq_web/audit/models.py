@@ -1,4 +1,4 @@
-"""Guidelines with their targets, and signed-off audits with their follow-ups."""
+"""Guidelines and their targets, signed-off audits and their follow-ups, and blind reviews."""
 
 from typing import Self
 
@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right, Role
-from colonoq_web.procedures.models.procedure import validate_finite
+from colonoq_web.procedures.models.procedure import Procedure, validate_finite
 
 
 class TargetKind(models.TextChoices):
@@ -135,3 +135,101 @@ class FollowUp(models.Model):
 
     def __str__(self) -> str:
         return f"follow-up {self.pk}"
+
+
+class SampleQuerySet(models.QuerySet["Sample"]):
+    def visible_to(self, user: User) -> Self:
+        """Its counts pool its sites, so it takes all of them to see it."""
+        if user.role == Role.ADMIN:
+            return self
+        if Right.COMPARE not in user.rights:
+            return self.none()
+        return self.exclude(sites=None).exclude(sites__in=Site.objects.exclude(users=user))
+
+
+class Sample(models.Model):
+    """One random draw of procedures for blind review. It is never changed or deleted."""
+
+    sites = models.ManyToManyField(Site, related_name="samples")
+    first_day = models.DateField(null=True)
+    last_day = models.DateField(null=True)
+    asked = models.PositiveSmallIntegerField()
+    size = models.PositiveSmallIntegerField()  # as drawn: a deleted procedure takes its review
+    pool = models.PositiveIntegerField()  # the scored procedures that no earlier sample held
+    drawn_by = models.CharField(max_length=100)
+    drawn_at = models.DateTimeField(auto_now_add=True)
+
+    objects = SampleQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return f"Sample {self.pk}"
+
+
+class WithdrawalMethod(models.TextChoices):
+    TIMING = "timing", "Learned timing"
+    CECUM = "cecum", "First cecum suggestion"
+    NONE = "none", "No answer"
+
+
+class BlindReviewQuerySet(models.QuerySet["BlindReview"]):
+    def of(self, procedures: models.QuerySet[Procedure]) -> Self:
+        """There are few reviews and may be many procedures, so each review looks up its own."""
+        return self.filter(models.Exists(procedures.filter(pk=models.OuterRef("procedure"))))
+
+    def visible_to(self, user: User) -> Self:
+        return self.of(Procedure.objects.visible_to(user))
+
+
+class BlindReview(models.Model):
+    """A drawn procedure: what ColonoQ and the report said at the draw, and a reviewer's answer.
+
+    Reviews are numbered in the order of the draw. Times are on the clock that `parts` gives.
+    """
+
+    sample = models.ForeignKey(Sample, models.PROTECT, related_name="reviews")
+    procedure = models.OneToOneField(Procedure, models.CASCADE, related_name="blind_review")
+    parts = models.JSONField()  # for each, in order: its video's id, and its length in seconds
+    was_marked = models.BooleanField()  # A person had marked or typed the withdrawal's start.
+
+    method = models.CharField(max_length=10, choices=WithdrawalMethod)
+    automatic_start_s = models.FloatField(null=True)
+    automatic_end_s = models.FloatField(null=True)
+    automatic_onsets = models.JSONField(null=True)  # as Score.spotted_onsets
+    reported_s = models.FloatField(null=True)
+
+    taken_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    taken_at = models.DateTimeField(null=True)
+
+    answered_by = models.CharField(max_length=100, blank=True)
+    answered_at = models.DateTimeField(null=True)
+    was_blind = models.BooleanField(default=False)
+    # In an answer, null is "cannot tell".
+    start_s = models.FloatField(null=True)
+    end_s = models.FloatField(null=True)
+    onsets = models.JSONField(null=True)
+
+    objects = BlindReviewQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"blind review {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("procedure-check", args=[self.procedure_id])
+
+    @property
+    def withdrawal_s(self) -> float | None:
+        return _length(self.start_s, self.end_s)
+
+    @property
+    def automatic_s(self) -> float | None:
+        return _length(self.automatic_start_s, self.automatic_end_s)
+
+
+def _length(start_s: float | None, end_s: float | None) -> float | None:
+    return None if start_s is None or end_s is None else end_s - start_s

@@ -5,6 +5,7 @@ from django.urls import path
 from colonoq_web.dashboards import concept_pages, health, sign_in
 from colonoq_web.dashboards.admin_pages import access_log, directory, jobs, users
 from colonoq_web.dashboards.audit_pages import overview, report_card, signoff, subjects
+from colonoq_web.dashboards.check_pages import blind_review, reports, results, samples
 from colonoq_web.dashboards.import_pages import merge, preview, sources, upload
 from colonoq_web.dashboards.model_pages import detail as model_detail
 from colonoq_web.dashboards.model_pages import listing as model_listing
@@ -56,7 +57,7 @@ urlpatterns = [
     # Procedures, and Add a procedure
     path("procedures/", listing.procedures, name="procedures"),
     path("procedures/new/", editing.new_procedure, name="new-procedure"),
-    path(_PROCEDURE, review.procedure, name="procedure"),
+    path(_PROCEDURE, blind_review.warning_first(review.procedure), name="procedure"),
     path(_PROCEDURE + "edit/", editing.edit_procedure, name="edit-procedure"),
     path(_PROCEDURE + "delete/", editing.delete_procedure, name="delete-procedure"),
     path(_PROCEDURE + "findings/new/", findings.new_finding, name="new-finding"),
@@ -100,6 +101,13 @@ urlpatterns = [
     path(_PROCEDURE + "next-unconfirmed/", withdrawals.next_unconfirmed, name="next-unconfirmed"),
     path(_PROCEDURE + "length/", withdrawals.decide_length, name="decide-length"),
     path("marks/import/", upload.import_marks, name="import-marks"),
+    # Checks
+    path("checks/", results.results, name="checks"),
+    path("checks/reports/", reports.reports, name="report-check"),
+    path("checks/samples/", samples.samples, name="samples"),
+    path("checks/review/", blind_review.blind_review, name="blind-review"),
+    path("checks/review/next/", blind_review.take_next, name="next-blind-review"),
+    path(_PROCEDURE + "check/", blind_review.procedure_check, name="procedure-check"),
     # Import
     path("import/", upload.upload, name="import"),
     path("import/<uuid:token>/", preview.preview, name="import-preview"),

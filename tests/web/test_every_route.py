@@ -18,6 +18,8 @@ from colonoq_web.analysis.fitting.catalog import store
 from colonoq_web.analysis.models import Frame, Job, JobKind, JobState, StoredEncoder
 from colonoq_web.analysis.mucosa.concept_sets import STARTER_NAME
 from colonoq_web.analysis.scoring.marks import add_mark
+from colonoq_web.audit.checks.reviewing import answer, take_next
+from colonoq_web.audit.checks.sampling import draw_sample
 from colonoq_web.audit.selection import Selection, default_profile
 from colonoq_web.audit.signoff import sign_off
 from colonoq_web.dashboards.common import access_logging
@@ -82,6 +84,12 @@ ROUTES = {
     "decide-length": {"POST": RECORD},
     "withdrawals": {"GET": RECORD},
     "learn-timing": {"POST": ADMIN},
+    "checks": {"GET": EVERYONE},
+    "report-check": {"GET": AUDIT},
+    "samples": {"GET": MANAGE, "POST": MANAGE},
+    "blind-review": {"GET": RECORD, "POST": RECORD},
+    "next-blind-review": {"POST": RECORD},
+    "procedure-check": {"GET": EVERYONE},
     "import-marks": {"GET": MANAGE, "POST": MANAGE},
     "waiting": {"GET": RECORD},
     "waiting-jars": {"GET": MANAGE},
@@ -205,7 +213,7 @@ def small_video(tmp_path_factory):
 @pytest.fixture
 def north(admin, small_video, monkeypatch):
     """One object of each kind, at the site North, by the parameter that names it."""
-    procedure = factories.procedure("GGPP", reference="REF-OF-NORTH", polyps=1)
+    procedure = factories.procedure("GGPP", reference="REF-OF-NORTH", polyps=1, withdrawal_min=9)
     video = procedure.videos.get()
     factories.analysed_video(procedure.site, "GG", name="north.mp4")
     copy = Job.objects.create(video=video, kind=JobKind.FULL_RATE, state=JobState.DONE)
@@ -219,6 +227,8 @@ def north(admin, small_video, monkeypatch):
     create_token(admin)
     frame = Frame.objects.of_procedure(segment(procedure).pk).first()
     job = Job.objects.filter(video=video).earliest("pk")
+    draw_sample(Selection(admin), size=1)
+    answer(user=admin, review=take_next(user=admin, even_if_seen=True), withdrawal=None, onsets=[])
     # An own encoder's page lists this one, because its video is gone.
     gone = factories.procedure("GG", reference="REF-OF-NORTH-2")
     gone.videos.get().original.unlink()

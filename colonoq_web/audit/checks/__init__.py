@@ -1,0 +1,1 @@
+"""Checking the machine against blind reviewers, and the report against the video."""
