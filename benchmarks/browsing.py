@@ -64,10 +64,12 @@ class Browsing:
                 "/api/v1/procedures/?reference=SIM-0007919": {"site": place["site"]},
                 "/api/v1/procedures/?updated_since=2020-01-01T00:00:00Z": fetched,
                 "/api/v1/concepts/": {},
+                "/checks/": place | {"page": _PAGES},
             },
             Right.AUDIT: {
                 "/physicians/{physician}/": trend,
                 "/data-quality/": audit,
+                "/checks/reports/": place | {"page": _PAGES, "physician": tuple(physicians)},
                 "/concepts/named/{set}/1/procedures/": audit | {"page": _PAGES},
                 "/api/v1/physicians/": audit,
                 "/api/v1/sites/": audit,

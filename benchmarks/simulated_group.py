@@ -24,6 +24,7 @@ from colonoq_web.analysis.models.mucosa import SHARE_FIELDS
 from colonoq_web.analysis.mucosa.concept_sets import active_set
 from colonoq_web.analysis.scoring.active_model import STARTER_NAME
 from colonoq_web.audit.mirror.current import current_mirror
+from colonoq_web.audit.models import BlindReview, Sample, WithdrawalMethod
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.signoff import sign_off
 from colonoq_web.procedures.models import Indication, Physician, Procedure, Status, Video
@@ -55,6 +56,7 @@ def populate(procedures: int, physicians: int, seed: int = 0) -> None:
         Procedure.objects.bulk_create(batch)
         _analyse(rng, [each for each in batch if each.status == Status.SCORED])
         AccessEntry.objects.bulk_create(map(_viewing, batch))
+    _review_blind(rng, sites)
 
 
 def sign_off_periods(days: int) -> None:
@@ -157,9 +159,37 @@ def _score(rng: np.random.Generator, procedure: Procedure) -> Score:
         parked_s=0,
         polyp_s=0,
         outside_s=0,
+        inside_s=300 + seconds,
+        video_withdrawal_s=seconds if source in ("mark", "estimated") else None,
         comparable=bool(source != "whole_recording" and rng.random() < 0.97),
         warnings=[],
     )
+
+
+def _review_blind(rng: np.random.Generator, sites: list[Site]) -> None:
+    """A hundredth of the videos, of which one in twenty is still unanswered."""
+    videos = list(Video.objects.order_by("pk").values_list("procedure", "pk"))[::100]
+    sample = Sample.objects.create(asked=len(videos), size=len(videos), pool=100 * len(videos))
+    sample.sites.set(sites)
+    reviews = []
+    for number, (procedure_id, video_id) in enumerate(videos):
+        onsets = rng.uniform(300, 800, rng.poisson(1.2))
+        review = BlindReview(
+            sample=sample,
+            procedure_id=procedure_id,
+            parts=[[video_id, None]],
+            was_marked=False,
+            method=WithdrawalMethod.TIMING,
+            automatic_start_s=rng.normal(300, 30),
+            automatic_end_s=840,
+            automatic_onsets=rng.normal(onsets, 10).tolist(),
+            reported_s=60 * round(rng.normal(9, 1)),
+        )
+        if number % 20:
+            review.answered_at, review.was_blind = timezone.now(), True
+            review.start_s, review.end_s, review.onsets = 300, 840, onsets.tolist()
+        reviews.append(review)
+    BlindReview.objects.bulk_create(reviews)
 
 
 def _viewing(procedure: Procedure) -> AccessEntry:

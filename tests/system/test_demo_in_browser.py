@@ -267,3 +267,29 @@ def test_sign_in_errors_and_api_documentation(page, demo):
     page.goto(f"{demo.url}/api/v1/docs/")
     page.locator(".opblock").first.wait_for()
     check(page)
+
+
+def test_a_blind_review_is_done_by_keyboard_on_a_phone(page, demo):
+    sign_in(page, demo, "admin")
+    page.set_viewport_size({"width": 375, "height": 700})
+    visit(page, demo, "/checks/reports/")
+    expect(page.locator(".answer")).to_contain_text("on average for Physician G.")
+    visit(page, demo, "/checks/samples/", "/checks/")
+    expect(page.locator(".answer")).to_contain_text("of 24 procedures")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Start reviewing").press("Enter")
+    page.wait_for_function("() => document.querySelector('video').readyState >= 2")
+    expect(page.locator("#time")).to_contain_text("0:00 / ")
+    check(page)
+    on = "Shift+ArrowRight"
+    for key in (on, "w", on, "p", "p", "ArrowRight", "p", on, on, "e"):
+        page.keyboard.press(key)
+    page.reload()
+    expect(page.get_by_label("Each polyp's first sight")).to_have_value("0:21")
+    page.get_by_label("Withdrawal ends", exact=True).press("Enter")
+    expect(page.locator("#time")).to_contain_text("0:41 / ")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Save, and see both answers").press("Enter")
+    expect(page.get_by_role("row", name="The reviewer 0:31")).to_contain_text("0:10 to 0:41")
+    expect(page.get_by_role("button", name="Review the next")).to_be_focused()
+    check(page)

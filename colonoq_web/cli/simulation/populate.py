@@ -17,6 +17,7 @@ from colonoq_web.analysis.scoring.rescoring import rescore
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.signoff import record_follow_up, sign_off
 from colonoq_web.cli.simulation import unit
+from colonoq_web.cli.simulation.checks import add_blind_reviews, misreport
 from colonoq_web.cli.simulation.exports import EXPORTED_DAYS, import_exports
 from colonoq_web.cli.simulation.footage import (
     FootageLibrary,
@@ -61,6 +62,8 @@ def populate(password: str) -> list[User]:
             [each for each in recent if (each.case.site, each.case.performed_on) == last_lists],
             library,
         )
+        misreport(recorded)
+        add_blind_reviews(recorded, manager, admin, SEED)
         add_segmented_frames(settings.DATA_DIR / "frames", SEED)
         _sign_off_first_year(manager, today)
     return users
