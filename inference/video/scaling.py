@@ -1,5 +1,8 @@
 """The one way from a decoded frame to RGB: crop, deinterlace, resize, convert colour."""
 
+import ctypes
+from contextlib import suppress
+from functools import cache
 from typing import cast
 
 import av
@@ -9,6 +12,7 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from inference.features import FieldOfView
+from inference.machine import cpu_has
 from inference.video.source import VideoInfo
 
 Picture = NDArray[np.uint8]  # (height, width, 3) RGB, full range
@@ -17,6 +21,9 @@ Timed = tuple[float, Picture | None]  # seconds, and what is shown then; None is
 
 # Antialiased Catmull-Rom, which is PIL's bicubic, rounded the same way on every CPU.
 _SCALER = "flags=bicubic+accurate_rnd+full_chroma_int+full_chroma_inp:param0=0:param1=0.5"
+# The same values as straight to rgb24, but FFmpeg has vector code for planes alone.
+_TO_RGB = (("format", "gbrp"), ("scale", _SCALER), ("format", "rgb24"))
+_SLOW_GATHER = 0x2000000  # AV_CPU_FLAG_SLOW_GATHER, on x86
 _UNSPECIFIED = 2
 _KNOWN_MATRICES = (1, 4, 5, 6, 7, 9)  # AVColorSpace: BT.709, FCC, BT.601 twice, 240M, BT.2020
 _BT709, _BT601 = 1, 6
@@ -32,6 +39,7 @@ class Cropper:
     """Cuts the field of view out of frames, at one or several sizes."""
 
     def __init__(self, info: VideoInfo, field_of_view: FieldOfView, *sizes: Size) -> None:
+        _avoid_gathers()
         self._info, self._field_of_view, self._sizes = info, field_of_view, sizes
         self._reformatter = VideoReformatter()
         self._format: str | None = None
@@ -93,6 +101,18 @@ def display_size(box: FieldOfView, pixel_aspect: float, long_side: int) -> Size:
     return max(2 * round(width * scale / 2), 2), max(2 * round(box.height * scale / 2), 2)
 
 
+@cache
+def _avoid_gathers() -> None:
+    """FFmpeg's AVX2 scaler gathers pixels, which can take twice as long for the same result.
+
+    It knows this of some CPUs only. PyAV has no call for it, but links to the library that has.
+    """
+    if cpu_has("avx2"):
+        with suppress(OSError, AttributeError):
+            ffmpeg = ctypes.CDLL(av._core.__file__)
+            ffmpeg.av_force_cpu_flags(ffmpeg.av_get_cpu_flags() | _SLOW_GATHER)
+
+
 def _usual_matrix(frame: av.VideoFrame) -> int:
     """For a frame that states none: that of its primaries, or else of its television standard."""
     is_hd = frame.height > _SD_ROWS or frame.width >= _HD_COLUMNS
@@ -103,7 +123,7 @@ def _graph(frame_format: str, box: FieldOfView, spare: int, one_field: bool, siz
     """FFmpeg garbles a cut through columns that share a colour, so `spare` of them go later."""
     cut_spare = [
         ("scale", f"iw:ih:{_SCALER}"),
-        ("format", "rgb24"),
+        *_TO_RGB,
         ("crop", f"{box.width}:ih:{spare}:0"),
     ]
     graph = Graph()
@@ -115,7 +135,7 @@ def _graph(frame_format: str, box: FieldOfView, spare: int, one_field: bool, siz
         *([("field", "top")] if one_field else []),
         *(cut_spare if spare else []),
         ("scale", f"{size[0]}:{size[1]}:{_SCALER}"),
-        ("format", "rgb24"),
+        *_TO_RGB,
         ("buffersink", None),
     ]
     graph.link_nodes(*(graph.add(name, arguments) for name, arguments in steps)).configure()
