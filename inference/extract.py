@@ -5,10 +5,12 @@
 
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,10 +37,10 @@ from inference.video.recording import (
     examine,
     examine_again,
 )
-from inference.video.samples import FreezeDetector, Sample, read_samples
+from inference.video.samples import Sample, TwinFinder, read_samples
 from inference.video.scaling import Picture
 from inference.video.sightings import Sighting
-from inference.video.source import DEFAULT_LIMITS, Limits, OnProgress, Progress
+from inference.video.source import DEFAULT_LIMITS, Limits, OnProgress, Progress, VideoInfo
 
 
 def extract_features(
@@ -60,9 +62,14 @@ def extract_features(
     """
     progress = Progress(on_progress)
     head = load_in_body_head()
-    recording = examine(path, field_of_view, limits, frame_rate, progress)
-    if isinstance(encoder, HurryingEncoder) and is_long(recording.index):
-        encoder = encoder.for_long_recordings()
+    # Compiling an encoder and indexing a file each take one core for a second or two.
+    with ThreadPoolExecutor(1, "colonoq-compiler") as meanwhile:
+
+        def compile_early(info: VideoInfo) -> None:
+            meanwhile.submit(_suited_to, info.duration_s or 0, encoder)
+
+        recording = examine(path, field_of_view, limits, frame_rate, progress, compile_early)
+    encoder = _suited_to(recording.index.duration_s, encoder)
 
     def analyse(recording: Recording) -> Features:
         table = _Table(recording.index.sample_count, encoder, head, spot_polyps)
@@ -119,17 +126,24 @@ def embed_again(
     embedded = np.zeros(len(embedding), bool)
     samples = read_samples(recording, encoder.size, progress.tick, ahead=2 * encoder.batch_size)
     with closing(samples):
-        numbered = enumerate(sample.picture for sample in samples)
-        while batch := list(islice(numbered, encoder.batch_size)):
-            pictures = {row: picture for row, picture in batch if picture is not None}
-            if rows := list(pictures):
-                embedding[rows] = encoder.embed(np.stack(list(pictures.values())))
-                embedded[rows] = True
-            progress.report(batch[-1][0] + 1)
+        twins, done = TwinFinder(), 0
+        while batch := [sample.picture for sample in islice(samples, encoder.batch_size)]:
+            to_embed, twin_of = twins.split(batch)
+            if to_embed:
+                embedding[list(to_embed)] = encoder.embed(np.stack(list(to_embed.values())))
+            embedding[list(twin_of)] = embedding[list(twin_of.values())]
+            embedded[[*to_embed, *twin_of]] = True
+            progress.report(done := done + len(batch))
     if not embedded[features.validity == Validity.VALID].all():
         raise RefusedInputError(NOT_AS_ANALYSED)
     embedding[features.validity == Validity.MISSING] = 0
     return replace(features, encoder=encoder.id, embedding=embedding, extras={})
+
+
+def _suited_to(duration_s: float, encoder: Encoder) -> Encoder:
+    if isinstance(encoder, HurryingEncoder) and is_long(duration_s):
+        return encoder.for_long_recordings()
+    return encoder
 
 
 @dataclass
@@ -151,17 +165,19 @@ class _Table:
         self.embed_and_spot = spotting_pass(encoder) if spot_polyps else None
         self.polyp_score = np.zeros(count, np.float32)
         self.usable = np.zeros(count, bool)
-        self.freezes = FreezeDetector()
+        self.twins = TwinFinder()
         self.filled = 0
 
     def append(self, batch: list[Picture | None]) -> None:
-        rows = [self.filled + place for place, picture in enumerate(batch) if picture is not None]
+        to_embed, twin_of = self.twins.split(batch)
         self.filled += len(batch)
-        for picture in batch:
-            self.freezes.add(picture)
-        if not rows:
-            return
-        pictures = np.stack([picture for picture in batch if picture is not None])
+        if to_embed:
+            self._measure(list(to_embed), np.stack(list(to_embed.values())))
+        columns: list[NDArray[Any]] = [self.embedding, self.polyp_score, self.in_body_score]
+        for column in (*columns, self.usable, *self.cues.values()):
+            column[list(twin_of)] = column[list(twin_of.values())]
+
+    def _measure(self, rows: list[int], pictures: NDArray[np.uint8]) -> None:
         cues = measure_cues(pictures)
         for name, values in cues.items():
             self.cues[name][rows] = values
@@ -170,6 +186,9 @@ class _Table:
         else:
             self.embedding[rows] = self.encoder.embed(pictures)
         self.in_body_score[rows] = self.head.score(self.embedding[rows].astype(np.float32), cues)
+        # Whatever its neighbours show, a blank picture is outside the body.
+        blank = np.array(rows)[~pictures.any(axis=(1, 2, 3))]
+        self.in_body_score[blank] = np.minimum(self.in_body_score[blank], -1)
         self.usable[rows] = True
 
     def in_body(self, start: int, end: int) -> NDArray[np.bool_]:
@@ -223,7 +242,7 @@ def _features(
     if moves and not (table.usable | lost).any():
         raise RefusedInputError(NO_PICTURES)
     in_body = table.in_body(0, index.sample_count)
-    frozen = table.freezes.frozen() if moves else np.ones(index.sample_count, bool)
+    frozen = table.twins.freezes.frozen() if moves else np.ones(index.sample_count, bool)
     missing = ~table.usable & ~frozen
     validity = np.select([missing, frozen], [Validity.MISSING, Validity.FROZEN], Validity.VALID)
     # A scope that lies on the trolley is still too, which is no fault.

@@ -9,8 +9,8 @@ import math
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime
 from itertools import accumulate, islice
 from pathlib import Path
@@ -24,9 +24,11 @@ from av.stream import Disposition
 from numpy.typing import NDArray
 
 from inference.errors import RefusedInputError
-from inference.video.source import Header, Limits, Reading, Stamp, Tick, VideoInfo
+from inference.video.packets import every_packet, leaps, sought_packets
+from inference.video.source import Header, Limits, Reading, Stamp, Stamps, Tick, VideoInfo
 
 ByteRange = tuple[int, int]  # offset, length
+_Numbered = Iterator[tuple[int, "av.Packet[Any]"]]
 
 # These hold pictures and no clock.
 _BARE_STREAMS = ("h264", "hevc", "mpegvideo")
@@ -40,10 +42,7 @@ _OPEN_OPTIONS = {
     # Inventing timestamps reads ahead without bound, and hides which ones are real.
     "fflags": "-genpts",
 }
-_READ_BYTES = 1 << 18
-_ERRORS_WITHOUT_ADVANCE = 1000
-# The demuxer still holds the last packet from before a hole, and then finds the first after it.
-_PACKETS_AROUND_A_HOLE = 2
+_READ_BYTES, _SEEKING_READ_BYTES = 1 << 18, 1 << 15
 _TRANSPORT_PACKET_BYTES = (188, 192, 204)
 _AVI_CHUNK_HEADER = 8
 _PROGRESSIVE = 1  # AVFieldOrder; every higher value is a kind of interlacing
@@ -137,7 +136,7 @@ class ContainerSource:
             unit = math.nan if self._bare else float(stream.time_base or math.nan)
             listed = _avi_index(stream) if container.format.name == "avi" else {}
             lost = 0
-            for packet in _packets(file, container, stream, tick):
+            for packet in every_packet(file, container, stream, tick):
                 if packet.pos in listed and packet.dts is not None:
                     lost = listed[packet.pos] - packet.dts
                 yield Stamp(
@@ -152,15 +151,33 @@ class ContainerSource:
                 )
 
     @contextmanager
-    def read(self, needed: NDArray[np.bool_], tick: Tick) -> Iterator[Reading]:
-        with self._open() as (file, container, stream):
-            count = int(np.flatnonzero(needed).max(initial=-1)) + 1
-            packets = enumerate(islice(_packets(file, container, stream, tick), count))
+    def read(
+        self, needed: NDArray[np.bool_], tick: Tick, stamps: Stamps | None
+    ) -> Iterator[Reading]:
+        with self._open(self._hardware) as (file, container, stream):
             stream.codec_context.options = decoder_options(self._limits)
-            yield stream.codec_context, (pair for pair in packets if needed[pair[0]])
+            in_turn = enumerate(every_packet(file, container, stream, tick))
+            with closing(self._needed_packets(needed, tick, stamps, in_turn)) as packets:
+                yield stream.codec_context, packets
+
+    def _needed_packets(
+        self, needed: NDArray[np.bool_], tick: Tick, stamps: Stamps | None, in_turn: _Numbered
+    ) -> Generator[tuple[int, "av.Packet[Any]"], None, None]:
+        numbers, left = np.flatnonzero(needed), needed.copy()
+        if stamps is not None and leaps(stamps, numbers).any():
+            # Opened once more, because seeking also empties the decoder that came with the file.
+            with self._open(read_bytes=_SEEKING_READ_BYTES) as opened:
+                sought = sought_packets(*opened, tick, stamps=stamps, numbers=numbers)
+                for number, packet in zip(numbers.tolist(), sought, strict=False):
+                    left[number] = False
+                    yield number, packet
+        if left.any():
+            yield from (pair for pair in islice(in_turn, numbers[-1] + 1) if left[pair[0]])
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[JoinedRanges, InputContainer, av.VideoStream]]:
+    def _open(
+        self, hardware: HWAccel | None = None, read_bytes: int = _READ_BYTES
+    ) -> Iterator[tuple[JoinedRanges, InputContainer, av.VideoStream]]:
         with JoinedRanges(self._path, self._ranges) as file:
             try:
                 container = av.open(
@@ -168,8 +185,8 @@ class ContainerSource:
                     "r",
                     container_options=_OPEN_OPTIONS,
                     metadata_errors="replace",
-                    buffer_size=_READ_BYTES,
-                    hwaccel=self._hardware,
+                    buffer_size=read_bytes,
+                    hwaccel=hardware,
                 )
             except av.FFmpegError as error:
                 file.seek(0)
@@ -272,30 +289,6 @@ def _may_split_fields(stream: av.VideoStream) -> bool:
     return decoder.name == "h264" and decoder.field_order > _PROGRESSIVE
 
 
-def _packets(
-    file: JoinedRanges, container: InputContainer, stream: av.VideoStream, tick: Tick
-) -> Iterator["av.Packet[Any]"]:
-    """Every packet that can be read, carrying on past damage for as long as that gets anywhere."""
-    furthest, errors, suspects = 0, 0, 0
-    while errors < _ERRORS_WITHOUT_ADVANCE:
-        try:
-            for packet in container.demux(stream):
-                tick()
-                if packet.size:
-                    if suspects:
-                        packet.is_corrupt, suspects = True, suspects - 1
-                    yield packet
-            return
-        except av.FFmpegError:
-            tick()
-            suspects = _PACKETS_AROUND_A_HOLE
-            errors = 0 if file.tell() > furthest else errors + 1
-            furthest = max(furthest, file.tell())
-        except IndexError:
-            # PyAV trips at the end of a file in which damage looked like a new track.
-            return
-
-
 _CODEC_OF_SUFFIX = {".jpg": "mjpeg", ".jpeg": "mjpeg", ".png": "png", ".bmp": "bmp"}
 # The last number in the name. REAL-Colon writes some as 12.0.
 _FRAME_NUMBER = re.compile(r"([0-9]+)(?:\.0)?[^0-9]*$")
@@ -323,7 +316,9 @@ class StillsSource:
         return (Stamp(time_s) for time_s in self._times_s)
 
     @contextmanager
-    def read(self, needed: NDArray[np.bool_], tick: Tick) -> Iterator[Reading]:
+    def read(
+        self, needed: NDArray[np.bool_], tick: Tick, stamps: Stamps | None
+    ) -> Iterator[Reading]:
         numbers = np.flatnonzero(needed).tolist()
         yield self._new_decoder(), ((number, self._packet(number)) for number in numbers)
 

@@ -65,9 +65,9 @@ class Findings:
     high_dynamic_range: bool = False
 
 
-def is_long(index: Index) -> bool:
+def is_long(duration_s: float) -> bool:
     """Long enough for small errors in single samples to even out."""
-    return index.duration_s > _LONG_S
+    return duration_s > _LONG_S
 
 
 def plan_samples(source: Source, index: Index) -> Numbers:
@@ -141,7 +141,7 @@ def with_checked_keyframes(source: Source, index: Index, tick: Tick) -> Index:
     needed = np.zeros_like(index.key)
     needed[keys] = True
     whole = 0
-    with source.read(needed, tick) as (decoder, packets):
+    with source.read(needed, tick, index.stamps) as (decoder, packets):
         for _, packet in packets:
             frames = [*_feed(decoder, packet), *_drain(decoder)]
             whole += any(f and (f.key_frame or f.pict_type == PictureType.I) for f in frames)
@@ -223,7 +223,7 @@ def _decode_runs(
         readings = stack.enter_context(ExitStack())
 
         def open_reading(packets: _Mask) -> tuple[av.VideoCodecContext, _Run]:
-            decoder, read = readings.enter_context(source.read(packets, tick))
+            decoder, read = readings.enter_context(source.read(packets, tick, index.stamps))
             decoder.thread_type = ThreadType.SLICE if lone else ThreadType.AUTO
             decoder.thread_count = _THREADS
             return decoder, read

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from inference.clock import LONGEST_KEPT_GAP_S, LONGEST_PAUSE_S, Pause, RecorderTimes, format_clock
 from inference.errors import RefusedInputError
-from inference.video.source import Header, Limits, Source, Stamp, Tick
+from inference.video.source import Header, Limits, Source, Stamp, Stamps, Tick
 
 _Times = NDArray[np.float64]
 
@@ -35,6 +35,8 @@ class Index:
     key: NDArray[np.bool_]  # decoding can start here
     corrupt: NDArray[np.bool_]  # damaged, or built on a packet that is
     reconfigured: bool  # some packet brings settings that later ones need
+    # To seek by. None where a packet's meaning may depend on having read those before it.
+    stamps: Stamps | None
     ends_early: bool  # and `warnings` says so
     # False where the file tells only the order of decoding, which may be a few pictures off.
     knows_order: bool
@@ -74,11 +76,13 @@ def build_index(source: Source, limits: Limits, tick: Tick) -> Index:
     # A header's duration means nothing where the clock had to be repaired.
     cut_short = () if clock.warnings else _cut_short(source.header, stamps_s, clock.duration_s)
     known_s = stamps_s[np.isfinite(stamps_s)]
+    reconfigured = bool(stamps["reconfigures"][1:].any())
     return Index(
         t_s=t_s,
         key=stamps["key"].copy(),
         corrupt=_with_smears(corrupt, stamps["key"], clock.step_s),
-        reconfigured=bool(stamps["reconfigures"][1:].any()),
+        reconfigured=reconfigured,
+        stamps=None if reconfigured or corrupt.any() else stamps,
         ends_early=bool(cut_short),
         knows_order=knows_order,
         duration_s=clock.duration_s,
@@ -99,7 +103,7 @@ def describe_cut(end_s: float, stated_s: float | None = None) -> str:
     return f"The file is cut short: {lost} is missing. Copy it again from the recorder if you can."
 
 
-def _after_holes(stamps: NDArray[np.void], step_s: float) -> NDArray[np.bool_]:
+def _after_holes(stamps: Stamps, step_s: float) -> NDArray[np.bool_]:
     """(packets - 1,) where both time and bytes are skipped: streams pass a hole in silence."""
     lost_s = np.diff(stamps["decoded_s"]) - step_s
     unread = np.diff(stamps["position"]) - stamps["size"][:-1]

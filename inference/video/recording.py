@@ -3,7 +3,7 @@
 Also the warnings that say what was wrong with its pictures or its layout.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -112,12 +112,18 @@ def examine(
     limits: Limits,
     frame_rate: float | None,
     progress: Progress,
+    on_opened: Callable[[VideoInfo], None] | None = None,
 ) -> Recording:
-    """The recording's index and layout. A given `field_of_view` is kept as its crop."""
+    """The recording's index and layout. A given `field_of_view` is kept as its crop.
+
+    `on_opened` is told what the header says, before the file is read through.
+    """
     source = open_source(path, limits, frame_rate)
     info = source.header.info
     if field_of_view:
         check_fits(field_of_view, info)
+    if on_opened:
+        on_opened(info)
     stat = path.stat()
     key = (path.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, limits, frame_rate)
     # A folder's times say nothing of the frames in it.

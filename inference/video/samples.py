@@ -1,11 +1,12 @@
 """A recording's samples, one picture a second, as an encoder takes them and as people may see them.
 
 They are decoded on the GPU where that saves time and gives the pictures that software gives.
-`FreezeDetector` tells which of them only repeat a frozen picture.
+`FreezeDetector` tells which of them only repeat a frozen picture, and `TwinFinder` which need
+no embedding of their own.
 """
 
 import logging
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import cache, partial
 from typing import NamedTuple
@@ -205,12 +206,9 @@ class FreezeDetector:
         if picture is None:
             self._repeats.append(False)
             return
-        grey = Image.fromarray(picture).convert("F")
-        blocks = np.asarray(grey.resize((_FREEZE_BLOCKS, _FREEZE_BLOCKS), Image.Resampling.BOX))
+        blocks = _blocks(picture)
         # Against the first picture of the run, so that a slow drift adds up to motion.
-        same = self._held is not None and bool(
-            (np.abs(blocks - self._held) <= _SAME_LEVELS).mean() >= _SAME_SHARE
-        )
+        same = self._held is not None and _share_unchanged(blocks, self._held) >= _SAME_SHARE
         if not same:
             self._held = blocks
         self._repeats.append(same)
@@ -219,6 +217,11 @@ class FreezeDetector:
     def repeating(self) -> bool:
         """Whether the last picture that was added is the same as those before it."""
         return self._repeats[-1]
+
+    @property
+    def in_long_freeze(self) -> bool:
+        """Whether the last picture that was added is frozen, whatever may follow it."""
+        return sum(self._repeats[-SHORTEST_FREEZE_SAMPLES:]) == SHORTEST_FREEZE_SAMPLES
 
     def frozen(self) -> NDArray[np.bool_]:
         """(n,) true for each sample of a long freeze but the first, which was a real look.
@@ -231,3 +234,62 @@ class FreezeDetector:
         if all(self._repeats[1:]):
             frozen[:] = True
         return frozen
+
+
+# A twin's verdict decides whether a picture is shown, so hardly more than a clock's last digits
+# may differ between them.
+_TWIN_SHARE = 0.99
+_BLANK_LEVEL = 4.0
+
+
+class Twins(NamedTuple):
+    """A batch of samples, by their rows in the recording. One without a picture is in neither."""
+
+    to_embed: dict[int, Picture]
+    twin_of: dict[int, int]  # a row that is to be embedded, or has been
+
+
+class TwinFinder:
+    """Spares the encoder the frozen and the blank among a recording's samples, given in order.
+
+    A frozen one earns no Q, and takes the row of the last that was embedded. A blank one is
+    embedded as pure black, once: with its noise it could pass for a dark lumen.
+    """
+
+    def __init__(self) -> None:
+        self.freezes = FreezeDetector()
+        self._count = 0
+        self._black: int | None = None
+        self._embedded: tuple[int, NDArray[np.float32]] | None = None
+
+    def split(self, batch: Sequence[Picture | None]) -> Twins:
+        to_embed, twin_of = twins = Twins({}, {})
+        for row, picture in enumerate(batch, self._count):
+            self.freezes.add(picture)
+            if picture is None:
+                continue
+            blocks = _blocks(picture)
+            if blocks.max() <= _BLANK_LEVEL:
+                if self._black is None:
+                    self._black, to_embed[row] = row, np.zeros_like(picture)
+                else:
+                    twin_of[row] = self._black
+            elif (
+                self.freezes.in_long_freeze
+                and self._embedded
+                and _share_unchanged(blocks, self._embedded[1]) >= _TWIN_SHARE
+            ):
+                twin_of[row] = self._embedded[0]
+            else:
+                self._embedded, to_embed[row] = (row, blocks), picture
+        self._count += len(batch)
+        return twins
+
+
+def _blocks(picture: Picture) -> NDArray[np.float32]:
+    grey = Image.fromarray(picture).convert("F")
+    return np.asarray(grey.resize((_FREEZE_BLOCKS, _FREEZE_BLOCKS), Image.Resampling.BOX))
+
+
+def _share_unchanged(blocks: NDArray[np.float32], earlier: NDArray[np.float32]) -> float:
+    return float((np.abs(blocks - earlier) <= _SAME_LEVELS).mean())

@@ -52,6 +52,9 @@ class Stamp(NamedTuple):
     reconfigures: bool = False  # it brings settings that the decoder needs from here on
 
 
+Stamps = NDArray[np.void]  # (packets,) with the fields of a Stamp
+
+
 @dataclass(frozen=True)
 class Header:
     info: VideoInfo
@@ -72,8 +75,13 @@ class Source(Protocol):
     def stamps(self, tick: Tick) -> Iterator[Stamp]:
         """One for each packet, in decoding order. A packet's number is its place here."""
 
-    def read(self, needed: NDArray[np.bool_], tick: Tick) -> AbstractContextManager[Reading]:
-        """A fresh decoder, and the packets whose numbers are true in `needed`."""
+    def read(
+        self, needed: NDArray[np.bool_], tick: Tick, stamps: Stamps | None
+    ) -> AbstractContextManager[Reading]:
+        """A fresh decoder, and the packets whose numbers are true in `needed`.
+
+        Given the `stamps` of all its packets, it may seek past the others without reading them.
+        """
 
 
 @dataclass(frozen=True)

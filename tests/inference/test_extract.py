@@ -17,7 +17,9 @@ from inference.quality.score import q_minutes
 from inference.quality.timeline import build_timeline
 from tests.inference.real_encoder import real_encoder, real_features
 from tests.recordings import (
+    RednessHead,
     ThumbnailEncoder,
+    distance_from,
     extract,
     on_screen,
     print_on,
@@ -101,6 +103,36 @@ def test_a_long_freeze_earns_nothing_but_a_photograph_does(tmp_path):
 
     assert np.flatnonzero(features.validity == Validity.FROZEN).tolist() == list(range(9, 17))
     assert features.warnings == ("The picture is frozen from 0:09 to 0:17. That time earns no Q.",)
+
+
+class Counting(ThumbnailEncoder):
+    def __init__(self):
+        self.pictures = 0
+
+    def embed(self, pictures):
+        self.pictures += int(pictures.any(axis=(1, 2, 3)).sum())
+        return super().embed(pictures)
+
+
+@pytest.mark.slow
+def test_frozen_and_blank_pictures_are_not_embedded(tmp_path, monkeypatch):
+    def scene(t_s):
+        if t_s < 26:
+            return tissue(4 if 4 <= t_s < 20 else t_s)
+        return Image.fromarray(
+            np.random.default_rng(t_s > 27).integers(3, size=(128, 160, 3), dtype=np.uint8)
+        )
+
+    monkeypatch.setattr("inference.extract.load_in_body_head", RednessHead)
+    path, first, second = write_video(tmp_path / "a.mp4", scene, 30, rate=2), Counting(), Counting()
+    features = extract_features(path, first)
+    again = embed_again(path, features, second)
+
+    assert first.pictures == second.pictures == 15
+    assert np.flatnonzero(features.validity == Validity.FROZEN).tolist() == list(range(5, 20))
+    assert np.flatnonzero(features.in_body).tolist() == list(range(26))
+    assert distance_from(features, [4] * 30)[4:20].max() < 0.03
+    np.testing.assert_array_equal(again.embedding, features.embedding)
 
 
 @pytest.mark.slow

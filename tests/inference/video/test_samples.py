@@ -23,7 +23,7 @@ def packets_read_by_stand_in(stand_in, video, monkeypatch):
     expected = extract(video)
     source, counts = open_source(stand_in, DEFAULT_LIMITS, None), []
     read = source.read
-    source.read = lambda needed, tick: counts.append(needed.sum()) or read(needed, tick)
+    source.read = lambda needed, *rest: counts.append(needed.sum()) or read(needed, *rest)
     monkeypatch.setattr(samples, "_hardware", lambda _: source)
     features = extract(video)
     assert np.array_equal(features.embedding, expected.embedding)
