@@ -160,6 +160,7 @@ def _score(rng: np.random.Generator, procedure: Procedure) -> Score:
         polyp_s=0,
         outside_s=0,
         inside_s=300 + seconds,
+        episodes=[] if marked else None,
         video_withdrawal_s=seconds if source in ("mark", "estimated") else None,
         comparable=bool(source != "whole_recording" and rng.random() < 0.97),
         warnings=[],

@@ -1,11 +1,14 @@
 """Marked procedures with a known truth, to fit models to."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from inference.encoder_id import EncoderId
 from inference.features import Features, FieldOfView
 from inference.quality.marked import MarkedProcedure
 from inference.quality.model import load_model
+from tests.made_features import never_parked
 
 TOY_ENCODER = EncoderId("toy", "0" * 64, 1)
 GOOD, POOR, INSTRUMENT = 0, 1, 2
@@ -40,7 +43,9 @@ def toy_features(looks, rng, shift=0.0):
 
 def marked(key, features, polyps, withdrawal=None):
     withdrawal = withdrawal or (0.0, features.duration_s)
-    return MarkedProcedure(key, lambda: [features], tuple(polyps), (), len(polyps), withdrawal)
+    made = MarkedProcedure(key, lambda: [features], tuple(polyps), (), len(polyps), withdrawal)
+    by_default = never_parked([features])
+    return replace(made, load_by_default=lambda: by_default)
 
 
 def planted_looks(rng, leading, polyps=3, stretches=12):

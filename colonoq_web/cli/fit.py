@@ -32,7 +32,7 @@ def fit(
         bool, typer.Option("--dry-run", help="With --encoder: only list whose video is gone.")
     ] = False,
 ) -> None:
-    """Fit a model of Q to this installation's marked procedures."""
+    """Fit a model of Q to this installation's withdrawals, polyp counts and marks."""
     if encoder is None and (embed_only or dry_run):
         refuse("--embed-only and --dry-run go with --encoder DIR.")
     if embed_only and activate:
@@ -43,6 +43,8 @@ def fit(
     from colonoq_web.analysis.models import JobKind
 
     logging.getLogger(worker.__name__).setLevel(logging.WARNING)
+    if not dry_run:
+        _finish_upgrade()
     if encoder:
         _adopt(encoder, not embed_only, activate, seed, dry_run, as_json)
         return
@@ -52,6 +54,18 @@ def fit(
         name = _run(JobKind.FIT, {"seed": seed}, "Fitting")["model"]
         switched = _run(JobKind.ACTIVATE, {"model": name}, "Rescoring") if activate else None
     print(json.dumps(_result(name, switched)) if as_json else _summary(name, switched))
+
+
+def _finish_upgrade() -> None:
+    """A fit reads the episodes in the scores, and no worker may have run since the upgrade."""
+    from colonoq_web.analysis.fitting.activation import upgrade_options
+    from colonoq_web.analysis.models import JobKind
+    from colonoq_web.analysis.scoring.active_model import awaits_rescoring
+
+    if awaits_rescoring():
+        print("This release scores Q differently, so all is scored again first.", file=sys.stderr)
+        with writing("fit"):
+            _run(JobKind.ACTIVATE, upgrade_options(), "Rescoring")
 
 
 def _adopt(
@@ -121,6 +135,9 @@ def _result(name: str, switched: dict[str, Any] | None) -> dict[str, Any]:
         "encoder": asdict(entry.model.encoder),
         "procedures": entry.fitted_on("procedures"),
         "polyps": entry.fitted_on("polyps"),
+        "automatic_onsets": report["automatic_onsets"],
+        "onset_agreement": report["agreement"],
+        "irreconcilable": report["irreconcilable"],
         "provisional": entry.provisional,
         "held_out": report["skill"],
         "compared_with": {"model": report["rival"], "held_out": report["rival_skill"]},
@@ -138,6 +155,8 @@ def _summary(name: str, switched: dict[str, Any] | None) -> str:
     assert entry.stored is not None
     lines = [
         f"{entry.name}: {sentences.origin(entry)}",
+        sentences.onsets(entry),
+        sentences.agreement(entry.stored.report),
         sentences.skill(entry.stored.report),
         f"{sentences.BEYOND_TIME_QUESTION} {sentences.beyond_time(entry.stored.report)}",
     ]

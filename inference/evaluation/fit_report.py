@@ -23,6 +23,7 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from inference.encoder_id import EncoderId
+from inference.evaluation.agreement import OnsetAgreement, onset_agreement
 from inference.evaluation.held_out import (
     BeyondTime,
     DetectionBin,
@@ -76,7 +77,11 @@ class Report:
     beyond_time: BeyondTime
     shares: list[float]  # of the surveyed frames, by cluster
     study: ClusterStudy | None
-    format_version: int = 1
+    # The rest came with version 2. Before that, every onset was a reviewer's.
+    automatic_onsets: int
+    agreement: OnsetAgreement  # in the procedures with a polyp mark
+    irreconcilable: int = 0  # procedures never offered, as count and episodes did not agree
+    format_version: int = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +132,12 @@ def fit_model(
             beyond_time=beyond_time(scores),
             shares=(np.bincount(cluster, minlength=len(fit.model.weights)) / len(points)).tolist(),
             study=study,
+            automatic_onsets=sum(len(each.episodes) for each in found.procedures),
+            agreement=onset_agreement(
+                (each.polyps, each.spotted_onsets) for each in found.procedures if each.polyps
+            ),
         )
-    polyps = sum(len(procedure.polyps) for procedure in found.procedures)
+    polyps = sum(len(procedure.sightings) for procedure in found.procedures)
     model = replace(
         fit.model,
         name="fitted",

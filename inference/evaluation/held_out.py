@@ -73,7 +73,7 @@ def measure_skill(windows: HeldOutWindows, q: NDArray[np.float64], seed: int) ->
         accuracy=estimate(accuracy, positives, negatives),
         auc=estimate(auc, positives, negatives),
         auc_in_withdrawal=estimate(
-            auc, positives * windows.timed, negatives * windows.in_withdrawal
+            auc, positives * windows.in_withdrawal, negatives * windows.in_withdrawal
         ),
         auc_in_same_procedures=estimate(auc, positives, negatives * as_its_polyps[owner]),
     )
@@ -139,21 +139,24 @@ def _score(
     samples: Samples, span: Span, model: QualityModel, fold: int, assignment: NDArray[np.float64]
 ) -> HeldOutScore:
     procedure = samples.procedure
-    marks = [*procedure.polyps, *procedure.treatments]
+    polyps = [*procedure.polyps, *procedure.episodes]
+    marks = [*polyps, *procedure.treatments]
     withdrawal = Withdrawal(*span, WithdrawalSource.MARK)
-    timeline = build_timeline(samples.parts, model)
+    timeline = build_timeline(samples.parts, model, by_default=samples.by_default)
     score = score_procedure(timeline, withdrawal, polyps_and_treatments=marks)
     assert score.inspection_q_offline is not None
     # Q was taught to rise before a polyp, and Q(t) remembers an instrument for a window's length.
     # Either would tie mean Q to the polyp count in a unit where everyone inspects alike.
-    traces = [(start_s - WINDOW_S, end_s + WINDOW_S) for start_s, end_s in marks]
+    in_view = [*procedure.sightings, *procedure.treatments]
+    traces = [(start_s - WINDOW_S, end_s + WINDOW_S) for start_s, end_s in in_view]
     searching = samples.counted & ~samples.touching(traces)
-    q = model.q(samples.windows(assignment, searching))[searching & samples.touching([span])]
+    q = np.where(timeline.parked, 0, model.q(samples.windows(assignment, searching)))
+    q = q[searching & samples.touching([span])]
     return HeldOutScore(
         key=procedure.key,
         fold=fold,
         polyps=procedure.polyp_count,
-        polyp_min=_covered_s(procedure.polyps, (0.0, timeline.duration_s)) / 60,
+        polyp_min=_covered_s(polyps, (0.0, timeline.duration_s)) / 60,
         withdrawal_min=withdrawal.duration_s / 60,
         inspection_min=(withdrawal.duration_s - _covered_s(marks, span)) / 60,
         q_offline=score.q_offline,

@@ -35,8 +35,7 @@ _MAX_STEPS = 10_000  # of the linear layer's solver
 class HeldOutWindows:
     owner: NDArray[np.intp]  # (n,) an index into the survey's procedures
     positive: NDArray[np.bool_]  # (n,) whether it leads to a polyp
-    timed: NDArray[np.bool_]  # (n,) whether its procedure's withdrawal is known
-    in_withdrawal: NDArray[np.bool_]
+    in_withdrawal: NDArray[np.bool_]  # (n,) true of all but those whose withdrawal is unknown
     q: NDArray[np.float64]  # (n,) by the model that was fitted without its procedure
     rival_q: NDArray[np.float64] | None
 
@@ -63,12 +62,13 @@ def cross_fit(
         count = min(_CLUSTERS, len({frame.tobytes() for frame in frames}))
         centres.append(fit_centres(frames, max(count, 2), seed=seed))
 
-    wanted = np.clip(_RANDOM_FOR_EACH_POLYP * found.positives.sum(), _FEWEST_RANDOM, _MOST_RANDOM)
+    timed = np.array([bool(each.withdrawal) for each in found.procedures])
+    drawn = _shares_to_draw(found, timed)
     labels, rival_q = [], []
     means: list[list[NDArray[np.float64]]] = [[] for _ in centres]
     for index, samples, points in stream(found.procedures, space, tick):
         before, others = samples.before_polyps(), samples.other_windows()
-        others = others[rng.random(len(others)) * found.other_windows < wanted]
+        others = others[rng.random(len(others)) < drawn[index]]
         ends = np.concatenate([before, others])
         for kept, own in zip(means, centres, strict=True):
             kept.append(samples.windows(soft_assign(points, own, space.alpha), samples.free)[ends])
@@ -76,12 +76,10 @@ def cross_fit(
             rival_q.append(rival.q(samples.windows(rivals, samples.free)[ends]))
         else:
             rival = None  # On fewer windows, its figures could not stand beside the model's.
-        withdrawal = samples.procedure.withdrawal
-        within = samples.touching([withdrawal] if withdrawal else [])[ends]
         leads = np.arange(len(ends)) < len(before)
-        labels.append(np.stack(np.broadcast_arrays(index, leads, bool(withdrawal), within)))
-    owner, *flags = np.concatenate(labels, axis=1)
-    positive, timed, in_withdrawal = (flag.astype(bool) for flag in flags)
+        labels.append(np.stack(np.broadcast_arrays(index, leads)))
+    owner, leads = np.concatenate(labels, axis=1)
+    positive = leads.astype(bool)
 
     models, q = [], np.empty(len(owner))
     for left_out, (own, kept) in enumerate(zip(centres, means, strict=True)):
@@ -92,8 +90,21 @@ def cross_fit(
         models.append(replace(space, centres=own, cluster_names=names, weights=weights, bias=bias))
         q[held] = models[-1].q(windows[held])
     rivals_q = np.concatenate(rival_q) if rival else None
-    held_out = HeldOutWindows(owner, positive, timed, in_withdrawal, q, rivals_q)
+    held_out = HeldOutWindows(owner, positive, timed[owner], q, rivals_q)
     return CrossFit(models[FOLDS], fold, models[:FOLDS], held_out)
+
+
+def _shares_to_draw(found: Survey, timed: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """(p,) of each procedure's other windows.
+
+    A procedure with no known withdrawal brings its insertion along, and may be here only because
+    it has no polyp to place. So those give random windows in proportion to their polyps.
+    """
+    polyps = found.positives.sum()
+    wanted = np.clip(_RANDOM_FOR_EACH_POLYP * polyps, _FEWEST_RANDOM, _MOST_RANDOM)
+    due = wanted * np.bincount(timed, found.positives) / polyps
+    shares = due / np.maximum(np.bincount(timed, found.other_windows), 1)
+    return np.asarray(shares[timed.astype(int)])
 
 
 def fit_centres(points: NDArray[np.floating], count: int, *, seed: int) -> NDArray[np.float64]:

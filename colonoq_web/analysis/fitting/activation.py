@@ -8,6 +8,7 @@ model in use once more.
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import connection
 from django.db.models import QuerySet
@@ -83,13 +84,17 @@ def rescore_after_upgrade() -> None:
     """Asks again after a failure, since the figures from video are incomplete until it is done."""
     if not awaits_rescoring():
         return
-    model, last = active_model(), queue.task_of(JobKind.ACTIVATE)
+    last = queue.task_of(JobKind.ACTIVATE)
     just_failed = last and last.state == JobState.FAILED and last.options.get("upgrade")
     if last and just_failed and timezone.now() - last.queued_at < _RETRY_AFTER:
         return
-    options = {"model": model.name, "upgrade": True, **task_options(own_encoder_of(model))}
     with suppress(queue.TaskUnderWayError):
-        queue.enqueue_task(JobKind.ACTIVATE, options)
+        queue.enqueue_task(JobKind.ACTIVATE, upgrade_options())
+
+
+def upgrade_options() -> dict[str, Any]:
+    model = active_model()
+    return {"model": model.name, "upgrade": True, **task_options(own_encoder_of(model))}
 
 
 def activate(job: Job, lease: Lease) -> Callable[[], None]:

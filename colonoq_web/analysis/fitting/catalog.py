@@ -24,6 +24,8 @@ from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.score import features_of
 from colonoq_web.procedures.models import Procedure, Video
 from inference.errors import InferenceError, ModelError
+from inference.evaluation.agreement import CLOSE_S
+from inference.quality.marked import GAP_S
 from inference.quality.model import (
     LONGEST_CLUSTER_NAME,
     SIMULATED_NOTE,
@@ -36,7 +38,7 @@ from inference.quality.model import (
 from inference.quality.score import q_minutes
 from inference.video.cues import CUE_NAMES
 
-__all__ = ["LONGEST_CLUSTER_NAME", "SIMULATED_NOTE"]  # for the pages
+__all__ = ["CLOSE_S", "GAP_S", "LONGEST_CLUSTER_NAME", "SIMULATED_NOTE"]  # for the pages
 
 
 PICTURES_OF_A_CLUSTER = 5

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from colonoq_web.analysis.fitting import own_encoders
 from colonoq_web.analysis.fitting.catalog import PICTURES_OF_A_CLUSTER, store
-from colonoq_web.analysis.fitting.material import marked_procedures
+from colonoq_web.analysis.fitting.material import irreconcilable, marked_procedures
 from colonoq_web.analysis.fitting.own_encoders import coverage_of
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.jobs.lease import Lease
@@ -80,6 +80,7 @@ def _fit_on(encoder: StoredEncoder | None, job: Job, lease: Lease) -> Callable[[
         seed=job.options.get("seed", 0),
         on_progress=lease.report,
     )
+    fitted = replace(fitted, report=replace(fitted.report, irreconcilable=irreconcilable().count()))
     if label := simulated_label():
         # In its name too, which goes wherever its scores go.
         name, fitted_on = f"{fitted.model.name}-simulated", fitted.model.fitted_on | label
@@ -103,7 +104,7 @@ def _pictures(fitted: "Fit") -> Iterator[ClusterPicture]:
 
 
 def _record(fitted: "Fit", pictures: list[ClusterPicture]) -> None:
-    # The same marks give the same model, which keeps its row and its clusters' names.
+    # The same polyps give the same model, which keeps its row and its clusters' names.
     stored = StoredModel.objects.filter(name=fitted.model.name).first() or store(fitted.model)
     stored.report = asdict(fitted.report)
     stored.save(update_fields=["report"])

@@ -14,7 +14,7 @@ from django.db.models import Exists, OuterRef
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.fitting.material import polyp_marks_once_embedded, still_needed
+from colonoq_web.analysis.fitting.material import placed_polyps_once_embedded, still_needed
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.jobs.lease import LeaseLostError
 from colonoq_web.analysis.models import Embedding, Job, JobKind, JobState, StoredEncoder
@@ -116,8 +116,8 @@ def obstacle_to(encoder: EncoderId, coverage: Coverage, *, fit: bool) -> str | N
     same = StoredEncoder.objects.known_as(encoder)
     if task and task.under_way and not same.filter(pk=task.options["encoder"]).exists():
         return "Another encoder is being adopted. Wait for it, or stop it under Models."
-    if fit and (needed := still_needed(polyp_marks_once_embedded(coverage.gone))):
-        return needed + (" Those whose video is gone do not." if coverage.gone else "")
+    if fit and (needed := still_needed(placed_polyps_once_embedded(coverage.gone))):
+        return needed + (" Those whose video is gone do not count." if coverage.gone else "")
     return None
 
 

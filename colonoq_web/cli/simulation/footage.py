@@ -1,7 +1,8 @@
 """Stand-ins for what the worker makes from a video: features, copies and segmented frames.
 
 A feature file takes most of a megabyte, so procedures of about the same length and clarity share
-one, by hard link. Each has its own withdrawal and marks within it. Frames are shared likewise.
+one, by hard link. Each has its own withdrawal within it, and those with polyps get a copy of their
+own. Frames are shared likewise.
 """
 
 import math

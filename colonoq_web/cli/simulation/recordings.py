@@ -17,10 +17,14 @@ from colonoq_web.cli.simulation.footage import (
     FootageLibrary,
 )
 from colonoq_web.cli.simulation.schedule import ROOMS, Visit
+from colonoq_web.cli.simulation.spotter import with_spotted_polyps
 from colonoq_web.cli.simulation.unit import Case
 from colonoq_web.procedures.matching.origin import Origin, Tags, describe
 from colonoq_web.procedures.models import Procedure, Video
 from colonoq_web.procedures.models.video import TimeSource
+from inference.features import load_features, save_features
+
+_Span = tuple[MarkKind, int, int]
 
 _FAILED_SHARE = 0.005
 _WITH_GAP_SHARE = 0.01
@@ -41,7 +45,7 @@ def add_recordings(
 ) -> None:
     videos, extractions, marks = [], [], []
     failures: dict[str, str] = {}
-    for procedure, case in recorded:
+    for number, (procedure, case) in enumerate(recorded):
         with_gap = random.random() < _WITH_GAP_SHARE
         footage = library.footage(case.withdrawal_s, case.clear_share, with_gap=with_gap)
         video = _video(procedure.site, f"{procedure.reference}.mp4", footage, library)
@@ -51,6 +55,10 @@ def add_recordings(
             failures[video.name] = _FAILURE
             continue
         extractions.append(_extraction(video, footage, library))
+        spans = _marked_spans(case, footage, random)
+        if case.removals_s:
+            own = np.random.default_rng(number)  # So that no other draw depends on the spotter's.
+            _spot(extractions[-1], spans[1:] or _polyp_spans(case, footage, own), own)
         marks += [
             Mark(
                 procedure=procedure,
@@ -60,7 +68,7 @@ def add_recordings(
                 end_video=video,
                 end_offset_s=end_s,
             )
-            for kind, start_s, end_s in _marked_spans(case, footage, random)
+            for kind, start_s, end_s in spans
         ]
     Video.objects.bulk_create(videos)
     queue.record_analyses([(video, failures.get(video.name, "")) for video in videos])
@@ -114,21 +122,30 @@ def _extraction(video: Video, footage: Footage, library: FootageLibrary) -> Extr
     return extraction
 
 
-def _marked_spans(
-    case: Case, footage: Footage, random: np.random.Generator
-) -> list[tuple[MarkKind, int, int]]:
+def _spot(extraction: Extraction, polyps: list[_Span], random: np.random.Generator) -> None:
+    """Its features stop being shared, since no other procedure has polyps at these moments."""
+    shared = load_features(extraction.features)
+    extraction.features.unlink()
+    spotted = with_spotted_polyps(shared, [span[1:] for span in polyps], random)
+    save_features(spotted, extraction.features)
+
+
+def _marked_spans(case: Case, footage: Footage, random: np.random.Generator) -> list[_Span]:
     if random.random() > _WITHDRAWAL_MARKED_SHARE:
         return []
     exit_s = footage.duration_s - OUTSIDE_S
-    cecum_s = exit_s - case.withdrawal_s
-    spans = [(MarkKind.WITHDRAWAL, cecum_s, exit_s)]
-    if random.random() < _POLYPS_MARKED_SHARE:
-        # Each polyp has a share of the inspection to itself, so that their marks never overlap.
-        share_s = case.inspection_s // max(len(case.removals_s), 1)
-        for number, removal_s in enumerate(case.removals_s):
-            first_s = cecum_s + number * share_s + sum(case.removals_s[:number])
-            seen_s = _first_sight(footage, range(first_s, first_s + share_s), random)
-            spans.append((MarkKind.POLYP, seen_s, seen_s + removal_s))
+    polyps = _polyp_spans(case, footage, random) if random.random() < _POLYPS_MARKED_SHARE else []
+    return [(MarkKind.WITHDRAWAL, exit_s - case.withdrawal_s, exit_s), *polyps]
+
+
+def _polyp_spans(case: Case, footage: Footage, random: np.random.Generator) -> list[_Span]:
+    """Each polyp has a share of the inspection to itself, so that they never overlap."""
+    cecum_s = footage.duration_s - OUTSIDE_S - case.withdrawal_s
+    share_s, spans = case.inspection_s // max(len(case.removals_s), 1), []
+    for number, removal_s in enumerate(case.removals_s):
+        first_s = cecum_s + number * share_s + sum(case.removals_s[:number])
+        seen_s = _first_sight(footage, range(first_s, first_s + share_s), random)
+        spans.append((MarkKind.POLYP, seen_s, seen_s + removal_s))
     return spans
 
 

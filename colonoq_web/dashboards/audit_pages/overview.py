@@ -8,6 +8,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from colonoq_web.accounts.roles import Right, Role
+from colonoq_web.analysis.fitting.material import awaits_first_fit
 from colonoq_web.audit.attention import assess, flagging, summary_of
 from colonoq_web.audit.comparison import PAPERS_X, X_AXES, Y_AXES, comparison_of, fifths_of
 from colonoq_web.audit.figures import figures_of, trend_of
@@ -57,6 +58,7 @@ def _overview(request: FilteredRequest) -> HttpResponse:
         del headline["adr_positive_test"]
     comparison, tables = _comparison_section(request)
     context = {
+        "enough_to_fit": Right.ADMINISTER in request.user.rights and awaits_first_fit(),
         "total": figures.total,
         "headline": [(each, selection.indicators[key].meaning) for key, each in headline.items()],
         "attention": summary_of(assessments),

@@ -49,6 +49,9 @@ def model(request: SignedInRequest, name: str) -> HttpResponse:
         context |= {
             "report": {section.table.name: section for section in of_report},
             "beats_chance": sentences.beats_chance(report["skill"]["auc"]),
+            "onsets": sentences.onsets(entry),
+            "agreement": sentences.agreement(report),
+            "gap_s": round(catalog.GAP_S),
             "beyond_time_question": sentences.BEYOND_TIME_QUESTION,
             "beyond_time": sentences.beyond_time(report),
             "of_procedures": of_procedures,

@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, render
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.fitting import catalog, own_encoders
-from colonoq_web.analysis.fitting.material import polyp_marks, still_needed
+from colonoq_web.analysis.fitting.material import MOST_COUNTED, placed_polyps, still_needed
 from colonoq_web.analysis.fitting.own_encoders import Coverage, coverage_of
 from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Activation, Job, JobKind, StoredEncoder
@@ -20,9 +20,6 @@ from colonoq_web.dashboards.common.simulated import download_name
 from colonoq_web.dashboards.common.tables import Cell, simple_table, spreadsheet, wanted_format
 from colonoq_web.dashboards.model_pages import sentences
 from colonoq_web.procedures.models import Procedure
-
-# Far more than a fit needs. Counting all of a large unit's would make the page slow.
-_MOST_COUNTED = 2000
 
 _PAGE_SIZE = 50
 # Of the procedures that an own encoder cannot score, because their video is gone.
@@ -37,9 +34,7 @@ _GONE_COLUMNS = {
 
 @page(Right.MANAGE)
 def models(request: SignedInRequest) -> HttpResponse:
-    marks, entries = polyp_marks(_MOST_COUNTED), catalog.entries()
-    if len(marks) == _MOST_COUNTED and still_needed(marks):
-        marks = polyp_marks()
+    placed, entries = placed_polyps(MOST_COUNTED), catalog.entries()
     fit, activation = queue.task_of(JobKind.FIT), queue.task_of(JobKind.ACTIVATE)
     encoders = [_encoder_state(encoder) for encoder in StoredEncoder.objects.all()]
     coverage = {each["encoder"]: each["coverage"] for each in encoders}
@@ -60,10 +55,10 @@ def models(request: SignedInRequest) -> HttpResponse:
         "previous_question": previous and questions[previous],
         "own_encoders": encoders,
         "history": Activation.objects.select_related("model", "made_by")[:10],
-        "procedures": len(marks),
-        "polyps": sum(marks),
-        "at_least": "at least " if len(marks) == _MOST_COUNTED else "",
-        "needed": still_needed(marks),
+        "procedures": len(placed),
+        "polyps": sum(placed),
+        "at_least": "at least " if len(placed) == MOST_COUNTED else "",
+        "needed": still_needed(placed),
         "fit": fit,
         "activation": activation,
         "switched": activation and activation.result and sentences.switched(activation.result),

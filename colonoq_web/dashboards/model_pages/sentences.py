@@ -7,7 +7,8 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
-from colonoq_web.analysis.fitting.catalog import SIMULATED_NOTE, Entry
+from colonoq_web.analysis.fitting.catalog import CLOSE_S, SIMULATED_NOTE, Entry
+from colonoq_web.analysis.fitting.material import IRRECONCILABLE
 from colonoq_web.analysis.fitting.own_encoders import Coverage
 
 Report = dict[str, Any]
@@ -80,6 +81,41 @@ def skill(report: Report) -> str:
     return text
 
 
+def onsets(entry: Entry) -> str:
+    """Reports of version 1 say nothing of automatic onsets, as they had none."""
+    report = entry.report or {}
+    polyps, automatic = entry.fitted_on("polyps") or 0, report.get("automatic_onsets", 0)
+    text = (
+        f"{automatic:,} of the {polyps:,} onsets {pluralize(automatic, 'was,were')} found "
+        f"automatically, from the polyp count. Reviewers marked {polyps - automatic:,}."
+        if automatic
+        else f"Reviewers marked all {polyps:,} onsets; none is automatic."
+    )
+    left_out = report.get("irreconcilable")
+    return f"{text} {IRRECONCILABLE}: {left_out:,}." if left_out else text
+
+
+def agreement(report: Report) -> str:
+    if (found := report.get("agreement")) is None:
+        return ""
+    text = (
+        "No polyp has both a reviewer's mark and an automatic onset, so their agreement is not "
+        "known. Mark some polyps to measure it."
+    )
+    if found["marked"]:
+        text = (
+            f"Where both exist, the automatic onset is within {CLOSE_S:g} s of the reviewer's for "
+            f"{interval(found['close'], '.0%')} of {found['marked']:,} marked "
+            f"polyp{pluralize(found['marked'])}, and is of the same polyp for "
+            f"{interval(found['same_polyp'], '.0%')}."
+        )
+    if found["lag_s"]:
+        text += f" The median of automatic less marked is {interval(found['lag_s'], '+.1f')} s."
+    if found["unanswered"]:
+        text += f" Marked procedures with no automatic answer: {found['unanswered']:,}."
+    return text
+
+
 def beyond_time(report: Report) -> str:
     test = report["beyond_time"]
     answer = {"yes": "Yes.", "no": "No.", "too_few": "Too few procedures to tell."}[test["answer"]]
@@ -92,7 +128,7 @@ def beyond_time(report: Report) -> str:
     if test["answer"] == "no":
         return f"{answer} These procedures do not differ in mean Q, or do not differ in polyps."
     return (
-        f"{answer} It takes at least 50 with a known withdrawal and complete marks, 15 of them "
+        f"{answer} It takes at least 50 with a known withdrawal and every polyp placed, 15 of them "
         f"with polyps, and usually hundreds. There are {test['procedures']:,}."
     )
 

@@ -10,6 +10,7 @@ from django.utils.text import get_text_list
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.roles import Right
+from colonoq_web.analysis.fitting.material import awaits_first_fit
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.waiting_pages import diagnoses, jars
 from colonoq_web.dashboards.waiting_pages.backlog import Backlog
@@ -36,6 +37,7 @@ def waiting(request: SignedInRequest) -> HttpResponse:
     access_log.note_procedures([*oldest, *(each.procedure_id for each in doubtful)])
     context = {
         "counts": backlog.counts,
+        "enough_to_fit": Right.ADMINISTER in request.user.rights and awaits_first_fit(),
         "answer": _answer(backlog.counts),
         "videos": backlog.videos.select_related("site").order_by("pk")[:_FEW],
         "doubtful_matches": doubtful,

@@ -132,7 +132,7 @@ def test_frames_of_polyps_make_no_cluster():
     assert np.abs(fit_toy(planted(with_odd_polyps)).model.centres).max() < 2
 
 
-def test_a_model_of_the_phase_or_of_the_room_is_found_out():
+def test_the_phase_is_not_learned_and_a_model_of_the_room_is_found_out():
     rng, by_phase, by_room = np.random.default_rng(0), [], []
     for key in range(16):
         polyps = shuffled(rng, range(4), 150)
@@ -140,9 +140,19 @@ def test_a_model_of_the_phase_or_of_the_room_is_found_out():
         by_phase.append(marked(key, phases, [(a + 150, b + 150) for a, b in polyps], (150, 300)))
         room = toy_features(np.full(150, key % 2), rng)
         by_room.append(marked(key, room, polyps if key % 2 else []))
-    phase, room = fit_toy(by_phase).report.skill, fit_toy(by_room).report.skill
-    assert phase.auc.low > 0.5 > phase.auc_in_withdrawal.low
+    # With no polyp to place, these need no withdrawal, and bring their insertions along.
+    untimed = [replace(each, key=-each.key, polyps=(), withdrawal=None) for each in by_phase[1:]]
+    phase, room = fit_toy(by_phase + untimed).report.skill, fit_toy(by_room).report.skill
+    assert phase.auc.value == pytest.approx(0.5, abs=0.1)
     assert room.auc.low > 0.5 > room.auc_in_same_procedures.low
+
+
+def test_a_parked_scope_earns_no_held_out_q_either():
+    unit = planted(toy_features)
+    moving = unit[0].load_by_default()[0]
+    still = replace(moving, embedding=moving.embedding[[0] * len(moving.t_s)])
+    parked, *others = fit_toy([replace(unit[0], load_by_default=lambda: [still]), *unit[1:]]).scores
+    assert max(parked.mean_q, parked.searching_q) < 0.2 < min(each.mean_q for each in others)
 
 
 def test_only_one_procedures_features_are_in_memory_at_a_time():

@@ -18,7 +18,7 @@ from inference.quality.fitting import FOLDS, HeldOutWindows, deal_folds
 
 def windows(q, positive, procedures):
     everywhere = np.ones(len(q), bool)
-    return HeldOutWindows(np.arange(len(q)) % procedures, positive, everywhere, everywhere, q, None)
+    return HeldOutWindows(np.arange(len(q)) % procedures, positive, everywhere, q, None)
 
 
 @given(st.integers(0, 1000))
@@ -49,7 +49,7 @@ def test_a_perfect_score_on_thirty_polyps_still_leaves_doubt():
 
 def test_without_marked_withdrawals_there_is_no_auc_within_them():
     made = windows(np.linspace(0, 1, 100), np.arange(100) > 70, 10)
-    untimed = replace(made, timed=np.zeros(100, bool), in_withdrawal=np.zeros(100, bool))
+    untimed = replace(made, in_withdrawal=np.zeros(100, bool))
     assert measure_skill(untimed, untimed.q, seed=0).auc_in_withdrawal is None
 
 

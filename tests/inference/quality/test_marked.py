@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from inference.quality.marked import MarkedProcedure, Samples, shortfall
-from tests.made_features import features_of
+from tests.made_features import features_of, spotted
 
 
 def samples(*scripts, polyps=(), treatments=()):
@@ -22,6 +24,34 @@ def test_a_window_averages_only_what_is_unmarked_and_inside_the_body():
     seconds = np.arange(30.0)[:, None]
     mean = made.windows(seconds, made.free)[made.before_polyps()]
     assert mean == pytest.approx(np.mean([10, 11, 14, 17, 18, 19]))
+
+
+def counted(script, *episodes, withdrawal=None):
+    """As an own encoder would read it, with the spotter's scores in the default features alone."""
+    withdrawal = withdrawal or (0, len(script))
+    procedure = MarkedProcedure(0, list, (), (), len(episodes), withdrawal, episodes=episodes)
+    procedure = replace(procedure, load_by_default=lambda: [spotted(script)])
+    return Samples(procedure, [features_of("G" * len(script))])
+
+
+def test_nothing_is_learned_from_the_seconds_before_an_automatic_onset():
+    made = counted("." * 30 + "AAAA" + "." * 26, (30, 36))
+    assert made.before_polyps().tolist() == [24]
+    assert np.flatnonzero(~made.free).tolist() == list(range(25, 36))
+
+
+def test_false_alarms_are_left_out_of_both_kinds_of_window():
+    made = counted("." * 18 + "xx" + "." * 10 + "AAAA" + "." * 24 + "yy" + "." * 10, (30, 36))
+    alarm = np.isin(np.arange(70), [18, 19, 58, 59])[:, None].astype(float)
+    ends = np.concatenate([made.before_polyps(), made.other_windows()])
+    assert {24, 64} <= set(ends)
+    assert not made.windows(alarm, made.free)[ends].any()
+
+
+def test_both_kinds_of_window_end_within_a_known_withdrawal():
+    made = counted("." * 100, (20, 25), (70, 75), withdrawal=(40, 90))
+    assert made.before_polyps().tolist() == [64]
+    assert made.other_windows()[[0, -1]].tolist() == [40, 89]
 
 
 def test_a_polyp_seen_straight_after_another_has_no_window():

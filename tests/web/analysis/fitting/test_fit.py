@@ -59,7 +59,7 @@ def test_only_complete_marks_on_recordings_of_their_own_count(admin):
         (polyp_free.pk, (), 0, (0, 2)),
     ]
     assert len(found[0].load()) == 2
-    assert material.polyp_marks() == [1, 1, 0]
+    assert material.placed_polyps() == [1, 1, 0]
 
 
 @pytest.mark.slow
@@ -122,6 +122,6 @@ def test_fitting_again_to_the_same_marks_keeps_the_model_and_its_names(admin, pa
 def test_a_large_units_marks_are_counted_only_as_far_as_a_fit_needs(admin, pages, monkeypatch):
     marked_unit(admin, ("North",) * 12)
     for most, told in ((2, "in 12 scored"), (11, "in at least 11 scored"), (13, "in 12 scored")):
-        monkeypatch.setattr("colonoq_web.dashboards.model_pages.listing._MOST_COUNTED", most)
+        monkeypatch.setattr("colonoq_web.dashboards.model_pages.listing.MOST_COUNTED", most)
         text = pages.get(reverse("models")).text
         assert (told in text, "Too few marks" in text) == (True, False)

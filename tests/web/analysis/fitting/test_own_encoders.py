@@ -91,8 +91,10 @@ def without_video(procedure):
 def assert_scored_from_own_features(procedure, encoder):
     extraction = procedure.videos.get().extraction
     own = load_features(extraction.features_by(encoder.identity))
-    assert load_features(extraction.features).encoder == STARTER.encoder
-    expected = score_procedure(build_timeline([own], active_model())).q_offline
+    default = load_features(extraction.features)
+    assert default.encoder == STARTER.encoder
+    timeline = build_timeline([own], active_model(), by_default=[default])
+    expected = score_procedure(timeline).q_offline
     assert scores()[procedure.pk] == [active_model().name, pytest.approx(expected)]
 
 
@@ -114,7 +116,7 @@ def test_an_adoption_embeds_fits_and_only_then_switches(admin, admins, api, enco
     stored = StoredModel.objects.get()
     assert stored.report["skill"]["auc"]["value"] > 0.7
     assert stored.report["rival_skill"]["auc"]["value"] < 0.3  # from the default features
-    assert len(material.polyp_marks()) == 11
+    assert len(material.placed_polyps()) == 11
 
     work_off(JobKind.ACTIVATE)
     assert (active_model().encoder, pooled(api)) == (encoder.identity, (stored.name, 10))
