@@ -75,6 +75,8 @@ def _state(reading: Reading, model: QualityModel) -> str:
         state = "Outside the body"
     elif reading.validity == Validity.FROZEN:
         state = "The picture is frozen"
+    elif reading.parked:
+        state = "The scope is parked"
     else:
         # A model folder may come from anywhere, and its names must not steer the terminal.
         state = "".join(filter(str.isprintable, model.cluster_names[reading.cluster]))

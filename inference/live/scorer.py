@@ -14,6 +14,7 @@ from inference.features import Validity
 from inference.heads.in_body import SMOOTHING_RADIUS, InBodyHead, smooth_in_body
 from inference.live.sources import LiveSample
 from inference.quality.model import QualityModel
+from inference.quality.parked import MEMORY_SAMPLES, parked_samples
 from inference.quality.timeline import window_means
 from inference.video.cues import measure_cues
 from inference.video.samples import SHORTEST_FREEZE_SAMPLES, FreezeDetector
@@ -22,15 +23,19 @@ from inference.video.scaling import Picture
 
 @dataclass(frozen=True)
 class Reading:
-    """As in the offline timeline, both kinds of Q are 0 unless it is valid and inside the body."""
+    """As in the offline timeline, both kinds of Q are 0 unless it is valid and inside the body.
+
+    Where the scope is parked, `q` is 0, and `q_frame` still rates the picture.
+    """
 
     t_s: float
     q: float
     q_frame: float
     cluster: int | None
     in_body: bool
+    parked: bool
     validity: Validity
-    detection: float | None  # None for a sample that does not count, or a model that cannot tell
+    detection: float | None  # None for a sample that can earn no Q, or a model that cannot tell
     dropped: int  # the samples dropped before this one
 
 
@@ -39,6 +44,7 @@ class _Row:
     second: int
     dropped: int
     assignment: NDArray[np.float64]  # (k,)
+    embedding: NDArray[np.float16] | None = None  # (1, d) by the default encoder
     in_body_score: float = 0.0
     validity: Validity = Validity.MISSING
     counted: bool = False
@@ -55,7 +61,7 @@ def score_live(
 
     Offline analysis looks a few seconds ahead to tell a freeze or an unclear picture. So a reading
     is given as soon as nothing that follows could change it: nearly always, at once.
-    With an `own_encoder`, `encoder` only tells whether the picture is inside the body.
+    With an `own_encoder`, `encoder` only tells whether the scope is inside the body, or parked.
     """
     scorer = _Scorer(encoder, head, model, own_encoder)
     for sample in samples:
@@ -75,6 +81,7 @@ class _Scorer:
         self._freezes = FreezeDetector()
         self._told: deque[_Row] = deque(maxlen=ceil(model.window_s) + SMOOTHING_RADIUS)
         self._waiting: deque[_Row] = deque()
+        self._counted: deque[NDArray[np.float16]] = deque(maxlen=MEMORY_SAMPLES + 1)
         self._latest, self._dropped, self._repeats = -1, 0, 0
 
     def add(self, sample: LiveSample) -> None:
@@ -85,7 +92,7 @@ class _Scorer:
         row = _Row(sample.second, self._dropped, np.zeros(len(self._model.weights)))
         if sample.picture is not None:
             # Through half precision, as stored features are.
-            embedding = self._encoder.embed(sample.picture[None]).astype(np.float16)
+            row.embedding = embedding = self._encoder.embed(sample.picture[None]).astype(np.float16)
             cues = measure_cues(sample.picture[None])
             row.in_body_score = self._head.score(embedding.astype(np.float32), cues)[0]
             if self._own_encoder:
@@ -131,6 +138,7 @@ class _Scorer:
     def _reading(self, row: _Row, in_body: bool) -> Reading:
         row.counted = in_body and row.validity == Validity.VALID
         q, q_frame, detection = 0.0, 0.0, None
+        parked = row.counted and self._is_parked(row)
         if row.counted:
             window = window_means(
                 np.array([each.second for each in self._told], np.float64),
@@ -139,9 +147,18 @@ class _Scorer:
                 self._model.window_s,
             )[-1]
             q, q_frame = self._model.q(np.array([window, row.assignment])).tolist()
-            chances = self._model.detection_chance(np.array([q]))
-            detection = None if chances is None else float(chances[0])
+            if parked:
+                q = 0.0
+            elif (chances := self._model.detection_chance(np.array([q]))) is not None:
+                detection = float(chances[0])
         cluster = None if row.validity == Validity.MISSING else int(row.assignment.argmax())
+        t_s = float(row.second)
         return Reading(
-            float(row.second), q, q_frame, cluster, in_body, row.validity, detection, row.dropped
+            t_s, q, q_frame, cluster, in_body, parked, row.validity, detection, row.dropped
         )
+
+    def _is_parked(self, row: _Row) -> bool:
+        assert row.embedding is not None
+        self._counted.append(row.embedding)
+        latest = np.concatenate(self._counted)
+        return bool(parked_samples(latest, np.ones(len(latest), bool))[-1])

@@ -5,6 +5,7 @@ import threading
 from dataclasses import replace
 from functools import cache
 from itertools import islice
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -33,6 +34,7 @@ from inference.quality.timeline import build_timeline
 from inference.video.recording import examine
 from inference.video.source import DEFAULT_LIMITS, Progress
 from tests.inference.real_encoder import real_encoder, real_features
+from tests.made_features import embedding_of_views
 from tests.made_procedures import features_from
 from tests.recordings import (
     RednessHead,
@@ -109,13 +111,16 @@ def _play(video, cost_s, speed=1):
     return list(score_live(samples, ENCODER, HEAD, MODEL)), np.array(late_s)
 
 
-def _assert_equal(readings, timeline):
+def _assert_equal(readings, timeline, within=1e-6):
     for reading in readings:
         at = int(reading.t_s)
         assert (reading.in_body, reading.validity) == (timeline.in_body[at], timeline.validity[at])
-        assert (reading.q, reading.q_frame) == pytest.approx((timeline.q[at], timeline.q_frame[at]))
+        q = timeline.q[at], timeline.q_frame[at]
+        assert (reading.q, reading.q_frame) == pytest.approx(q, abs=within)
         assert reading.cluster == timeline.as_json()["cluster"][at]
-        expected = pytest.approx(0.2 + 0.5 * reading.q) if timeline.counted[at] else None
+        assert reading.parked == timeline.parked[at]
+        earning = timeline.counted[at] and not reading.parked
+        expected = pytest.approx(0.2 + 0.5 * reading.q) if earning else None
         assert reading.detection == expected
 
 
@@ -139,7 +144,8 @@ def test_a_slow_machine_drops_samples_rather_than_lag(video, offline, cost_s):
     shown = np.isin(offline.t_s, [each.t_s for each in readings]) & (offline.validity != 1)
     # With its neighbours dropped, a still picture can no longer be known for a freeze.
     same = replace(offline, validity=np.uint8(~shown), in_body=offline.in_body & shown)
-    _assert_equal(readings, build_timeline([same], MODEL))
+    # Offline, the pictures of a freeze share one embedding.
+    _assert_equal(readings, build_timeline([same], MODEL), within=2e-3)
 
 
 @pytest.mark.slow
@@ -167,11 +173,28 @@ def test_any_run_of_pictures_reads_as_it_does_offline(runs):
         table.embedding,
         ENCODER.id,
         in_body=table.in_body(0, len(pictures)),
-        validity=np.select([~table.usable, table.freezes.frozen()], [1, 2]),
+        validity=np.select([~table.usable, table.twins.freezes.frozen()], [1, 2]),
     )
     readings = list(score_live(samples, ENCODER, HEAD, MODEL))
     assert [each.t_s for each in readings] == [sample.second for sample in samples]
     _assert_equal(readings, build_timeline([offline], MODEL))
+
+
+def test_a_parked_scope_earns_no_q_from_the_same_moments_as_offline():
+    views = embedding_of_views("...." + "a" * 45 + "b" * 16 + "." * 5 + "b" * 15).astype(np.float16)
+    kept = np.arange(len(views)) % 11 != 7
+    rows = iter(views[kept, None])
+    encoder = SimpleNamespace(embed=lambda _: next(rows))
+    head = SimpleNamespace(score=lambda *_: [1.0])
+    pictures = [_picture(second % 10) for second in range(len(views))]
+    samples = [LiveSample(t, pictures[t], pictures[t]) for t in np.flatnonzero(kept)]
+
+    readings = list(score_live(samples, encoder, head, MODEL, own_encoder=ENCODER))
+
+    own = features_from(ENCODER.embed(pictures), ENCODER.id, in_body=kept, validity=np.uint8(~kept))
+    timeline = build_timeline([own], MODEL, by_default=[replace(own, embedding=views)])
+    _assert_equal(readings, timeline)
+    assert 30 < sum(each.parked and each.q == 0 < each.q_frame for each in readings) < 50
 
 
 def test_a_clear_moving_picture_is_read_without_waiting_for_the_next():
