@@ -85,11 +85,10 @@ class Dinov2Graph:
     def _positions(self) -> Node:
         stored = self._weights["embeddings.position_embeddings"]
         side = round((stored.shape[1] - 1) ** 0.5)
-        square = floats(stored[:, 1:].reshape(1, side, side, WIDTH).transpose(0, 3, 1, 2))
-        size = integers(self._rows, self._rows)
-        resized = ops.interpolate(square, size, "cubic", "sizes", axes=integers(2, 3))
-        flat = ops.transpose(ops.reshape(resized, integers(1, WIDTH, -1), False), integers(0, 2, 1))
-        return ops.concat([floats(stored[:, :1]), flat], 1)
+        resize = _bicubic(side, self._rows)
+        across = resize @ stored[0, 1:].reshape(side, side, WIDTH)
+        resized = (resize @ across.reshape(side, -1)).reshape(1, -1, WIDTH)
+        return floats(np.concatenate([stored[:, :1], resized], axis=1))
 
     def _block(self, number: int, tokens: Node, *, first_only: bool = False) -> Node:
         """With `first_only`, the output for the class token alone."""
@@ -125,6 +124,17 @@ class Dinov2Graph:
 
     def _layer(self, name: str) -> tuple[Array, Array]:
         return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+
+
+def _bicubic(old: int, new: int) -> NDArray[np.float64]:
+    """(new, old) PyTorch's interpolation. OpenVINO's own takes a third of the time to compile."""
+    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    taps = np.floor(centres).astype(np.intp) + np.arange(-1, 3)
+    x = np.abs(taps - centres)
+    weights = np.where(x <= 1, (1.25 * x - 2.25) * x * x + 1, -0.75 * (x - 1) * (x - 2) ** 2)
+    matrix = np.zeros((new, old))
+    np.add.at(matrix, (np.arange(new)[:, None], taps.clip(0, old - 1)), weights)
+    return matrix
 
 
 def _heads(tokens: Node) -> Node:

@@ -36,7 +36,7 @@ Node = Any
 
 
 def floats(values: ArrayLike) -> Node:
-    return ops.constant(np.array(values, np.float32, order="C"))
+    return ops.constant(np.asarray(values, np.float32, order="C"))
 
 
 def integers(*values: int) -> Node:

@@ -5,7 +5,7 @@ an attempt that was killed is taken up where it stopped.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import cache
 from typing import TYPE_CHECKING
@@ -26,11 +26,15 @@ from inference.pictures.review_copies import read_moments
 from inference.segmentation.result import Segmentation, save_segmentation
 from inference.storage import written_by_rename
 from inference.video.scaling import Picture
+from inference.video.source import Tick
+from inference.video.threads import read_ahead
 
 if TYPE_CHECKING:
     from inference.segmentation.segmenter import Segmenter
 
 logger = logging.getLogger(__name__)
+
+_DECODED_AHEAD = 16
 
 
 @cache
@@ -57,15 +61,21 @@ def segment_frames(job: Job, lease: Lease) -> Callable[[], None]:
 def _segment(frames: list[Frame], job: Job, lease: Lease) -> None:
     extraction, left = frames[0].extraction, {frame.second: frame for frame in frames}
 
-    def go_on(*_: object) -> None:
+    def go_on() -> None:
         lease.report(len(frames) - len(left), len(frames))
         queue.give_way(job)
 
     with lease.unhurried():
         segmenter = _segmenter()
     original, features = extraction.video.original, load_features(extraction.features)
-    moments = read_moments(original, features, list(left), limits=LIMITS, on_progress=go_on)
-    with closing(moments):
+    seconds = list(left)
+
+    def decode(tick: Tick) -> Generator[tuple[int, Picture | None], None, None]:
+        return read_moments(
+            original, features, seconds, limits=LIMITS, on_progress=lambda *_: tick()
+        )
+
+    with closing(read_ahead(decode, _DECODED_AHEAD, go_on)) as moments:
         for second, picture in moments:
             go_on()
             frame = left.pop(second)
