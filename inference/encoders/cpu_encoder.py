@@ -15,9 +15,11 @@ from inference.encoders.dinov2_graph import (
     WIDTH,
     Array,
     Dinov2Graph,
-    Linear,
+    Int8Ranges,
     check_picture,
+    gelu_for_int8,
     load_ranges,
+    plain_gelu,
     plain_linear,
 )
 from inference.encoders.openvino_runtime import compile_graph, gains_by_int8, has_bfloat16
@@ -44,10 +46,10 @@ class CpuEncoder:
     """With `exact` it works in float32, and otherwise in the fastest way that the CPU has."""
 
     def __init__(
-        self, identity: EncoderId, weights: Path, *, exact: bool, linear: Linear = plain_linear
+        self, identity: EncoderId, weights: Path, *, exact: bool, int8: Int8Ranges | None = None
     ) -> None:
         self.id, self.size = identity, PICTURE_SIZE
-        self._weights, self._exact, self._linear = weights, exact, linear
+        self._weights, self._exact, self._int8 = weights, exact, int8
         # Each core takes pictures of its own. Threads that share one picture wait for each other
         # after every layer, and all of them stall whenever the decoder takes a core.
         self._lane_count = min(cores(), _MOST_LANES)
@@ -72,7 +74,7 @@ class CpuEncoder:
         if self._exact or not gains_by_int8():
             return None
         ranges = load_ranges()
-        twin = CpuEncoder(self.id, self._weights, exact=False, linear=ranges.linear)
+        twin = CpuEncoder(self.id, self._weights, exact=False, int8=ranges)
         if (cosine := twin.embed(check_picture())[0] @ ranges.check) < _LEAST_INT8_COSINE:
             logger.warning("int8 is not used: it keeps a cosine of only %.3f here.", cosine)
             return None
@@ -81,7 +83,8 @@ class CpuEncoder:
     @cached_property
     def _idle_requests(self) -> SimpleQueue[Any]:
         """Compiled on first use, as a long recording needs only the int8 twin."""
-        graph = Dinov2Graph(self._weights, self.size, self._linear)
+        layers = (self._int8.linear, gelu_for_int8) if self._int8 else (plain_linear, plain_gelu)
+        graph = Dinov2Graph(self._weights, self.size, *layers)
         compiled = compile_graph(
             graph.model(graph.class_token()),
             bfloat16=has_bfloat16() and not self._exact,

@@ -42,13 +42,23 @@ def plain_linear(_: str, tokens: Node, weight: Array, bias: Array) -> Node:
     return ops.add(ops.matmul(tokens, floats(weight), False, True), floats(bias[None, None]))
 
 
-class Dinov2Graph:
-    """Takes one (1, side, side, 3) uint8 picture. `linear` does the costly layers."""
+def plain_gelu(values: Node) -> Node:
+    return ops.gelu(values, "erf")
 
-    def __init__(self, weights: Path, side: int, linear: Linear = plain_linear) -> None:
+
+class Dinov2Graph:
+    """Takes one (1, side, side, 3) uint8 picture. `linear` and `gelu` do the costly layers."""
+
+    def __init__(
+        self,
+        weights: Path,
+        side: int,
+        linear: Linear = plain_linear,
+        gelu: Callable[[Node], Node] = plain_gelu,
+    ) -> None:
         if side % _PATCH:
             raise ValueError(f"A picture's side must be a multiple of {_PATCH}.")
-        self._weights, self._linear = load_file(weights), linear
+        self._weights, self._linear, self._gelu = load_file(weights), linear, gelu
         self._rows = side // _PATCH
         self._picture = ops.parameter([1, side, side, 3], np.uint8)
 
@@ -110,7 +120,7 @@ class Dinov2Graph:
         attended = ops.reshape(attended, integers(1, -1, WIDTH), False)
         gains = [self._weights[f"{block}.layer_scale{branch}.lambda1"] for branch in (1, 2)]
         tokens = ops.add(tokens, layer("attention.output.dense", attended, gains[0]))
-        hidden = ops.gelu(layer("mlp.fc1", self._norm(f"{block}.norm2", tokens)), "erf")
+        hidden = self._gelu(layer("mlp.fc1", self._norm(f"{block}.norm2", tokens)))
         return ops.add(tokens, layer("mlp.fc2", hidden, gains[1]))
 
     def _patches(self, tokens: Node) -> Node:
@@ -155,6 +165,17 @@ _LEVELS, _LARGEST_WEIGHT = 256, 63
 # fired on the stills still gets this much room.
 _AFTER_GELU, _LEAST_REACH = "fc2", 0.3
 _Ends = tuple[float, float]
+# The normal distribution is 1/2 + x P(x²) up to this x, where that reaches 1. P is a minimax fit,
+# highest power first, with which GELU is off by at most 0.0005: far less than a step of int8.
+_CDF_END = 3.7
+_CDF = (
+    -4.899749774e-7,
+    2.688883818e-5,
+    -6.175032154e-4,
+    7.848708964e-3,
+    -0.06258776102,
+    0.3964751521,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +203,17 @@ class Int8Ranges:
         bias = bias + weight @ mean - steps[:, 0] * (whole @ ((mean - centre) / scale))
         layer = _by_matrix if has_vnni() else _by_convolution
         return layer(scaled, ends, whole, steps, bias)
+
+
+def gelu_for_int8(values: Node) -> Node:
+    """Without VNNI, the error function takes a twentieth of the encoder's time."""
+    if has_vnni():
+        return plain_gelu(values)
+    x = ops.clamp(values, -_CDF_END, _CDF_END)
+    square, polynomial = ops.multiply(x, x), floats(_CDF[0])
+    for coefficient in _CDF[1:]:
+        polynomial = ops.add(ops.multiply(square, polynomial), floats(coefficient))
+    return ops.multiply(values, ops.add(ops.multiply(polynomial, x), floats(0.5)))
 
 
 def load_ranges() -> Int8Ranges:

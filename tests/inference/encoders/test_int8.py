@@ -2,10 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
 from inference import machine
 from inference.encoders import cpu_encoder, openvino_runtime
-from inference.encoders.dinov2_graph import check_picture, load_ranges, measure_ranges
+from inference.encoders.dinov2_graph import (
+    check_picture,
+    gelu_for_int8,
+    load_ranges,
+    measure_ranges,
+)
 from inference.encoders.loading import fetch_weights, load_encoder
 from inference.extract import extract_features
 from inference.heads.polyps import suggest_polyps
@@ -85,6 +91,15 @@ def test_the_largest_inputs_and_weights_do_not_overflow(vnni, monkeypatch):
 
     expected = np.tile(4 * weight.sum(1) + np.arange(32), (1, 8, 1))
     np.testing.assert_allclose(run(np.full((1, 8, 64), 4, np.float32))[0], expected, rtol=1e-3)
+
+
+def test_the_quick_gelu_is_close_to_the_true_one(monkeypatch):
+    monkeypatch.setattr("inference.encoders.dinov2_graph.has_vnni", lambda: False)
+    x = np.append(np.linspace(-6, 6, 2000), [-300, 300]).astype(np.float32)
+    values = openvino_runtime.ops.parameter(x.shape, np.float32)
+    graph = openvino_runtime.openvino.Model([gelu_for_int8(values)], [values])
+    run = openvino_runtime.compile_graph(graph, bfloat16=False, lanes=1, threads=1)
+    np.testing.assert_allclose(run(x)[0], x * ndtr(x), atol=6e-4)
 
 
 @pytest.mark.slow
