@@ -1,6 +1,9 @@
 """What the pages under Checks show: reports that stray from the video, and blind reviews."""
 
+from datetime import timedelta
+
 import numpy as np
+from django.utils import timezone
 
 from colonoq_web.accounts.models import User
 from colonoq_web.analysis.models import Score
@@ -39,7 +42,9 @@ def add_blind_reviews(
 ) -> None:
     """The footage shows no cecum and no polyp, so ColonoQ's answers are simulated as well."""
     cases, random = {each.pk: case for each, case in recorded}, np.random.default_rng([seed, 2])
-    sample = draw_sample(Selection(manager), size=_DRAWN, seed=seed)
+    # Older ones, so that the first procedures that a visitor opens do not wait for a reviewer.
+    earlier = Selection(manager, last_day=timezone.localdate() - timedelta(days=180))
+    sample = draw_sample(earlier, size=_DRAWN, seed=seed)
     truths = {}
     for review in sample.reviews.all():
         case, exit_s = cases[review.procedure_id], review.parts[0][1] - OUTSIDE_S

@@ -23,6 +23,7 @@ from colonoq_web.audit.checks.results import Results
 from colonoq_web.audit.checks.sampling import draw_sample
 from colonoq_web.audit.models import BlindReview, Sample
 from colonoq_web.audit.selection import Selection
+from colonoq_web.operations.backups import layout
 from colonoq_web.operations.retention import apply_retention
 from colonoq_web.procedures.directory import merge_physicians
 from colonoq_web.procedures.models import Video
@@ -59,9 +60,7 @@ def test_a_draw_keeps_to_its_period_its_sites_and_videos_that_can_be_watched(pag
     factories.procedure()
     half_gone = watchable("GG", "PP")
     half_gone.videos.last().extraction.review_copy.unlink()
-    assert "Sample 1 has 1 procedure. No more" in re.sub(
-        r"Sample \d+", "Sample 1", draw(pages, **{"from": "2026-01-01"}).text
-    )
+    assert "has 1 procedure. No more" in draw(pages, **{"from": "2026-01-01"}).text
     assert drawn_ids() == {wanted.pk}
     sample = Sample.objects.get()
     assert (sample.asked, sample.size, sample.pool) == (30, 1, 2)
@@ -118,7 +117,9 @@ def test_the_blind_page_is_the_same_whatever_the_machine_and_the_report_say(page
         return re.sub(r'(content|value)="\w{64}"', "", reviewer.get("/checks/review/").text)
 
     before = shown()
-    assert [each for each in ("SECRET", "Dr A", "2026", "/procedures/1") if each in before] == []
+    assert [
+        each for each in ("SECRET", "Dr A", "2026", procedure.get_absolute_url()) if each in before
+    ] == []
     assert json.loads(re.search(r'id="player-data"[^>]*>(.*?)</script>', before)[1]) == {
         "parts": [{"url": f"/videos/{procedure.videos.get().pk}/review.mp4", "start_s": 0}],
         "duration_s": 300,
@@ -271,6 +272,25 @@ def test_answers_outlast_retention_and_a_merge_of_physicians(admin, pages, revie
     assert counts["Not answered: its video can no longer be watched"] == 1
     assert account(factories.signed_in(colleague)) == {}
     assert take(reviewer) is None
+
+
+def test_a_backup_holds_draws_and_answers_and_tells_none_from_cannot_tell(
+    pages, reviewer, tmp_path
+):
+    for answer in ({}, {"polyps_unclear": "on"}):
+        watchable()
+        draw(pages)
+        send(reviewer, take(reviewer), **answer)
+    models = (Sample, Sample.sites.through, BlindReview)
+    before = [list(each.objects.order_by("pk").values()) for each in models]
+    (tmp_path / "database").mkdir()
+    tables = [layout.dump(each, tmp_path) for each in models]
+    for each in models[::-1]:
+        each.objects.all().delete()
+    for each, table in zip(models, tables, strict=True):
+        layout.load(each, table, tmp_path)
+    assert [list(each.objects.order_by("pk").values()) for each in models] == before
+    assert [each.onsets for each in BlindReview.objects.all()] == [[], None]
 
 
 def test_the_results_pool_every_draw_and_count_what_is_missing(pages, reviewer, machine):
