@@ -9,13 +9,16 @@ import pytest
 
 from colonoq_web.accounts.access_log import ids_in
 from colonoq_web.accounts.models import AccessEntry
+from colonoq_web.analysis.jobs.lease import Lease
 from colonoq_web.analysis.models import Score
-from colonoq_web.analysis.scoring import score as scoring
 from colonoq_web.analysis.scoring.marks import add_mark
 from colonoq_web.audit.checks.reports import Disagreement, MeanDifferences
+from colonoq_web.audit.models import BlindReview
 from colonoq_web.audit.statistics.intervals import Sums
 from colonoq_web.uploads.models import Upload
 from tests.web import factories
+from tests.web.analysis.fitting.test_timing import confirm, learn, recording
+from tests.web.drawn import draw, take, watchable
 
 URL = "/checks/reports/"
 # Twelve minutes inside the body. A typed start of 4:30 makes the withdrawal eight.
@@ -77,11 +80,20 @@ def test_the_reported_minutes_are_never_their_own_witness_but_must_fit(manager, 
     assert "2 are left out" in pages.get(URL).text
 
 
-def test_a_trusted_estimate_counts_though_the_report_outranks_it(pages, monkeypatch):
-    monkeypatch.setattr(scoring, "estimated_withdrawal", lambda *_, **__: (450.0, 750.0))
-    assert filmed("R", 10, withdrawal_start_s=None).score.withdrawal_source == "reported"
+@pytest.mark.slow
+def test_learned_timing_is_what_both_checks_use_though_the_report_outranks_it(pages, monkeypatch):
+    monkeypatch.setattr(Lease, "_beat", lambda self: None)
+    overstated = watchable(recording(220), withdrawal_min=7)
+    confirm(20)
+    learn()
+    assert Score.objects.get(pk=overstated.pk).withdrawal_source == "reported"
     [row] = exported(pages, "disagreements")
-    assert (row["Difference"], row["Video's time is"]) == ("5.0", "Estimated")
+    assert float(row["Difference"]) == pytest.approx(4, abs=0.1)
+    assert (row["Finding"], row["Video's time is"]) == ("Report is longer", "Estimated")
+    draw(pages)
+    review = BlindReview.objects.get()
+    assert (review.method, review.automatic_s) == ("timing", pytest.approx(180, abs=6))
+    assert take(pages) is None  # The list above has shown its times.
 
 
 def test_lists_are_paged_filtered_logged_and_a_physician_sees_only_their_own(pages):
