@@ -74,8 +74,8 @@ _COMPONENTS = {
     ),
     "model": _Concept("Model", "The model behind the score. Never pool different models' scores."),
     "model_kind": _Concept("Kind of model", "starter, or fitted to polyp detection."),
-    "rule": _Concept("Scoring rule", "It rises when Q moves. Never pool different rules' scores."),
     "withdrawal_source": _Concept("Withdrawal source", "How the withdrawal was determined."),
+    "rule": _Concept("Scoring rule", "It rises when Q moves. Never pool different rules' scores."),
 }
 _CONCEPTS = _MEASURES | _COMPONENTS
 

@@ -35,7 +35,7 @@ def parked_samples(
         likeness[lag:, lag - 1] = np.einsum("nd,nd->n", rows[lag:], rows[:-lag])
     stayed = np.cumsum(likeness >= _NEAR, axis=1) >= _SHARE_NEAR * np.arange(1, _FARTHEST + 1)
     earlier = slice(_NEAREST - 1, None)
-    idle = (stayed & (likeness >= _SEEN_BEFORE))[:, earlier].any(1)
+    idle = np.asarray((stayed & (likeness >= _SEEN_BEFORE))[:, earlier].any(1))
     # A new place gets its own look. Its first samples have nothing there to be held against.
     arrived = _count_lately(idle, _NEAREST) == 0
     settled = (_count_lately(idle, _OF_THE_LATEST) >= _IDLE) & (_count_lately(arrived, _IDLE) == 0)

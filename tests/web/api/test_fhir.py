@@ -78,7 +78,8 @@ def test_a_score_is_a_procedure_with_its_observations(api):
     defined = {(system.url, each.code) for each in system.concept}
     for each in observations.values():
         assert (each.status, each.partOf[0].reference) == ("final", first.fullUrl)
-        assert [part.valueString for part in each.component[1:]] == [
+        assert each.component[4].valueInteger == 2
+        assert [part.valueString for part in each.component[1:4]] == [
             "starter-1",
             "starter",
             "typed",
