@@ -2,4 +2,4 @@
 
 # Raise this when the checks improve, and all that is stored is checked again. It stands here, so
 # that reading it loads no decoder.
-CHECK_VERSION = 1
+CHECK_VERSION = 2

@@ -1,4 +1,4 @@
-"""Repeating the checks for printed text and glimpses of the room on what an earlier release wrote.
+"""Repeating the checks for text, insets and glimpses of the room on what an earlier release wrote.
 
 They need no original. Each reads `stored` and writes `checked`. What is damaged beyond reading
 comes out blank.
@@ -19,8 +19,8 @@ from PIL import Image
 
 from inference.encoders.protocols import Encoder
 from inference.features import Features
+from inference.pictures.blanking import blank_overlays
 from inference.pictures.glimpses import shown_samples, without_glimpses
-from inference.pictures.printed_text import blank_text
 from inference.pictures.review_copies import (
     decode_jpeg,
     encode_jpeg,
@@ -74,14 +74,14 @@ def check_frame(stored: Path, checked: Path, *, features: Features, second: int 
     content = stored.read_bytes()
     shown = second is not None and bool(shown_samples(features).take(second, mode="clip"))
     try:
-        content = checked_jpeg(content, blank_text if shown else np.zeros_like)
+        content = checked_jpeg(content, blank_overlays if shown else np.zeros_like)
     except OSError:
         content = encode_jpeg(np.zeros((*_BLANK_SIZE, 3), np.uint8))
     with written_by_rename(checked) as scratch:
         scratch.write_bytes(content)
 
 
-def checked_jpeg(content: bytes, blank: Callable[[Picture], Picture] = blank_text) -> bytes:
+def checked_jpeg(content: bytes, blank: Callable[[Picture], Picture] = blank_overlays) -> bytes:
     """The same bytes if nothing is blanked, since compressing again would only spoil it."""
     picture = decode_jpeg(content)
     blanked = blank(picture)

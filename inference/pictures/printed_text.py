@@ -1,4 +1,4 @@
-"""Blacking out whatever is printed on a picture. Every picture that is written passes here.
+"""Blacking out whatever is printed on a picture.
 
 The text finder is a small network that tells where there is text, in any script. It reads none.
 """

@@ -1,7 +1,8 @@
 """What reviewers see of a recording: its review copy, its full-rate copy and single pictures.
 
 The review copy has one picture for each sample, and the full-rate copy has every frame. Both are
-silent H.264 that any browser plays. All are cropped, blank outside the body, and without text.
+silent H.264 that any browser plays. All are cropped, blank outside the body, and without text
+or insets.
 """
 
 import heapq
@@ -23,8 +24,8 @@ from PIL import Image
 from inference.encoders.protocols import Encoder
 from inference.errors import InferenceError
 from inference.features import Features, Validity
+from inference.pictures.blanking import OverlayBlanker, blank_overlays
 from inference.pictures.glimpses import shown_samples, without_glimpses
-from inference.pictures.printed_text import TextBlanker, blank_text
 from inference.storage import written_by_rename
 from inference.video.decoding import Findings, decode, fetch
 from inference.video.recording import Recording, examine_again
@@ -57,7 +58,7 @@ class Mp4Writer:
         self._container = container
         self._blank = np.zeros((size[1], size[0], 3), np.uint8)
         self._reformatter = VideoReformatter()
-        self._blanker, self._keep_text = TextBlanker(), keep_text
+        self._blanker, self._keep_text = OverlayBlanker(), keep_text
         self._last_tick = -1
         self._step = round(_TICKS_A_SECOND / rate)
         self._stream = container.add_stream(
@@ -237,7 +238,7 @@ def read_moments(
     with closing(fetch(source, index, planned, progress.tick, Findings())) as frames:
         for second, frame in zip(shown, frames, strict=False):
             picture = crop(frame).shown
-            yield second, None if picture is None else blank_text(picture)
+            yield second, None if picture is None else blank_overlays(picture)
 
 
 def why_not_shown(features: Features, second: int) -> str | None:
@@ -252,7 +253,7 @@ def why_not_shown(features: Features, second: int) -> str | None:
 
 
 def encode_jpeg(picture: Picture, quality: int = 92) -> bytes:
-    """It blanks nothing: a recorded picture must have passed `blank_text` already."""
+    """It blanks nothing: a recorded picture must have passed `blank_overlays` already."""
     stream = io.BytesIO()
     Image.fromarray(picture).save(stream, "JPEG", quality=quality)
     return stream.getvalue()

@@ -8,7 +8,7 @@ import scipy
 from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from inference.pictures.printed_text import blank_text
+from inference.pictures.blanking import blank_overlays
 from inference.segmentation.concepts import ConceptSet
 from inference.segmentation.result import Segmentation
 from inference.segmentation.scene import enlarge, enlarge_mask, map_shape
@@ -101,7 +101,7 @@ def write_outputs(
     values.save(folder / f"{stem}{_CONCEPTS_SUFFIX}")
     polyp = np.zeros(shape, bool) if found.polyp is None else enlarge_mask(found.polyp, shape)
     Image.fromarray(polyp * np.uint8(255)).save(folder / f"{stem}{_POLYP_SUFFIX}")
-    overlay = Image.fromarray(draw_overlay(blank_text(picture), regions, found.polyp))
+    overlay = Image.fromarray(draw_overlay(blank_overlays(picture), regions, found.polyp))
     overlay.save(folder / f"{stem}{_OVERLAY_SUFFIX}", quality=90)
     counts = np.bincount(regions[regions >= 0], minlength=len(names))
     shares = {n: round(c / counts.sum(), 4) for n, c in zip(names, counts, strict=True) if c}

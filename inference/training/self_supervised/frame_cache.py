@@ -21,8 +21,8 @@ from safetensors.numpy import load_file, save_file
 
 from inference.errors import RefusedInputError
 from inference.pictures import CHECK_VERSION
+from inference.pictures.blanking import blank_overlays
 from inference.pictures.checks import checked_jpeg
-from inference.pictures.printed_text import blank_text
 from inference.pictures.review_copies import decode_jpeg, encode_jpeg
 from inference.storage import written_by_rename
 
@@ -52,7 +52,7 @@ class Frame(NamedTuple):
 
 
 def encode(picture: NDArray[np.uint8]) -> bytes:
-    return encode_jpeg(blank_text(picture))
+    return encode_jpeg(blank_overlays(picture))
 
 
 def is_cache(folder: Path) -> bool:
@@ -126,7 +126,7 @@ class CacheWriter:
 class FrameCache:
     """Frames are numbered through all shards, in order of time within each.
 
-    Shards from an earlier release are first checked for printed text, and `on_check` is told.
+    Shards from an earlier release are first checked for text and insets, and `on_check` is told.
     """
 
     def __init__(self, folder: Path, on_check: Callable[[str], None] = lambda _: None) -> None:
@@ -196,7 +196,7 @@ def _check_again(folder: Path, keys: Sequence[str], say: Callable[[str], None]) 
     """A shard keeps the hash of its frames as they were gathered, so that a stopped run goes on."""
     unchecked = [key for key in keys if _unchecked_hash(folder, key)]
     if unchecked:
-        say(f"Checking the frames in {folder} for printed text, once after an upgrade.")
+        say(f"Checking the frames in {folder} for text and insets, once after an upgrade.")
     for key in unchecked:
         with _lock(folder, key):
             if not (sha256 := _unchecked_hash(folder, key)):  # Another process has done it.

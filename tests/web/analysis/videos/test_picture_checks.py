@@ -25,7 +25,7 @@ from colonoq_web.operations.backups.layout import list_files
 from colonoq_web.operations.retention import apply_retention
 from colonoq_web.procedures.models import Procedure, Video
 from inference.features import FieldOfView, load_features, save_features
-from inference.pictures import checks
+from inference.pictures import CHECK_VERSION, checks
 from tests.recordings import (
     RednessHead,
     ThumbnailEncoder,
@@ -165,11 +165,11 @@ def test_nothing_is_served_until_it_is_checked_and_all_else_stays(pages, api, ma
 def test_a_better_check_is_made_again(pages, monkeypatch):
     video = stored_earlier()
     check_all()
-    monkeypatch.setattr("colonoq_web.analysis.models.video.CHECK_VERSION", 2)
-    monkeypatch.setattr(picture_checks, "CHECK_VERSION", 2)
+    monkeypatch.setattr("colonoq_web.analysis.models.video.CHECK_VERSION", CHECK_VERSION + 1)
+    monkeypatch.setattr(picture_checks, "CHECK_VERSION", CHECK_VERSION + 1)
     assert pages.get(f"/videos/{video.pk}/review.mp4").status_code == 409
     check_all()
-    assert Extraction.objects.get().pictures_version == 2
+    assert Extraction.objects.get().pictures_version == CHECK_VERSION + 1
 
 
 def test_a_waiting_video_has_no_thumbnail_until_then(pages):
