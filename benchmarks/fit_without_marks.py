@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -52,6 +53,10 @@ def main() -> None:
     bank = pickle.loads(given.cache.read_bytes())
     for name, footage, design in designs(bank):
         print(f"{name:<34}{measure(footage, design, given.units, given.procedures)}", flush=True)
+    # A control: it shows that these tests can tell when Q has learned to see a polyp coming.
+    with patch("inference.quality.marked.GAP_S", 0):
+        control = measure(bank.stills, Design(gradual=True), given.units, given.procedures)
+    print(f"{'At random, gradually, no gap':<34}{control}")
 
 
 def _embedded(normal: Path, polyps: Path, sequences: Path) -> Bank:
@@ -66,10 +71,10 @@ def _embedded(normal: Path, polyps: Path, sequences: Path) -> Bank:
 def designs(bank: Bank) -> Iterator[tuple[str, Footage, Design]]:
     for view in ("clear", "blurred"):
         yield f"After {view} views", bank.stills, Design(leading=view)
-        yield f"After {view} views, sequences", bank.videos, Design(leading=view)
+        yield f"After {view} views, sequences", bank.videos, Design(leading=view, whole=True)
         yield f"After {view} views, long", bank.stills, replace(_LONG, leading=view)
     yield "At random", bank.stills, Design()
-    yield "At random, sequences", bank.videos, Design()
+    yield "At random, sequences", bank.videos, Design(whole=True)
     yield "At random, long", bank.stills, _LONG
     yield "At random, gradually", bank.stills, Design(gradual=True)
     yield "At random, for 2 to 4 s", bank.stills, Design(bursts=(1, 1), burst_s=(2, 4))

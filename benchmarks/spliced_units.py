@@ -28,6 +28,7 @@ class Design:
     out_of_view_s: tuple[int, int] = (1, 6)
     held_s: tuple[int, int] = (1, 3)  # each normal still, so that false alarms come in runs
     gradual: bool = False
+    whole: bool = False  # each polyp's shot plays once from its start, in place of bursts
     second_after_s: tuple[int, int] | None = None  # polyps come in pairs, so far apart
 
 
@@ -58,6 +59,8 @@ def splice(
         return rows[len(rows) - seconds :]
 
     def polyp(number: int) -> list[Shot]:
+        if design.whole:
+            return list(footage.polyps[number])
         rows = list(footage.approaches[number]) if design.gradual else []
         for burst in range(draw(design.bursts)):
             rows += search(draw(design.out_of_view_s)) if burst else []

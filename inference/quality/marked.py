@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.errors import InferenceError
-from inference.features import Features, sample_edges_s
+from inference.features import Features, runs, sample_edges_s
 from inference.heads.episodes import Span, samples_touching, spotter_scores
 from inference.heads.polyps import FAINT_SCORE
 from inference.quality.model import QualityModel
@@ -71,8 +71,9 @@ def shortfall(placed: Sequence[int]) -> str | None:
     if polyps or procedures:
         return (
             f"{_TOO_FEW}: it needs {_more(polyps, 'polyp')} and "
-            f"{_more(procedures, 'procedure')}. A scored procedure counts if its withdrawal is "
-            "known and its polyp count fits the video, or if every polyp is marked."
+            f"{_more(procedures, 'procedure')}. A procedure counts if its score is compared, "
+            "which takes a known withdrawal, and its polyp count fits the video. So does one in "
+            "which every polyp is marked."
         )
     if (spread := _FEWEST_WITH_POLYPS - sum(map(bool, placed))) > 0:
         return f"{_TOO_FEW}: it needs polyps from {_more(spread, 'procedure')}."
@@ -97,8 +98,12 @@ class Samples:
         self.counted = np.concatenate([part.counted for part in parts])
         # Q is to foresee a polyp, so it must never be shown one, or an instrument.
         self.free = self.counted & ~self.touching([*procedure.sightings, *procedure.treatments])
-        # Even the false alarms: none can lie just before an episode, as it would be part of it.
-        self.free &= spotter_scores(self.by_default) < FAINT_SCORE
+        # Wherever else the spotter fired may be a polyp's true first sight, so it gets a gap too.
+        # But a reviewer's word stands on the seconds before a mark.
+        fired = spotter_scores(self.by_default) >= FAINT_SCORE
+        gaps = self.touching((edges_s[first] - GAP_S, edges_s[first]) for first, _ in runs(fired))
+        gaps &= ~self.touching((start_s - WINDOW_S, start_s) for start_s, _ in procedure.polyps)
+        self.free &= ~fired & ~gaps
         free_so_far = np.concatenate([[0], np.cumsum(self.free)])
         first = np.searchsorted(self.t_s, self.t_s - WINDOW_S + 1e-6)
         self._ends = self.free & (free_so_far[1:] - free_so_far[first] >= _FEWEST_SAMPLES_IN_WINDOW)

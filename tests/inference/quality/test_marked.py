@@ -40,9 +40,16 @@ def test_nothing_is_learned_from_the_seconds_before_an_automatic_onset():
     assert np.flatnonzero(~made.free).tolist() == list(range(25, 36))
 
 
-def test_false_alarms_are_left_out_of_both_kinds_of_window():
+def test_the_spotter_takes_nothing_from_the_window_before_a_reviewers_mark():
+    procedure = MarkedProcedure(0, list, ((20.0, 21.0),), (), 1, None)
+    made = Samples(procedure, [spotted("." * 20 + "A.AAA" + "." * 10)])
+    assert made.before_polyps().tolist() == [19]
+    assert made.free[:20].all()
+
+
+def test_other_bursts_and_their_gaps_are_left_out_of_both_kinds_of_window():
     made = counted("." * 18 + "xx" + "." * 10 + "AAAA" + "." * 24 + "yy" + "." * 10, (30, 36))
-    alarm = np.isin(np.arange(70), [18, 19, 58, 59])[:, None].astype(float)
+    alarm = np.isin(np.arange(70), [*range(13, 20), *range(53, 60)])[:, None].astype(float)
     ends = np.concatenate([made.before_polyps(), made.other_windows()])
     assert {24, 64} <= set(ends)
     assert not made.windows(alarm, made.free)[ends].any()
