@@ -22,6 +22,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         video, seconds = Path(folder) / "1080p.mp4", arguments.seconds
         write_recording(video, seconds, (1920, 1080), 30, arguments.clip, arguments.keyframe_s)
+        size_mb = video.stat().st_size / 1e6
         ours = measure(Path(sys.executable).with_name("colonoq"), "analyze", video, "--json")
         worker = measure_worker(video)
         plain = measure(sys.executable, Path(__file__).with_name("plain_baseline.py"), video)
@@ -30,6 +31,7 @@ def main() -> None:
         print(
             f"{name:16}{cost.wall_s:7.1f} s{seconds / cost.wall_s:6.1f} x real time"
             f"{plain.wall_s / cost.wall_s:6.2f} x baseline{cost.peak_mb:6.0f} MB peak"
+            f"{cost.read_mb / size_mb:6.2f} x the file read"
         )
 
 

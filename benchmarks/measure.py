@@ -1,5 +1,6 @@
-"""The time and memory of a whole process."""
+"""The time, memory and reading of a whole process."""
 
+import math
 import os
 import subprocess
 import sys
@@ -13,12 +14,13 @@ from pathlib import Path
 class Cost:
     wall_s: float
     peak_mb: float
+    read_mb: float  # NaN outside Linux
 
 
 def measure(*command: str | Path, environment: dict[str, str] | None = None) -> Cost:
     """Run the command to its end. One that fails has no cost worth reporting, so this exits."""
     with tempfile.TemporaryFile() as errors:
-        started = time.perf_counter()
+        read_before, started = _bytes_read(), time.perf_counter()
         process = subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=errors, env=environment
         )
@@ -31,4 +33,10 @@ def measure(*command: str | Path, environment: dict[str, str] | None = None) -> 
             raise SystemExit(f"The measured command failed with status {process.returncode}.")
     # macOS counts in bytes, Linux in kibibytes.
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(wall_s, peak_bytes / 1e6)
+    return Cost(wall_s, peak_bytes / 1e6, (_bytes_read() - read_before) / 1e6)
+
+
+def _bytes_read() -> float:
+    """By this process and its children that have ended, whether from a disk or from its cache."""
+    counts = Path("/proc/self/io")
+    return float(counts.read_text(encoding="ascii").split()[1]) if counts.exists() else math.nan
