@@ -16,10 +16,12 @@ from safetensors.numpy import load_file
 
 from inference.encoder_id import EncoderId
 from inference.encoders.openvino_runtime import (
+    LARGEST_WEIGHT,
     Node,
     compile_graph,
     floats,
     has_vnni,
+    int8_weight,
     integers,
     openvino,
     ops,
@@ -158,9 +160,7 @@ def _slice(tokens: Node, start: int, stop: int) -> Node:
 
 INT8_RANGES = SHIPPED / "int8-ranges-1"
 
-# Without VNNI, two products are added in 16 bits: 2 * 255 * 63 fits. Every CPU gets these
-# weights, so that they all round alike.
-_LEVELS, _LARGEST_WEIGHT = 256, 63
+_LEVELS = 256
 # GELU's output lies almost wholly above zero, so it is left uncentred, and a channel that never
 # fired on the stills still gets this much room.
 _AFTER_GELU, _LEAST_REACH = "fc2", 0.3
@@ -197,7 +197,7 @@ class Int8Ranges:
         scaled = ops.add(ops.multiply(tokens, floats(1 / scale)), floats(-centre / scale))
         ends = ((low - centre) / scale).min(), ((high - centre) / scale).max()
 
-        steps = (sizes * scale).max(1, keepdims=True) / _LARGEST_WEIGHT
+        steps = (sizes * scale).max(1, keepdims=True) / LARGEST_WEIGHT
         whole = np.round(weight * scale / steps)
         # So that the mean input gives exactly what it gives unrounded.
         bias = bias + weight @ mean - steps[:, 0] * (whole @ ((mean - centre) / scale))
@@ -262,7 +262,7 @@ def measure_ranges(
 
 
 def _by_matrix(tokens: Node, ends: _Ends, whole: Array, steps: Array, bias: Array) -> Node:
-    product = ops.matmul(_rounded(tokens, *ends), _weight(whole, steps), False, True)
+    product = ops.matmul(_rounded(tokens, *ends), int8_weight(whole, steps), False, True)
     return ops.add(product, floats(bias[None, None]))
 
 
@@ -271,17 +271,12 @@ def _by_convolution(tokens: Node, ends: _Ends, whole: Array, steps: Array, bias:
     outputs, inputs = whole.shape
     row = ops.reshape(tokens, integers(1, 1, -1, inputs), False)
     row = _rounded(ops.transpose(row, integers(0, 3, 1, 2)), *ends)
-    kernel = _weight(whole[..., None, None], steps[..., None, None])
+    kernel = int8_weight(whole[..., None, None], steps[..., None, None])
     product = ops.convolution(row, kernel, [1, 1], [0, 0], [0, 0], [1, 1])
     product = ops.add(product, floats(bias[None, :, None, None]))
     return ops.reshape(
         ops.transpose(product, integers(0, 2, 3, 1)), integers(1, -1, outputs), False
     )
-
-
-def _weight(whole: Array, steps: Array) -> Node:
-    stored = ops.convert(ops.constant(np.array(whole, np.int8, order="C")), np.float32)
-    return ops.multiply(stored, floats(steps))
 
 
 def _rounded(tokens: Node, low: float, high: float) -> Node:

@@ -21,18 +21,24 @@ import openvino  # noqa: E402
 from openvino import opset13 as ops  # noqa: E402
 
 __all__ = [
+    "LARGEST_WEIGHT",
     "Node",
     "compile_graph",
     "floats",
     "gains_by_int8",
     "has_bfloat16",
     "has_vnni",
+    "int8_weight",
     "integers",
     "openvino",
     "ops",
 ]
 
 Node = Any
+
+# In int8 without VNNI, two products are added in 16 bits: 2 * 255 * 63 fits. Every CPU gets such
+# weights, so that they all round alike.
+LARGEST_WEIGHT = 63
 
 
 def floats(values: ArrayLike) -> Node:
@@ -41,6 +47,11 @@ def floats(values: ArrayLike) -> Node:
 
 def integers(*values: int) -> Node:
     return ops.constant(np.array(values, np.int64))
+
+
+def int8_weight(whole: ArrayLike, steps: ArrayLike) -> Node:
+    stored = ops.convert(ops.constant(np.array(whole, np.int8, order="C")), np.float32)
+    return ops.multiply(stored, floats(steps))
 
 
 def has_bfloat16() -> bool:

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 
-from inference.machine import cores
+from inference.machine import cores, wants_float32
 from inference.storage import SHIPPED, load_head
 from inference.video.scaling import Picture, Timed
 
@@ -124,6 +124,10 @@ TEXT_FINDER = SHIPPED / "text-finder-1"
 CELL = 8  # pixels, on each side of the square that one answer stands for
 
 _MOST_LANES = 6  # about what keeps up with a GPU
+_LEAST_REACH = 1e-3  # of a channel that never fired
+_MOST_INT8_ERROR = 0.2  # in a likelihood
+# Rounding lowers a logit by about 0.1 on average, which would leave more text.
+_INT8_LEAN = 0.15
 
 
 class _Layer(NamedTuple):
@@ -161,13 +165,11 @@ class TextFinder:
     fitted_on: dict[str, Any]
     kernels: NDArray[np.float32]  # those of LAYERS, flat and end to end
     biases: NDArray[np.float32]  # likewise
+    reaches: NDArray[np.float32]  # likewise: the highest input of each channel, for int8
     answer: NDArray[np.float32]  # from the last layer's outputs to a logit: weights, then bias
 
     def __call__(self, picture: Picture) -> _Likelihood:
-        height, width = picture.shape[:2]
-        padded = np.pad(picture, ((0, -height % CELL), (0, -width % CELL), (0, 0)))
-        request = _compiled(self, padded.shape).create_infer_request()
-        return np.asarray(request.infer(padded[None])[0][0, 0], np.float32)
+        return _run(self, picture, int8=_uses_int8(self))
 
 
 @cache
@@ -180,31 +182,71 @@ def _lane_count() -> int:
     return min(cores(), _MOST_LANES)
 
 
-@lru_cache(maxsize=8)
-def _compiled(finder: TextFinder, shape: tuple[int, ...]) -> Any:
+@cache
+def _uses_int8(finder: TextFinder) -> bool:
+    """Only where bfloat16 is lacking, and this CPU finds the same text in int8 as in float32."""
     # Here, because the web process imports this package and never looks for text.
+    from inference.encoders import openvino_runtime as runtime
+
+    if wants_float32() or runtime.has_bfloat16() or not runtime.gains_by_int8():
+        return False
+    check = Image.new("RGB", (192, 64), (200, 110, 90))
+    ImageDraw.Draw(check).text((8, 20), "Doe, Jane 1950", "white", font_size=20)
+    exact, rounded = (_run(finder, np.asarray(check), int8=int8) for int8 in (False, True))
+    return bool(np.abs(rounded - exact).max() <= _MOST_INT8_ERROR)
+
+
+def _run(finder: TextFinder, picture: Picture, *, int8: bool) -> _Likelihood:
+    height, width = picture.shape[:2]
+    padded = np.pad(picture, ((0, -height % CELL), (0, -width % CELL), (0, 0)))
+    request = _compiled(finder, padded.shape, int8).create_infer_request()
+    return np.asarray(request.infer(padded[None])[0][0, 0], np.float32)
+
+
+@lru_cache(maxsize=10)
+def _compiled(finder: TextFinder, shape: tuple[int, ...], int8: bool) -> Any:
     from inference.encoders import openvino_runtime as runtime
 
     ops, floats = runtime.ops, runtime.floats
     picture = ops.parameter([1, *shape], np.uint8)
     planes = ops.transpose(ops.convert(picture, np.float32), runtime.integers(0, 3, 1, 2))
     planes = ops.multiply(planes, floats(1 / 255))
-    kernels, biases = finder.kernels, finder.biases
+    kernels, biases, reaches = finder.kernels, finder.biases, finder.reaches
     for layer in LAYERS:
         kernel, kernels = np.split(kernels, [layer.outputs * layer.inputs * layer.kernel**2])
         bias, biases = np.split(biases, [layer.outputs])
+        reach, reaches = np.split(reaches, [layer.inputs])
         kernel = kernel.reshape(layer.outputs, layer.inputs, layer.kernel, layer.kernel)
         steps = (
             [each] * 2 for each in (layer.stride, layer.padding, layer.padding, layer.dilation)
         )
-        mixed = ops.convolution(planes, floats(kernel), *steps)
+        # Few inputs gain nothing by int8, and faint text needs the first layer's every digit.
+        rounds = int8 and layer.inputs > 3
+        factors = _in_int8(planes, kernel, reach) if rounds else (planes, floats(kernel))
+        mixed = ops.convolution(*factors, *steps)
         mixed = ops.relu(ops.add(mixed, floats(bias[None, :, None, None])))
         planes = ops.add(planes, mixed) if layer.adds else mixed
     weights = floats(finder.answer[None, :-1, None, None])
     logit = ops.convolution(planes, weights, [1, 1], [0, 0], [0, 0], [1, 1])
     graph = runtime.openvino.Model(
-        [ops.sigmoid(ops.add(logit, floats(finder.answer[-1])))], [picture]
+        [ops.sigmoid(ops.add(logit, floats(finder.answer[-1] + int8 * _INT8_LEAN)))], [picture]
     )
     return runtime.compile_graph(
-        graph, bfloat16=runtime.has_bfloat16(), lanes=_lane_count(), threads=_lane_count()
+        graph,
+        bfloat16=runtime.has_bfloat16() and not wants_float32(),
+        lanes=_lane_count(),
+        threads=_lane_count(),
     )
+
+
+def _in_int8(
+    planes: Any, kernel: NDArray[np.float32], reach: NDArray[np.float32]
+) -> tuple[Any, Any]:
+    """The two factors of a convolution. Each channel spreads its own reach over the 256 levels."""
+    from inference.encoders import openvino_runtime as runtime
+
+    reach = np.maximum(reach, _LEAST_REACH)[None, :, None, None]
+    ends = [*map(runtime.floats, (0 * reach, reach)), runtime.floats(0), runtime.floats(1)]
+    steps = np.abs(kernel * reach).max(axis=(1, 2, 3), keepdims=True) / runtime.LARGEST_WEIGHT
+    whole = np.round(kernel * reach / steps)
+    return runtime.ops.fake_quantize(planes, *ends, 256), runtime.int8_weight(whole, steps)

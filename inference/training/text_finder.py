@@ -26,6 +26,7 @@ _BATCH = 24
 _LEARNING_RATE, _WEIGHT_DECAY = 6e-3, 0.03
 # Nearly all tissue is plainly no text, so the few cells that are mistaken count again.
 _HARDEST_SHARE, _HARDEST_WEIGHT = 0.01, 0.15
+_MEASURED = 1000  # pictures, for the reach of each channel
 
 
 def fit_text_finder(
@@ -57,6 +58,10 @@ def fit_text_finder(
         schedule.step()
     layers: Iterable[Any] = zip(network.eval().convolutions, network.norms, strict=True)
     fused = [fuse_conv_bn_eval(convolution, norm) for convolution, norm in layers]
+    samples = [
+        _printed_picture(views[at], lines, rng)
+        for at in rng.choice(len(views), min(steps, _MEASURED))
+    ]
     return TextFinder(
         name=name,
         fitted_on={
@@ -68,6 +73,7 @@ def fit_text_finder(
         },
         kernels=_flat(each.weight for each in fused),
         biases=_flat(each.bias for each in fused),
+        reaches=_reaches(fused, [picture for picture, _ in samples]),
         answer=_flat(network.answer.parameters()),
     )
 
@@ -87,6 +93,18 @@ class _Network(nn.Module):
             planes = planes + mixed if layer.adds else mixed
         logits: Tensor = self.answer(planes)
         return logits
+
+
+@torch.no_grad()
+def _reaches(convolutions: Sequence[nn.Module], pictures: Iterable[Picture]) -> NDArray[np.float32]:
+    highest = [torch.zeros(layer.inputs) for layer in LAYERS]
+    for picture in pictures:
+        planes = torch.tensor(picture).permute(2, 0, 1) / 255
+        for number, (layer, convolve) in enumerate(zip(LAYERS, convolutions, strict=True)):
+            highest[number] = torch.maximum(highest[number], planes.amax((1, 2)))
+            mixed = functional.relu(convolve(planes))
+            planes = planes + mixed if layer.adds else mixed
+    return _flat(highest)
 
 
 def _textless_view(still: Path) -> Image.Image:

@@ -1,5 +1,6 @@
 """Every picture that is written passes the shipped text finder. It was fitted on other fonts."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from benchmarks.text_blanking import blacked_out, review_pictures
+from inference.encoders import openvino_runtime
 from inference.pictures.printed_text import (
     TextBlanker,
     blank_text,
@@ -51,6 +53,23 @@ def test_text_of_any_colour_and_size_is_blanked_in_a_single_picture(colour, heig
     left = blank_text(np.asarray(printed) | 1).any(axis=2)
     assert left[ink(picture.size, place, height)].mean() < 0.05
     assert left.mean() > 1 - 0.12 - height / 150
+
+
+@pytest.mark.skipif(not openvino_runtime.gains_by_int8(), reason="This CPU does not use int8.")
+def test_without_bfloat16_int8_finds_the_same_text_or_is_not_used(monkeypatch):
+    monkeypatch.setattr(openvino_runtime, "has_bfloat16", lambda: False)
+    picture, shipped = np.asarray(print_on(tissue(0), (8, 56), height=12)), load_text_finder()
+    rounded, clipped = (
+        replace(shipped)(picture),
+        replace(shipped, reaches=shipped.reaches / 50)(picture),
+    )
+    monkeypatch.setenv("COLONOQ_PRECISION", "float32")
+    exact = replace(shipped)(picture)
+
+    assert (exact > 0.8).sum() > 20
+    assert rounded[exact > 0.8].min() > 0.8
+    assert 0 < np.abs(rounded - exact).mean() < 0.01
+    np.testing.assert_array_equal(clipped, exact)
 
 
 @pytest.mark.parametrize("angle", [-40, 25, 90])
