@@ -84,6 +84,8 @@ class Features:
     recorder_times: RecorderTimes = field(default_factory=RecorderTimes)
     # Empty if one layout serves throughout. None from releases that never looked for a change.
     stretches: tuple[Stretch, ...] | None = ()
+    # A person's word that it shows no other organ. It is no measurement, and is not in the file.
+    all_colon: bool = False
 
     @property
     def counted(self) -> NDArray[np.bool_]:

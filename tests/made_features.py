@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from inference.features import Features, FieldOfView, Validity
+from inference.heads.colon import load_colon_head
 from inference.heads.polyps import POLYP_SCORE
 from inference.quality.model import load_model
 
@@ -82,3 +83,16 @@ def parked_at(features, rows):
     embedding = features.embedding.astype(np.float32)
     embedding[rows] = embedding[rows][0] / np.linalg.norm(embedding[rows][0])
     return replace(features, embedding=embedding.astype(np.float16))
+
+
+def organs_of(script):
+    """A letter a second: C colon, U the upper gut, u unsure, L a lost view, O outside the body."""
+    head, letters = load_colon_head(), np.array(list(script))
+    rows = np.random.default_rng(len(script)).normal(0, 0.03, (len(script), len(head.mean)))
+    looks = np.tile([0.0, -2, -2, 0], (len(script), 1))
+    looks[:, 0] = np.select([letters == "U", letters == "u"], [4, 0.9], -2)
+    rows += (looks - rows @ head.looks) @ np.linalg.pinv(head.looks)
+    plain = features_of("".join(np.where(letters == "O", "O", "G")))
+    cues = {"redness": 0.4, "yellowness": 0, "sharpness": np.where(letters == "L", -1, 0)}
+    cues = {name: np.full(len(script), value, np.float32) for name, value in cues.items()}
+    return replace(plain, embedding=(head.mean + rows).astype(np.float16), cues=plain.cues | cues)

@@ -1,7 +1,7 @@
 """`colonoq analyze`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -47,6 +47,9 @@ def analyze(
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="Do not sort numbered parts (9, 10, 11).")
     ] = False,
+    all_colon: Annotated[
+        bool, typer.Option("--all-colon", help="Take no footage for a gastroscopy or surgery.")
+    ] = False,
 ) -> None:
     """Score one procedure, with no server or database."""
     from colonoq_web.procedures.file_names import natural_key, numbered_alike
@@ -64,8 +67,10 @@ def analyze(
     try:
         scorer = load_model(model or STARTER_MODEL)
         own = own_encoder_folder(scorer, model, encoder)
-        found = _extract(videos, own, frame_rate, FieldOfView(*crop) if crop else None)
-        result = _result(*found, scorer, span)
+        field_of_view = FieldOfView(*crop) if crop else None
+        parts, by_default, notices = _extract(videos, own, frame_rate, field_of_view)
+        by_default = [replace(part, all_colon=all_colon) for part in by_default]
+        result = _result(parts, by_default, notices, scorer, span)
     except InferenceError as error:
         refuse(error)
     print(json.dumps(result, allow_nan=False) if as_json else _summary(result))

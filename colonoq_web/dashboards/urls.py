@@ -100,6 +100,7 @@ urlpatterns = [
     path("withdrawals/learn/", withdrawals.learn, name="learn-timing"),
     path(_PROCEDURE + "next-unconfirmed/", withdrawals.next_unconfirmed, name="next-unconfirmed"),
     path(_PROCEDURE + "length/", withdrawals.decide_length, name="decide-length"),
+    path(_PROCEDURE + "organ/", withdrawals.decide_organ, name="decide-organ"),
     path("marks/import/", upload.import_marks, name="import-marks"),
     # Checks
     path("checks/", results.results, name="checks"),

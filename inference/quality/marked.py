@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from inference.errors import InferenceError
 from inference.features import Features, runs, sample_edges_s
+from inference.heads.colon import not_colon
 from inference.heads.episodes import Span, samples_touching, spotter_scores
 from inference.heads.polyps import FAINT_SCORE
 from inference.quality.model import QualityModel
@@ -96,6 +97,7 @@ class Samples:
         edges_s = sample_edges_s(parts)
         self.t_s, self._duration_s = edges_s[:-1], edges_s[-1]
         self.counted = np.concatenate([part.counted for part in parts])
+        self.counted &= ~not_colon(self.by_default)
         # Q is to foresee a polyp, so it must never be shown one, or an instrument.
         self.free = self.counted & ~self.touching([*procedure.sightings, *procedure.treatments])
         # Wherever else the spotter fired may be a polyp's true first sight, so it gets a gap too.
@@ -163,7 +165,8 @@ def stream(
             samples = Samples(procedure, parts)
         except InferenceError:
             continue
-        yield index, samples, points
+        if samples.counted.any():
+            yield index, samples, points
 
 
 def survey(

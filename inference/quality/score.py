@@ -28,6 +28,8 @@ _MOST_MISSING_TO_COMPARE = 0.1
 # Looser, because physicians do freeze the picture to take a still.
 _MOST_UNCOUNTED_TO_COMPARE = 0.25
 _EARLY_END_S = 60.0
+# Beyond this, either the withdrawal or the verdict on the organ is wrong.
+_MOST_OTHER_ORGAN_S = 10.0
 
 # Whether a picture is inside the body is smoothed over its neighbours.
 _NEAR_THE_EXIT_S = 3.0
@@ -85,7 +87,10 @@ def score_procedure(
     uncounted = float(seconds[~timeline.counted].sum()) / withdrawal.duration_s
     timed = withdrawal.source != WithdrawalSource.WHOLE_RECORDING
     faults = []
-    if missing > _MOST_MISSING_TO_COMPARE:
+    elsewhere_s = float(seconds[timeline.other_organ & ~timeline.counted].sum())
+    if timed and not timeline.doubtful and elsewhere_s > _MOST_OTHER_ORGAN_S:
+        faults.append(f"{format_clock(elsewhere_s)} of the withdrawal does not look like a colon")
+    elif missing > _MOST_MISSING_TO_COMPARE:
         faults.append(f"{missing:.0%} of the withdrawal is missing from the recording")
     elif timed and uncounted > _MOST_UNCOUNTED_TO_COMPARE:
         faults.append(f"{uncounted:.0%} of the withdrawal is frozen, missing or outside the body")
@@ -120,7 +125,9 @@ def length_doubts(timeline: Timeline, withdrawal: Withdrawal) -> tuple[LengthDou
     ends_at_exit = abs(withdrawal.end_s - timeline.exit_s) <= END_TOLERANCE_S
     if ends_at_exit:
         # What looks like the exit may be where the recorder stopped.
-        last_s = min(timeline.exit_s + _NEAR_THE_EXIT_S, timeline.duration_s - END_TOLERANCE_S)
+        last_s = min(
+            timeline.exit_s + _NEAR_THE_EXIT_S, timeline.colonoscopy_s[1] - END_TOLERANCE_S
+        )
     pauses = [
         doubt for doubt, until_s in _pauses(timeline) if doubt.t_s < last_s and until_s > first_s
     ]

@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 
 from inference.clock import format_clock
 from inference.errors import RefusedInputError
-from inference.features import Features, Validity, check_embedded_by, part_starts_s, sample_edges_s
+from inference.features import (
+    Features,
+    Validity,
+    check_embedded_by,
+    part_starts_s,
+    runs,
+    sample_edges_s,
+)
+from inference.heads.colon import not_colon
 from inference.quality.model import QualityModel
 from inference.quality.parked import parked_samples
 
@@ -18,6 +26,11 @@ _CLOCK_TOLERANCE_S = 1e-6
 UNFAMILIAR = (
     "This recording looks unlike those that the model was fitted to, so its Q may mislead. "
     "If the equipment or its settings have changed, mark some such procedures and fit again."
+)
+
+NOT_A_COLONOSCOPY = (
+    "This recording does not look like a colonoscopy. It may show a gastroscopy or surgery, "
+    "so the score is left out of comparisons."
 )
 
 
@@ -35,7 +48,8 @@ class Timeline:
     cluster: NDArray[np.int64]  # -1 where the picture is missing
     in_body: NDArray[np.bool_]
     validity: NDArray[np.uint8]
-    counted: NDArray[np.bool_]  # valid and inside the body
+    counted: NDArray[np.bool_]  # valid, inside the body and in no other organ
+    other_organ: NDArray[np.bool_]  # still counted, if the recording shows nothing else
     parked: NDArray[np.bool_]  # counted, but the view has gone nowhere for a while
     parts: tuple[Features, ...]  # by the default encoder
     warnings: tuple[str, ...] = ()
@@ -48,8 +62,17 @@ class Timeline:
 
     @property
     def exit_s(self) -> float:
-        """The end of the last moving picture inside the body."""
+        """The end of the last moving picture of the colon."""
         return float(self.until_s[self.counted][-1])
+
+    @property
+    def colonoscopy_s(self) -> tuple[float, float]:
+        """The recording's start and end, without any other examination before or after."""
+        first, last = np.flatnonzero(self.counted)[[0, -1]]
+        return (
+            float(self.t_s[first]) if self.other_organ[:first].any() else 0.0,
+            self.exit_s if self.other_organ[last + 1 :].any() else self.duration_s,
+        )
 
     def seconds_within(self, start_s: float, end_s: float) -> NDArray[np.float64]:
         """How much of each sample's time lies between two moments."""
@@ -94,6 +117,12 @@ def build_timeline(
             "No moving picture of a colon was found, so there is no score. "
             "Check that this is the recording of a colonoscopy."
         )
+    other_organ = not_colon(parts)
+    if shows_colon := bool((counted & ~other_organ).any()):
+        counted &= ~other_organ
+    remarks = _other_organs(other_organ, edges_s) if shows_colon else [NOT_A_COLONOSCOPY]
+    by_part = np.split(counted, np.cumsum([len(part.t_s) for part in parts[:-1]], dtype=int))
+    doubted = any(part.doubtful and own.any() for part, own in zip(parts, by_part, strict=True))
     parked = parked_samples(np.concatenate([part.embedding for part in parts]), counted)
     assignment = np.concatenate([model.assign_points(each) for each in points])
     windows = window_means(t_s, assignment, counted, model.window_s)
@@ -111,10 +140,11 @@ def build_timeline(
         in_body=in_body,
         validity=validity,
         counted=counted,
+        other_organ=other_organ,
         parked=parked,
         parts=tuple(parts),
-        warnings=(*_warnings(parts), *([UNFAMILIAR] if unfamiliar else [])),
-        doubtful=any(part.doubtful and part.in_body.any() for part in parts),
+        warnings=(*_warnings(parts), *remarks, *([UNFAMILIAR] if unfamiliar else [])),
+        doubtful=doubted or not shows_colon,
         detection_chance=model.detection_chance(q),
     )
 
@@ -129,6 +159,14 @@ def window_means(
     means: NDArray[np.float64] = totals[1:] - totals[first]
     means /= np.maximum(counts[1:] - counts[first], 1)[:, None]
     return means
+
+
+def _other_organs(flags: NDArray[np.bool_], edges_s: NDArray[np.float64]) -> list[str]:
+    return [
+        f"From {format_clock(edges_s[start])} to {format_clock(edges_s[end])} the recording does "
+        "not look like a colon. It may show a gastroscopy or surgery, and earns no Q."
+        for start, end in runs(flags)
+    ]
 
 
 def _warnings(parts: Sequence[Features]) -> tuple[str, ...]:

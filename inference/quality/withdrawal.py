@@ -1,7 +1,7 @@
 """Which stretch of a recording is the withdrawal, and how that is known."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from inference.clock import format_clock
@@ -61,33 +61,44 @@ def choose_withdrawal(
     """The most trusted source that was given.
 
     If that one does not fit the recording, the procedure needs a person's look, so the answer is
-    the whole recording with a warning rather than a less trusted source.
+    the whole recording with a warning rather than a less trusted source. Only a mark reaches into
+    another examination that comes before or after the colonoscopy.
     """
     exit_s = timeline.exit_s
-    length = format_clock(exit_s)
+    first_s, last_s = timeline.colonoscopy_s
+    whole = Withdrawal(first_s, last_s, WithdrawalSource.WHOLE_RECORDING)
     if marked is not None:
         start_s, end_s, source = *marked, WithdrawalSource.MARK
         misfit = "The withdrawal mark does not fit the parts in their present order."
     elif typed_start_s is not None:
         start_s, end_s, source = typed_start_s, exit_s, WithdrawalSource.TYPED
+        if 0 <= start_s < first_s:
+            start_s = first_s
         misfit = (
             f"The withdrawal start ({format_clock(typed_start_s)}) is not before "
-            f"the last picture inside the body ({length})."
+            f"the last picture inside the body ({format_clock(exit_s)})."
         )
     elif reported_min is not None:
         start_s, end_s, source = exit_s - 60 * reported_min, exit_s, WithdrawalSource.REPORTED
-        if -_REPORT_ROUNDING_S <= start_s < 0:
-            start_s = 0.0
         misfit = (
-            f"The reported withdrawal ({reported_min:g} min) does not fit the recording ({length})."
+            f"The reported withdrawal ({reported_min:g} min) does not fit the "
+            f"{'colonoscopy' if first_s else 'recording'} ({format_clock(exit_s - first_s)})."
         )
+        if start_s < first_s - _REPORT_ROUNDING_S:
+            return _instead(whole, misfit)
+        start_s = max(start_s, first_s)
     elif estimated := estimate():
-        start_s, end_s, source = *estimated, WithdrawalSource.ESTIMATED
+        start_s, end_s = max(estimated[0], first_s), min(estimated[1], last_s)
+        source = WithdrawalSource.ESTIMATED
         misfit = "No withdrawal could be found automatically."
     else:
-        return Withdrawal(0.0, timeline.duration_s, WithdrawalSource.WHOLE_RECORDING)
+        return whole
     try:
         return withdrawal_between(timeline, start_s, end_s, source)
     except RefusedInputError:
-        warning = f"{misfit} The whole recording is scored until that is corrected."
-        return Withdrawal(0.0, timeline.duration_s, WithdrawalSource.WHOLE_RECORDING, (warning,))
+        return _instead(whole, misfit)
+
+
+def _instead(whole: Withdrawal, misfit: str) -> Withdrawal:
+    warning = f"{misfit} The whole recording is scored until that is corrected."
+    return replace(whole, warnings=(warning,))

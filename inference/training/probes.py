@@ -1,6 +1,9 @@
-"""Fitting the cecum and preparation probes, and measuring them on stills they have not seen."""
+"""Fitting the cecum and preparation probes and the colon head, on the same pictures.
 
-from collections.abc import Iterator, Sequence
+The probes are measured on stills that they have not seen.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,57 +13,32 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
-from inference.datasets.hyperkvasir import CECUM, POLYP, choose_stills, read_view
+from inference.datasets.hyperkvasir import CECUM, POLYP, read_view
+from inference.heads.colon import COLON_HEAD, ColonHead
 from inference.heads.probes import CECUM_PROBE, PREPARATION_PROBE, Probe
 from inference.quality.fitting import fit_linear_layer
-from inference.training.distortions import from_image
-from inference.training.starter import (
-    CLEAR,
-    FLUID,
-    Examples,
-    LabelledPicture,
-    make_picture,
-    make_pictures,
-)
+from inference.training.probe_pictures import CLEAN, LOST, OTHER_ORGANS, STOOL, UNALTERED
+from inference.training.starter import Examples, whitening
 
-_DRAWN = 1200
-# The starter's draw holds few stills of the cecum and of stool, so these are shown once more.
-_SHOWN_AGAIN = {
-    CECUM: 400,
-    "bbps-0-1": 300,
-    "impacted-stool": 131,
-    "bbps-2-3": 319,
-    POLYP: 200,
-}
+# Without these, the only sharp pictures without a polyp would be those of the cecum.
+_PLAIN_WALL = ("healed", "beside a polyp", "beside the cecum")
+_NOT_CECUM = (POLYP, CLEAN, *STOOL, LOST, *_PLAIN_WALL)
+_NOT_STOOL = (CECUM, POLYP, CLEAN, LOST, *_PLAIN_WALL, "foam", "treatment", "drawn colon")
+_CECUM_PENALTY, _STOOL_PENALTY = 3e-7, 3e-5
+# The cecum is a small part of a procedure, so the probe is set to find only this share of ceca.
+_CECA_FOUND = 0.8
+# Its logits are scaled to this standard deviation among ceca, which the suggestions rely on.
+_CECUM_SPREAD = 2.0
+# Stool is rarer than its absence too. In logits.
+_STOOL_MARGIN = 1.0
+# Added to every variance, as a share of their mean. Real organs differ from drawn ones in detail.
+_SHRINKAGE = 2.5
 
-_POOR_PREPARATION = ("bbps-0-1", "impacted-stool")
-# Both are drawn in the colours of liquid stool, so they are neither poor preparation nor good.
-_STOOL_COLOURED = (FLUID, "murky water")
 _FOLDS = 5
-_PENALTY = 1e-4
 _THUMBNAIL = (16, 16)
 _TWIN_CORRELATION = 0.9
 
-
-def choose_probe_stills(images: Path, seed: int) -> tuple[list[Path], list[Path]]:
-    """The starter's stills, which give clear and poor views, and more that give a clear one."""
-    rng = np.random.default_rng(seed)
-    drawn = choose_stills(images, _DRAWN, rng)
-    again: list[Path] = []
-    for name, count in _SHOWN_AGAIN.items():
-        files = sorted((images / name).glob("*.jpg"))
-        again += [files[index] for index in rng.permutation(len(files))[:count]]
-    return drawn, again
-
-
-def make_probe_pictures(
-    drawn: Sequence[Path], again: Sequence[Path], seed: int
-) -> Iterator[LabelledPicture]:
-    """The pictures of each still follow one another, its clear one first."""
-    yield from make_pictures(drawn, seed)
-    for index, still in enumerate(again, len(drawn)):
-        rng = np.random.default_rng([seed, index])
-        yield make_picture(from_image(read_view(still)), CLEAR, rng)
+_Column = NDArray[np.float64]
 
 
 def group_twins(stills: Sequence[Path]) -> NDArray[np.int64]:
@@ -75,64 +53,72 @@ def group_twins(stills: Sequence[Path]) -> NDArray[np.int64]:
 
 
 def fit_probes(
-    examples: Examples,
-    stills: Sequence[Path],
-    groups: NDArray[np.int64],
-    fitted_on: dict[str, Any],
-    *,
-    seed: int,
+    examples: Examples, groups: NDArray[np.int64], fitted_on: dict[str, Any], *, seed: int
 ) -> tuple[Probe, Probe]:
-    """The cecum and preparation probes. `stills` are in the order of their pictures."""
-    clear = examples.view == CLEAR
-    still_of = np.cumsum(clear) - 1
-    classes = np.array([still.parent.name for still in stills])[still_of]
-    embedding = examples.embedding.astype(np.float64)
+    """The cecum and preparation probes. Each example's `view` is its kind of picture."""
 
-    def fit(name: str, shown: NDArray[np.bool_], doubtful: NDArray[np.bool_]) -> Probe:
-        # A lost view of anything else teaches "no". A lost view of the thing itself is left out.
-        kept = clear | ~(shown | doubtful)
-        points, positive = embedding[kept], shown[kept]
-        logits = _held_out_logits(points, positive, groups[still_of][kept], seed)
-        weights, bias = fit_linear_layer(points, positive, penalty=_PENALTY)
-        held_out = _measure(logits, positive, clear[kept], classes[kept])
-        return Probe(name, examples.encoder, fitted_on, held_out, weights, bias)
+    points, kinds = examples.embedding.astype(np.float64), examples.view
 
-    return (
-        fit(CECUM_PROBE.name, classes == CECUM, np.zeros_like(clear)),
-        fit(
-            PREPARATION_PROBE.name,
-            np.isin(classes, _POOR_PREPARATION),
-            np.isin(examples.view, _STOOL_COLOURED),
-        ),
-    )
+    def fit(
+        yes: Sequence[str], no: Sequence[str], penalty: float
+    ) -> tuple[_Column, float, _Column]:
+        """The weights, the bias, and each picture's logit from a fit without its twins."""
+        taught, positive = np.isin(kinds, (*yes, *no)), np.isin(kinds, yes)
+        logits = np.empty(len(points))
+        folds = StratifiedGroupKFold(_FOLDS, shuffle=True, random_state=seed)
+        for others, held_out in folds.split(points, positive, groups):
+            fitted = others[taught[others]]
+            weights, bias = fit_linear_layer(points[fitted], positive[fitted], penalty=penalty)
+            logits[held_out] = points[held_out] @ weights + bias
+        return *fit_linear_layer(points[taught], positive[taught], penalty=penalty), logits
 
+    weights, bias, logits = fit([CECUM], _NOT_CECUM, _CECUM_PENALTY)
+    ceca = logits[kinds == UNALTERED]
+    margin, scale = float(np.quantile(ceca, 1 - _CECA_FOUND)), _CECUM_SPREAD / float(ceca.std())
+    figures = _measure(logits - margin, kinds, [UNALTERED], [POLYP, CLEAN, *STOOL])
+    weights, bias = scale * weights, scale * (bias - margin)
+    cecum = Probe(CECUM_PROBE.name, examples.encoder, fitted_on, figures, weights, bias)
 
-def _held_out_logits(
-    points: NDArray[np.float64], positive: NDArray[np.bool_], groups: NDArray[np.int64], seed: int
-) -> NDArray[np.float64]:
-    logits = np.empty(len(points))
-    folds = StratifiedGroupKFold(_FOLDS, shuffle=True, random_state=seed)
-    for fitted, held_out in folds.split(points, positive, groups):
-        weights, bias = fit_linear_layer(points[fitted], positive[fitted], penalty=_PENALTY)
-        logits[held_out] = points[held_out] @ weights + bias
-    return logits
+    weights, bias, logits = fit(STOOL, _NOT_STOOL, _STOOL_PENALTY)
+    figures = _measure(logits - _STOOL_MARGIN, kinds, STOOL, [CECUM, POLYP, CLEAN])
+    bias -= _STOOL_MARGIN
+    return cecum, Probe(PREPARATION_PROBE.name, examples.encoder, fitted_on, figures, weights, bias)
 
 
 def _measure(
-    logits: NDArray[np.float64],
-    positive: NDArray[np.bool_],
-    clear: NDArray[np.bool_],
-    classes: NDArray[np.str_],
+    logits: _Column, kinds: NDArray[np.str_], yes: Sequence[str], no: Sequence[str]
 ) -> dict[str, float]:
-    """Lost views are counted apart: they are easy, and would flatter the accuracy."""
-    yes = logits >= 0
-    sensitivity, specificity = yes[positive].mean(), (~yes[clear & ~positive]).mean()
+    """Imitations are counted apart: most are easy, and would flatter the accuracy."""
+    says_yes, positive, negative = logits >= 0, np.isin(kinds, yes), np.isin(kinds, no)
+    sensitivity, specificity = says_yes[positive].mean(), (~says_yes[negative]).mean()
     figures = {
         "balanced_accuracy": (sensitivity + specificity) / 2,
         "sensitivity": sensitivity,
         "specificity": specificity,
-        "auc": roc_auc_score(positive[clear], logits[clear]),
-        "yes_for_lost_views": yes[~clear].mean(),
-        **{f"yes_for_{name}": yes[clear & (classes == name)].mean() for name in np.unique(classes)},
+        "auc": roc_auc_score(positive[positive | negative], logits[positive | negative]),
+        **{f"yes_for_{kind}": says_yes[kinds == kind].mean() for kind in np.unique(kinds)},
     }
     return {name: round(float(figure), 4) for name, figure in figures.items()}
+
+
+def fit_colon_head(examples: Examples, fitted_on: dict[str, Any]) -> ColonHead:
+    """Linear discriminants from the colon towards each drawn organ, and towards a lost view."""
+    colon = examples.embedding[~np.isin(examples.view, OTHER_ORGANS)]
+
+    def mean_of(kind: str) -> NDArray[np.float32]:
+        return np.asarray(examples.embedding[examples.view == kind].mean(0))
+
+    # Half-way to the drawn colon, so that less of each direction is the look of a drawing.
+    origin = (colon.mean(0) + mean_of("drawn colon")) / 2
+    gaps = [*(mean_of(organ) - origin for organ in OTHER_ORGANS), mean_of(LOST) - colon.mean(0)]
+    covariance = np.cov(colon.T)
+    covariance += _SHRINKAGE * np.diag(covariance).mean() * np.eye(len(covariance))
+    looks = np.linalg.solve(covariance, np.column_stack(gaps))
+    return ColonHead(
+        name=COLON_HEAD.name,
+        encoder=examples.encoder,
+        fitted_on=fitted_on,
+        mean=colon.mean(0),
+        looks=(looks / (colon @ looks).std(0)).astype(np.float32),
+        whitening=whitening(colon),
+    )

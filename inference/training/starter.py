@@ -213,13 +213,13 @@ def fit_in_body_head(examples: Examples, fitted_on: dict[str, Any]) -> InBodyHea
         encoder=examples.encoder,
         fitted_on=fitted_on,
         means=np.stack([group.mean(0) for group in groups]),
-        whitenings=np.stack([_whitening(group) for group in groups]),
+        whitenings=np.stack([whitening(group) for group in groups]),
         inside_within=_INSIDE_WITHIN,
         outside_beyond=_OUTSIDE_BEYOND,
     )
 
 
-def _whitening(embedding: NDArray[np.float32]) -> NDArray[np.float32]:
+def whitening(embedding: NDArray[np.float32]) -> NDArray[np.float32]:
     """The (d, d) matrix after which length is Mahalanobis distance, with a median of 1."""
     variances, axes = np.linalg.eigh(np.cov(embedding.T))
     # The symmetric root, which does not depend on the signs that eigh gives its axes.

@@ -82,6 +82,7 @@ ROUTES = {
     "merge-physician": {"GET": MANAGE, "POST": MANAGE},
     "next-unconfirmed": {"GET": RECORD},
     "decide-length": {"POST": RECORD},
+    "decide-organ": {"POST": RECORD},
     "withdrawals": {"GET": RECORD},
     "learn-timing": {"POST": ADMIN},
     "checks": {"GET": EVERYONE},

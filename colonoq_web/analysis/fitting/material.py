@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
@@ -143,7 +144,10 @@ def _spans(marks: list[dict[str, Any]], kind: str) -> tuple[Span, ...]:
 def _loader(parts: list[Video], encoder: StoredEncoder | None) -> Callable[[], list[Features]]:
     extractions = [part.extraction for part in parts]
     paths = [e.features_by(encoder.identity) if encoder else e.features for e in extractions]
-    return lambda: [load_features(path) for path in paths]
+    return lambda: [
+        replace(load_features(path), all_colon=part.all_colon)
+        for path, part in zip(paths, parts, strict=True)
+    ]
 
 
 def training_footage() -> list[VideoFootage]:

@@ -31,7 +31,8 @@ def forget_outdated(procedure: Procedure) -> None:
 def features_with_pauses(video: Video) -> Features:
     """Encoding again hides a pause, so a copy may know of one that this file does not."""
     own = load_features(video.extraction.features)
-    return replace(own, pauses=(*own.pauses, *(Pause(**p) for p in video.extraction.copies_pauses)))
+    pauses = (*own.pauses, *(Pause(**each) for each in video.extraction.copies_pauses))
+    return replace(own, pauses=pauses, all_colon=video.all_colon)
 
 
 def set_aside(clock: ProcedureClock) -> ProcedureClock:

@@ -1,4 +1,4 @@
-"""A reviewer's marks, and their answer on a withdrawal's length. Each rescores at once."""
+"""A reviewer's marks, and their answers to a score's doubts. Each rescores at once."""
 
 from django.core.exceptions import ValidationError
 
@@ -82,6 +82,13 @@ def delete_mark(*, user: User, mark: Mark) -> None:
     user.require(Right.RECORD)
     with rescoring(mark.procedure):
         mark.delete()
+
+
+def decide_organ(*, user: User, procedure: Procedure, all_colon: bool) -> None:
+    """Overrule the verdict that some footage is no colon, or take that back."""
+    user.require(Right.RECORD)
+    with rescoring(procedure):
+        procedure.videos.update(all_colon=all_colon)
 
 
 def decide_length(*, user: User, procedure: Procedure, length: str) -> None:

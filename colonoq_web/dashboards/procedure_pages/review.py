@@ -132,6 +132,8 @@ def _review_section(
     }
     return {
         "player": player,
+        "other_organ": review.timeline.other_organ.any(),
+        "all_colon": any(part.all_colon for part in review.features),
         "stretches": review.stretches(),
         "unconfirmed": unconfirmed,
         "suggestions": starts,

@@ -62,6 +62,18 @@ def decide_length(request: SignedInRequest, procedure_id: int) -> HttpResponseBa
     )
 
 
+@page(Right.RECORD, "POST")
+def decide_organ(request: SignedInRequest, procedure_id: int) -> HttpResponseBase:
+    doubted = procedure_or_404(request, procedure_id)
+    all_colon = request.POST.get("all_colon") == "yes"
+    return attempt(
+        request,
+        lambda: marks.decide_organ(user=request.user, procedure=doubted, all_colon=all_colon),
+        done="Saved.",
+        then=doubted.get_absolute_url() + ("?queue" if "queue" in request.GET else ""),
+    )
+
+
 @page(Right.ADMINISTER, "POST")
 def learn(request: SignedInRequest) -> HttpResponseBase:
     return attempt(

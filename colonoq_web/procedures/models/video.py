@@ -43,6 +43,7 @@ class Video(models.Model):
     procedure = models.ForeignKey(Procedure, models.CASCADE, null=True, related_name="videos")
     position = models.PositiveIntegerField(default=0)
     placed_by_hand = models.BooleanField(default=False)
+    all_colon = models.BooleanField(default=False)  # a reviewer's word that it shows no other organ
     # For matching and ordering. It may name a patient: never put it in a path, a log or the API.
     name = models.CharField(max_length=255)
     key = models.UUIDField(default=uuid.uuid4, unique=True)

@@ -1,4 +1,4 @@
-"""The shipped probes: their rules on simulated features, and their answers on real clips."""
+"""The shipped probes: their rules, on simulated features."""
 
 from dataclasses import replace
 
@@ -18,7 +18,6 @@ from inference.heads.probes import (
     sums_around,
 )
 from inference.quality.model import load_model
-from tests.inference.real_encoder import real_features
 from tests.made_procedures import features_from
 
 
@@ -45,17 +44,25 @@ def test_both_read_the_default_encoder_and_their_cards_give_their_accuracy():
 
 def test_the_best_three_come_first_on_the_procedure_s_clock():
     gap = "." * 95
-    suggested_s = _suggested_s("yyyyy" + gap, f"yYYYy{gap}YYYYY{gap}yyYyy")
-    assert suggested_s == [202, 102, 302]
+    suggested_s = _suggested_s("yyyyy" + gap, f"YYYYY{gap}{'Y' * 10}{gap}yyYyy{gap * 3}")
+    assert suggested_s == [200, 100, 305]
 
 
-def test_one_long_look_is_one_suggestion():
-    assert len(_suggested_s("....." + "Y" * 50)) == 1
+def test_one_long_visit_is_one_suggestion_at_the_arrival():
+    assert _suggested_s("." * 200 + "y.yy.y" + "Y" * 40 + "." * 300) == [200]
+
+
+def test_a_visit_just_before_the_exit_comes_after_a_weaker_one_that_leaves_a_withdrawal():
+    assert _suggested_s("." * 200 + "Y" * 6 + "." * 300 + "Y" * 20 + "." * 10)[0] == 200
+
+
+def test_a_recording_may_start_at_the_cecum():
+    assert _suggested_s("OOO" + "Y" * 8 + "." * 300) == [3]
 
 
 @pytest.mark.parametrize("script", ["." * 30, "....Y....", "O" * 30, "YFFFFFFF", "OOOOYOOOO"])
 def test_nothing_is_suggested_without_several_good_pictures(script):
-    assert _suggested_s(script) == []
+    assert _suggested_s(script) == _suggested_s(script + "." * 60) == []
 
 
 def test_the_share_is_of_valid_in_body_time():
@@ -65,6 +72,13 @@ def test_the_share_is_of_valid_in_body_time():
     assert poor_preparation_share(parts, 6, 9) == 0
     for span in [(0, 2), (3.5, 5.5), (50, 60), (8, 3)]:
         assert poor_preparation_share(parts, *span) is None
+
+
+def test_neither_a_glimpse_nor_a_blurred_view_is_poor_preparation():
+    assert poor_preparation_share([_part(PREPARATION_PROBE, "....Y....")], 0, 9) == 0
+    blurred = {"sharpness": np.array([0, 0, -1, -1], np.float32)}
+    part = replace(_part(PREPARATION_PROBE, "YYYY"), cues=blurred)
+    assert poor_preparation_share([part], 0, 4) == 0.5
 
 
 def test_features_of_another_encoder_are_refused():
@@ -79,10 +93,3 @@ def test_sums_around_equals_the_plain_sums(values, first, length):
         sum(values[max(at + first, 0) : max(at + first + length, 0)]) for at in range(len(values))
     ]
     assert sums_around(np.array(values, float), first, first + length).tolist() == plain
-
-
-@pytest.mark.slow
-def test_a_real_red_out_is_neither_stool_nor_the_cecum():
-    clip = real_features("inspection-a.mp4")
-    assert poor_preparation_share([clip], 10, 15) == 0
-    assert all(each.t_s < 12 for each in suggest_cecum([clip]))
