@@ -272,6 +272,9 @@ class TimelineSerializer(serializers.Serializer[dict[str, Any]]):
     )
     cluster = serializers.ListField(child=serializers.IntegerField(allow_null=True))
     in_body = serializers.ListField(child=serializers.BooleanField())
+    other_organ = serializers.ListField(
+        child=serializers.BooleanField(), help_text="It looks like a gastroscopy or surgery."
+    )
     parked = serializers.ListField(
         child=serializers.BooleanField(), help_text="The view has gone nowhere, so q is 0."
     )

@@ -37,6 +37,9 @@ _STRONGEST_VOTE = 2.0
 # In votes: to be no colon at all, and to change organ with and without a break in the recording.
 _START_COST, _COST_AT_A_BREAK, _COST = 1.5, 5.0, 10.0
 _BREAK_SAMPLES = 3
+# Nearly every withdrawal ends on the rectum in retroflexion and the anal canal, whose lining is
+# like the oesophagus's. So a stretch that follows the colon with no break must last longer.
+_LONGEST_RECTUM = 45
 # Samples this alike and this near are one view, which a longer look does not make much surer.
 _SAME_VIEW, _SAME_VIEW_WITHIN, _REPEAT_DISCOUNT = 0.95, 30, 0.6
 # Beside another organ, the colon's mean vote must be this low. A stomach's may be just below 0.
@@ -96,7 +99,8 @@ def not_colon(parts: Sequence[Features]) -> _Flags:
     votes = np.where(judged[rows], head.votes(embedding, cues), -_STRONGEST_VOTE)
     if _cheapest_path(votes, costs := _costs(parts, rows)).any():
         for start, end in runs(_other_organ(votes, _weights(embedding), costs) & judged[rows]):
-            found[rows[start] : rows[end - 1] + 1] = True
+            if start == 0 or costs[start] == _COST_AT_A_BREAK or end - start > _LONGEST_RECTUM:
+                found[rows[start] : rows[end - 1] + 1] = True
     return found
 
 

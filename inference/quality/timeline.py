@@ -91,6 +91,7 @@ class Timeline:
             "detection_chance": chance.tolist(),
             "cluster": [None if number < 0 else number for number in self.cluster.tolist()],
             "in_body": self.in_body.tolist(),
+            "other_organ": self.other_organ.tolist(),
             "parked": self.parked.tolist(),
             "validity": [Validity(code).name.lower() for code in self.validity.tolist()],
         }

@@ -7,10 +7,11 @@ import { clock } from "./clock.js";
 const MARGIN = { l: 150, r: 16, t: 24, b: 40 };
 const TICK_STEPS_S = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800];
 const LEAST_DRAG_PX = 5;
-const NO_Q = { parked: "Parked", outside: "Outside the body", frozen: "Frozen picture", missing: "Missing" };
+const NO_Q = { parked: "Parked", organ: "Another organ", outside: "Outside the body", frozen: "Frozen picture", missing: "Missing" };
 
 function whyNoQ(timeline, index) {
   if (timeline.validity[index] !== "valid") return timeline.validity[index];
+  if (timeline.other_organ[index] && !timeline.q_frame[index]) return "organ";
   if (timeline.parked[index]) return "parked";
   return timeline.in_body[index] ? null : "outside";
 }

@@ -41,6 +41,8 @@ def _timeline(*scripts):
         (["UUUU", COLON], [(0, 4)]),
         (["UUUU" + COLON + "U" * 8 + COLON + "UUUU"], []),
         (["L" * 300], []),
+        ([COLON + "U" * 40 + OUTSIDE], []),
+        ([COLON + OUTSIDE + "U" * 40], [(130, 170)]),
     ],
     ids=[
         "before",
@@ -53,6 +55,8 @@ def _timeline(*scripts):
         "a short part",
         "glimpses",
         "lost views",
+        "the anal canal",
+        "a short gastroscopy afterwards",
     ],
 )
 def test_stretches(scripts, expected):
