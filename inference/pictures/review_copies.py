@@ -43,6 +43,8 @@ _TICKS_A_SECOND = 90_000
 _BT709, _SRGB_CURVE = 1, 13
 # No reordering, so that a picture is shown at exactly the time it is given.
 _X264 = {"preset": "superfast", "crf": "23", "bf": "0", "profile": "high"}
+# Pictures a second apart share so little that a careful search for motion gains hardly anything.
+_X264_FOR_SAMPLES = {**_X264, "preset": "ultrafast", "x264-params": "deblock=0,0:8x8dct=1"}
 
 # Held back to sort their times: the most by which H.264 reorders pictures.
 _SORTED_PICTURES = 16
@@ -53,7 +55,12 @@ _UNREADABLE = "The review copy cannot be read. Analyse the video again."
 
 class Mp4Writer:
     def __init__(
-        self, container: OutputContainer, size: Size, rate: float, group: int, keep_text: bool
+        self,
+        container: OutputContainer,
+        size: Size,
+        rate: float,
+        x264: dict[str, str],
+        keep_text: bool,
     ) -> None:
         self._container = container
         self._blank = np.zeros((size[1], size[0], 3), np.uint8)
@@ -61,9 +68,7 @@ class Mp4Writer:
         self._blanker, self._keep_text = OverlayBlanker(), keep_text
         self._last_tick = -1
         self._step = round(_TICKS_A_SECOND / rate)
-        self._stream = container.add_stream(
-            "libx264", Fraction(rate).limit_denominator(1001), {**_X264, "g": str(group)}
-        )
+        self._stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), x264)
         encoder = self._stream.codec_context
         encoder.width, encoder.height = size
         encoder.pix_fmt, encoder.sample_aspect_ratio = "yuv420p", Fraction(1)
@@ -106,7 +111,13 @@ class Mp4Writer:
 
 @contextmanager
 def writing_mp4(
-    path: Path, size: Size, *, rate: float, group: int, keep_text: bool = False
+    path: Path,
+    size: Size,
+    *,
+    rate: float,
+    group: int,
+    keep_text: bool = False,
+    x264: dict[str, str] = _X264,
 ) -> Iterator[Mp4Writer]:
     """`group` is the number of frames per keyframe. `keep_text` is for ColonoQ's own captions."""
     options = {"movflags": "+faststart", "fflags": "+bitexact"}
@@ -114,13 +125,13 @@ def writing_mp4(
         written_by_rename(path) as scratch,
         av.open(str(scratch.absolute()), "w", "mp4", container_options=options) as container,
     ):
-        writer = Mp4Writer(container, size, rate, group, keep_text)
+        writer = Mp4Writer(container, size, rate, {**x264, "g": str(group)}, keep_text)
         yield writer
         writer.finish()
 
 
 def writing_review_copy(path: Path, size: Size) -> AbstractContextManager[Mp4Writer]:
-    return writing_mp4(path, size, rate=1, group=5)
+    return writing_mp4(path, size, rate=1, group=5, x264=_X264_FOR_SAMPLES)
 
 
 def write_full_rate_copy(
