@@ -184,11 +184,11 @@ def _lane_count() -> int:
 
 @cache
 def _uses_int8(finder: TextFinder) -> bool:
-    """Only where bfloat16 is lacking, and this CPU finds the same text in int8 as in float32."""
+    """Only if this CPU finds the same text in int8 as without."""
     # Here, because the web process imports this package and never looks for text.
     from inference.encoders import openvino_runtime as runtime
 
-    if wants_float32() or runtime.has_bfloat16() or not runtime.gains_by_int8():
+    if wants_float32() or not runtime.gains_by_int8():
         return False
     check = Image.new("RGB", (192, 64), (200, 110, 90))
     ImageDraw.Draw(check).text((8, 20), "Doe, Jane 1950", "white", font_size=20)
@@ -233,7 +233,7 @@ def _compiled(finder: TextFinder, shape: tuple[int, ...], int8: bool) -> Any:
     )
     return runtime.compile_graph(
         graph,
-        bfloat16=runtime.has_bfloat16() and not wants_float32(),
+        bfloat16=runtime.has_bfloat16() and not (int8 or wants_float32()),
         lanes=_lane_count(),
         threads=_lane_count(),
     )

@@ -56,7 +56,7 @@ def test_text_of_any_colour_and_size_is_blanked_in_a_single_picture(colour, heig
 
 
 @pytest.mark.skipif(not openvino_runtime.gains_by_int8(), reason="This CPU does not use int8.")
-def test_without_bfloat16_int8_finds_the_same_text_or_is_not_used(monkeypatch):
+def test_int8_finds_the_same_text_or_is_not_used(monkeypatch):
     monkeypatch.setattr(openvino_runtime, "has_bfloat16", lambda: False)
     picture, shipped = np.asarray(print_on(tissue(0), (8, 56), height=12)), load_text_finder()
     rounded, clipped = (
