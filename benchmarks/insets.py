@@ -37,6 +37,7 @@ _SECONDS, _RECORDING_S = (3, 8, 14, 20), 20
 _LEAK = 0.1  # of the part of an inset that lies within the endoscope's view
 _SLIVER = 0.005  # of a picture
 _DARK = 12
+_PRINTED_SIDE = 0.4  # of a still: its left, with the processor's text and the position inset
 
 
 class Trial(NamedTuple):
@@ -191,10 +192,7 @@ def measure_insets(clips: Sequence[Path], rooms: Sequence[Image.Image], count: i
 
 
 def tissue_lost(path: Path, every: int = 1) -> list[float]:
-    """The share of each frame of a video, or of each still in a folder, taken for an inset."""
-    if path.is_dir():
-        stills = [decode_jpeg(each.read_bytes()) for each in sorted(path.glob("*.jpg"))[::every]]
-        return [_lost(still, blank_insets(still)) for still in stills]
+    """The share of each frame of a video that is taken for an inset."""
     recording = _examined(path)
     crop = layout_cropper(recording.layout, None, recording.copy_size(REVIEW_LONG_SIDE))
     frames = itertools.islice(_frames(path), 0, None, every)
@@ -212,12 +210,20 @@ def _lost(picture: Picture | None, blanked: Picture | None) -> float:
 def measure_tissue(paths: Sequence[Path], every: int) -> None:
     print("Taken for an inset with nothing added (a position inset counts too):")
     for path in paths:
-        shares = tissue_lost(path, every)
-        print(
-            f"  {path.name:24}{np.mean(shares):7.2%}, in {np.count_nonzero(shares)} of "
-            f"{len(shares)} pictures",
-            flush=True,
-        )
+        if path.is_file():
+            _report_lost(path.name, tissue_lost(path, every))
+            continue
+        files = sorted(path.glob("*.jpg"))[::every]
+        stills = [decode_jpeg(each.read_bytes()).copy() for each in files]
+        _report_lost(path.name, [_lost(still, blank_insets(still)) for still in stills])
+        for still in stills:
+            still[:, : round(_PRINTED_SIDE * still.shape[1])] = 0
+        _report_lost("  without the left side", [_lost(s, blank_insets(s)) for s in stills])
+
+
+def _report_lost(name: str, shares: Sequence[float]) -> None:
+    pictures = f"{np.count_nonzero(shares)} of {len(shares)} pictures"
+    print(f"  {name:24}{np.mean(shares):7.2%}, in {pictures}", flush=True)
 
 
 def measure_speed(clip: Path) -> None:

@@ -39,7 +39,9 @@ _MOST_LINES, _MOST_CORNERS = 10, 6
 _NARROWEST = 3  # pieces
 # A far side that earns less than this share of its length may really lie further off.
 _PLAIN_SIDE, _FURTHER = 0.4, 0.5
-_LEAST_LIT = 0.25
+_SETTLED = 1.1  # An inset is settled if that would add hardly any picture to it.
+# The share of it that is lit. A bar over text is left alone, and scraps between bars go.
+_ALL_BLACK, _MOSTLY_BLACK = 0.05, 0.25
 
 # An inset keeps its place while tissue moves, so the pictures before and after are witnesses.
 _WITNESS_S, _MOST_WITNESSES = 4.5, 40
@@ -123,6 +125,10 @@ class _Inset(NamedTuple):
             slice(max(left - margin, 0), left + self.width + margin),
         )
 
+    def holds(self, corner: _Corner) -> bool:
+        rows, columns = self.spans(_MARGIN)
+        return rows.start <= corner.y < rows.stop and columns.start <= corner.x < columns.stop
+
 
 class _Witness(NamedTuple):
     t_s: float
@@ -144,8 +150,7 @@ class _Edges:
         rows = image.reduce((piece, 1)).resize((across, height), Image.Resampling.BILINEAR)
         self._columns = _Lines(np.asarray(columns).transpose(2, 1, 0))
         self._rows = _Lines(np.asarray(rows).transpose(2, 0, 1))
-        found = filter(None, map(self._inset_at, self._corners()))
-        self.insets = {inset.corner: inset for inset in found}
+        self.insets = {inset.corner: inset for inset in self._find()}
 
     def confirm(self, inset: _Inset) -> bool:
         """Whether there is a trace here of what another picture shows plainly."""
@@ -162,7 +167,28 @@ class _Edges:
             covered[*(slice(round(s.start * by), round(s.stop * by)) for s, by in spans)] = True
         return covered
 
+    def _find(self) -> Iterator[_Inset]:
+        settled: list[_Inset] = []
+        for corner in self._corners():
+            # What a settled inset shows has corners too, and they would reach over the tissue.
+            if any(each.holds(corner) for each in settled):
+                continue
+            least, most = self._insets_at(corner)
+            lit, seen = self._lit_and_seen(least)
+            if lit > _MOSTLY_BLACK * seen:
+                if self._lit_and_seen(most)[0] <= _SETTLED * lit:
+                    settled.append(least)
+                yield most
+            elif lit > _ALL_BLACK * seen:
+                yield least
+
+    def _lit_and_seen(self, inset: _Inset) -> tuple[int, int]:
+        rows, columns = inset.spans(-2)
+        within = rows, _in_pieces(columns)
+        return int(self._rows.lit[within].sum()), int(self._rows.seen[within].sum())
+
     def _corners(self) -> Iterator[_Corner]:
+        """The plainest first."""
         (xs, upright), (ys, level) = self._columns.arms(), self._rows.arms()
         # Both (downwards, rightwards, column, row): the arms of every corner that the lines make.
         upright = upright[..., _pieces(ys)]
@@ -172,8 +198,8 @@ class _Edges:
         for down, right, column, row in sure[np.argsort(-merit[*sure.T])[:_MOST_CORNERS]]:
             yield _Corner(int(xs[column]), int(ys[row]), bool(right), bool(down))
 
-    def _inset_at(self, corner: _Corner) -> _Inset | None:
-        """It reaches to where its four sides earn the most. None if that is black already."""
+    def _insets_at(self, corner: _Corner) -> tuple[_Inset, _Inset]:
+        """The one whose four sides earn the most, and the largest that it may really be."""
         x, y, rightwards, downwards = corner
         near_x, far_x = self._columns.sides(x, rightwards, y, downwards)
         near_y, far_y = self._rows.sides(y, downwards, x, rightwards)
@@ -182,12 +208,8 @@ class _Edges:
         # A straight edge in the room must not pass for a far side.
         across, down = max(across, near_y.argmax()), max(down, near_x.argmax())
         inset = _Inset(corner, _PIECE * int(across), _PIECE * int(down))
-        rows, columns = inset.spans(-2)
-        within = rows, _in_pieces(columns)
-        if np.sum(self._rows.lit[within]) <= _LEAST_LIT * self._rows.seen[within].sum():
-            return None
         further = round(_FURTHER * min(inset.width, inset.height))
-        return inset._replace(
+        return inset, inset._replace(
             width=inset.width + further * bool(far_x[across, down] < _PLAIN_SIDE * down),
             height=inset.height + further * bool(far_y[down, across] < _PLAIN_SIDE * across),
         )

@@ -95,6 +95,13 @@ def test_an_inset_whose_outline_the_layout_has_blacked_out_is_hidden():
     assert shown(blank_insets(picture)) == 0
 
 
+def test_a_scrap_that_the_layout_has_left_of_an_inset_is_hidden():
+    picture = np.array(tissue(0, SIZE))
+    picture[54:146, 144:266] = 0
+    picture[80:120, 190:230] = with_inset(0)[80:120, 190:230]
+    assert shown(blank_insets(picture)) == 0
+
+
 def test_a_black_bar_takes_no_tissue_with_it():
     picture = np.array(tissue(0, SIZE))
     picture[100:124, 60:240] = 0
