@@ -59,7 +59,7 @@ class Inset:
     ) -> None:
         share, place = float(rng.choice(_WIDTHS)), str(rng.choice(_PLACES))
         self._look, self._border = str(rng.choice(_LOOKS)), _BORDERS[rng.integers(len(_BORDERS))]
-        self._room, self._bleed = rooms[rng.integers(len(rooms))], rng.uniform(0, 0.3)
+        self._room, self._bleed = rooms[int(rng.integers(len(rooms)))], rng.uniform(0, 0.3)
         self._line = max(round(rng.uniform(0.002, 0.01) * view.width), 1)
         width = round(share * view.width)
         self._size = width, round(width * rng.choice([9 / 16, 3 / 4]))
@@ -107,7 +107,8 @@ def _frames(path: Path) -> Iterator[av.VideoFrame]:
 
 def _screens(clip: Path, count: int) -> list[Image.Image]:
     wanted = Counter(np.linspace(0, len(_examined(clip).index.t_s) - 1, count).astype(int).tolist())
-    return [frame.to_image() for at, frame in enumerate(_frames(clip)) for _ in range(wanted[at])]
+    frames = (frame for at, frame in enumerate(_frames(clip)) for _ in range(wanted[at]))
+    return [Image.fromarray(frame.to_ndarray(format="rgb24")) for frame in frames]
 
 
 def _recorded(

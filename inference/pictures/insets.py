@@ -40,7 +40,7 @@ _NARROWEST = 3  # pieces
 # A far side that earns less than this share of its length may really lie further off.
 _PLAIN_SIDE, _FURTHER = 0.4, 0.5
 _SETTLED = 1.1  # An inset is settled if that would add hardly any picture to it.
-# The share of it that is lit. A bar over text is left alone, and scraps between bars go.
+# The share of it that is lit. Bars over text are no inset, but scraps between bars may be one.
 _ALL_BLACK, _MOSTLY_BLACK = 0.05, 0.25
 
 # An inset keeps its place while tissue moves, so the pictures before and after are witnesses.
@@ -127,7 +127,7 @@ class _Inset(NamedTuple):
 
     def holds(self, corner: _Corner) -> bool:
         rows, columns = self.spans(_MARGIN)
-        return rows.start <= corner.y < rows.stop and columns.start <= corner.x < columns.stop
+        return bool(rows.start <= corner.y < rows.stop and columns.start <= corner.x < columns.stop)
 
 
 class _Witness(NamedTuple):

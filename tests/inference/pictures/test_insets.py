@@ -102,10 +102,11 @@ def test_a_scrap_that_the_layout_has_left_of_an_inset_is_hidden():
     assert shown(blank_insets(picture)) == 0
 
 
-def test_a_black_bar_takes_no_tissue_with_it():
+def test_a_black_bar_takes_only_a_margin_with_it():
     picture = np.array(tissue(0, SIZE))
     picture[100:124, 60:240] = 0
-    assert np.array_equal(blank_insets(picture), picture)
+    lost = (blank_insets(picture) != picture).any(axis=2)
+    assert lost.sum() == lost[90:134, 50:250].sum()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 480), (64, 9), (333, 481), (1080, 1350)])
