@@ -110,7 +110,7 @@ def agreement(report: Report) -> str:
             f"{interval(found['same_polyp'], '.0%')}."
         )
     if found["lag_s"]:
-        text += f" The median of automatic less marked is {interval(found['lag_s'], '+.1f')} s."
+        text += f" Its median delay is {interval(found['lag_s'], '+.1f')} s."
     if found["unanswered"]:
         text += f" Marked procedures with no automatic answer: {found['unanswered']:,}."
     return text

@@ -20,8 +20,10 @@ from colonoq_web.cli.gauge import show_gauge
 from colonoq_web.cli.simulation.footage import OUTSIDE_S, FootageLibrary
 from colonoq_web.cli.simulation.populate import populate, simulate_cases
 from colonoq_web.cli.simulation.schedule import schedule, with_last_lists
+from colonoq_web.cli.simulation.spotter import with_spotted_polyps
 from colonoq_web.dashboards.common.simulated import NOTICE
 from inference.features import load_features
+from inference.heads.episodes import find_episodes
 from inference.quality.model import SIMULATED_NOTE, load_model, unpack_model
 from inference.quality.timeline import build_timeline
 from tests.web import factories
@@ -113,6 +115,16 @@ def test_the_lists_keep_every_result_and_no_room_has_two_patients_at_once():
     for one, other in pairwise(visits):
         if (one.case.site, one.room) == (other.case.site, other.room):
             assert one.ended_at < other.started_at
+
+
+def test_the_real_grouping_finds_the_simulated_polyps(tmp_path):
+    footage = FootageLibrary(tmp_path / "footage", active_model(), 0).footage(
+        600, 0.8, with_gap=False
+    )
+    polyps, random = [(200, 250), (400, 430)], np.random.default_rng(0)
+    features = with_spotted_polyps(load_features(footage.features), polyps, random)
+    found = find_episodes([features], (100, 700), len(polyps))
+    assert [each.start_s for each in found] == pytest.approx([200, 400], abs=5)
 
 
 def test_the_real_model_reads_the_planted_clarity_from_the_features(tmp_path):
