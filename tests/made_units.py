@@ -44,7 +44,7 @@ def toy_features(looks, rng, shift=0.0):
 def marked(key, features, polyps, withdrawal=None):
     withdrawal = withdrawal or (0.0, features.duration_s)
     made = MarkedProcedure(key, lambda: [features], tuple(polyps), (), len(polyps), withdrawal)
-    by_default = never_parked([features])
+    by_default = never_parked([features]) if features.encoder == TOY_ENCODER else [features]
     return replace(made, load_by_default=lambda: by_default)
 
 
