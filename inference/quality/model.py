@@ -21,7 +21,7 @@ from inference.encoder_id import EncoderId
 from inference.errors import ModelError
 from inference.storage import HEAD_FILES, NOT_A_MODEL, SHIPPED, load_head, save_head
 
-STARTER_MODEL = SHIPPED / "starter-1"
+STARTER_MODEL = SHIPPED / "starter-2"
 SIMULATED_NOTE = "It comes from a demo, whose data is simulated: judge nobody by it."
 
 _ARRAYS = ("cue_mean", "cue_scale", "centres", "weights")

@@ -1,11 +1,10 @@
 """Fitting what an installation starts with: the starter model, the in-body head and concepts.
 
 The first two learn from labelled pictures that a seed makes from stills. The starter tells a clear
-view from a poor one; the in-body head sees nothing but the colon.
+view from a poor one, on any equipment; the in-body head sees nothing but the colon.
 """
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,14 +25,23 @@ from inference.datasets.hyperkvasir import (
 from inference.encoder_id import EncoderId
 from inference.encoders.protocols import Encoder
 from inference.heads.in_body import InBodyHead
-from inference.quality.fitting import fit_centres, fit_linear_layer
-from inference.quality.model import QualityModel, soft_assign
+from inference.quality.model import QualityModel
 from inference.segmentation.concepts import ConceptSet
 from inference.segmentation.result import Segmentation
 from inference.segmentation.scene import enlarge_mask
 from inference.storage import written_by_rename
 from inference.training import distortions
+from inference.training.centres import place_centres
 from inference.training.distortions import POOR_VIEWS, Pixels, fluid_on_lens, from_image
+from inference.training.scenes import (
+    AGAINST_THE_WALL,
+    BLURRED,
+    CLEAR_VIEW,
+    FLUID_ON_THE_LENS,
+    SCENES,
+    SMEARED,
+    Shots,
+)
 from inference.video.cues import CUE_NAMES, measure_cues
 
 CLEAR, FLUID = "clear", "fluid"
@@ -48,14 +56,12 @@ class Examples:
     embedding: NDArray[np.float32]  # (n, d)
     cues: dict[str, NDArray[np.float32]]  # (n,) each
     view: NDArray[np.str_]  # (n,) CLEAR, FLUID or a key of POOR_VIEWS
-    inset: NDArray[np.bool_]  # (n,) whether the picture has a position inset
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledPicture:
     pixels: NDArray[np.uint8]  # (224, 224, 3)
     view: str
-    inset: bool
 
 
 def make_pictures(stills: Iterable[Path], seed: int) -> Iterator[LabelledPicture]:
@@ -82,72 +88,80 @@ def make_picture(source: Pixels, view: str, rng: np.random.Generator) -> Labelle
         pixels = POOR_VIEWS[view][1](pixels, rng)
     recorded = distortions.record(distortions.frame(distortions.relight(pixels, rng), rng), rng)
     inset = rng.random() < _INSET_SHARE
-    return LabelledPicture(
-        distortions.with_inset(recorded, rng) if inset else recorded, view, inset
-    )
+    return LabelledPicture(distortions.with_inset(recorded, rng) if inset else recorded, view)
 
 
 def measure_examples(
     pictures: Iterable[LabelledPicture], encoder: Encoder, cache: Path
 ) -> Examples:
-    """Embed and measure the pictures. Embeddings are kept in `cache`, under their pixels' hash."""
-    cache.mkdir(parents=True, exist_ok=True)
-    embeddings, cues, labels = [], [], []
+    embeddings, cues, views = [], [], []
     for picture in pictures:
-        batch = picture.pixels[None]
-        key = hashlib.sha256(repr(encoder.id).encode() + batch.tobytes()).hexdigest()
-        if not (stored := cache / f"{key}.npy").exists():
-            with written_by_rename(stored) as scratch:
-                np.save(scratch, encoder.embed(batch))
-        embeddings.append(np.load(stored))
-        cues.append(measure_cues(batch))
-        labels.append((picture.view, picture.inset))
-    view, inset = (np.array(column) for column in zip(*labels, strict=True))
+        embeddings.append(_embed(picture.pixels, encoder, cache))
+        cues.append(measure_cues(picture.pixels[None]))
+        views.append(picture.view)
     columns = {name: np.concatenate([row[name] for row in cues]) for name in CUE_NAMES}
-    return Examples(encoder.id, np.concatenate(embeddings), columns, view, inset)
+    return Examples(encoder.id, np.stack(embeddings), columns, np.array(views))
 
 
-_STARTER_NAME = "starter-1"
-_ALPHA = 16.0
-_CLUSTERS_PER_SIDE = 5
+def _embed(picture: NDArray[np.uint8], encoder: Encoder, cache: Path) -> NDArray[np.float32]:
+    """(d,). Embeddings are kept in `cache`, under their pixels' hash."""
+    key = hashlib.sha256(repr(encoder.id).encode() + picture.tobytes()).hexdigest()
+    if not (stored := cache / f"{key}.npy").exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with written_by_rename(stored) as scratch:
+            np.save(scratch, encoder.embed(picture[None]))
+    return np.asarray(np.load(stored)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class SceneExamples:
+    """n scenes, each through e sets of equipment, of which the first is the still's own."""
+
+    encoder: EncoderId
+    embedding: NDArray[np.float32]  # (n, e, d)
+    cues: dict[str, NDArray[np.float32]]  # (n, e) each
+    scene: NDArray[np.str_]  # (n,) keys of SCENES
+    clarity: NDArray[np.float64]  # (n,)
+
+
+def measure_scenes(shots: Iterable[Shots], encoder: Encoder, cache: Path) -> SceneExamples:
+    embeddings, cues, labels = [], [], []
+    for each in shots:
+        embeddings.append([_embed(picture, encoder, cache) for picture in each.pictures])
+        cues.append(measure_cues(each.pictures))
+        labels.append((each.scene, each.clarity))
+    scene, clarity = (np.array(column) for column in zip(*labels, strict=True))
+    columns = {name: np.stack([row[name] for row in cues]) for name in CUE_NAMES}
+    return SceneExamples(encoder.id, np.array(embeddings), columns, scene, clarity)
+
+
+_STARTER_NAME = "starter-2"
+# The centres are placed at a softer alpha than they are used at. Real views are less plainly clear
+# or poor than made ones, and would otherwise sit on the slope, where equipment moves them most.
+_ALPHA, _PLACING_ALPHA = 16.0, 10.0
+_CLUSTERS = {CLEAR_VIEW: 3, BLURRED: 2, SMEARED: 1, AGAINST_THE_WALL: 3, FLUID_ON_THE_LENS: 1}
 _CUES = ("fine_detail", "coarse_detail", "lumen")
 _CUE_WEIGHT = 0.25
 # HyperKvasir's classes say what a still shows, not that it is sharp, and some are not.
 _BLURRED_STILLS_SHARE = 0.1
-# Centres as k-means leaves them make nearly hard assignments at this alpha, so that Q would leap
-# between 0 and 1 with the codec. Drawn in towards their mean, they give a graded Q.
-_CENTRE_SPREAD = 0.25
-_PENALTY = 5e-4
-
-_PLAIN_NAMES = {
-    CLEAR: "Clear view",
-    FLUID: "Fluid on the lens",
-    "defocus": "Blurred",
-    "motion": "Blurred",
-    "murky water": "Blurred",
-    "wall contact": "Against the wall",
-    "red-out": "Against the wall",
-    "fold over the lens": "Against the wall",
-    "white-out": "Against the wall",
-    "dark wall": "Against the wall",
-}
+# Every clear cluster has this weight, and every poor one its negative. Weights that differed would
+# let equipment move Q by moving a picture from one clear cluster to another.
+_WEIGHT = 3.5
 
 
-def fit_starter(examples: Examples, fitted_on: dict[str, Any], *, seed: int) -> QualityModel:
-    detail, clear = examples.cues["fine_detail"], examples.view == CLEAR
-    kept = ~clear | (detail >= np.quantile(detail[clear], _BLURRED_STILLS_SHARE))
-    clear, inset = clear[kept], examples.inset[kept]
+def fit_starter(examples: SceneExamples, fitted_on: dict[str, Any], *, seed: int) -> QualityModel:
+    detail, steady = examples.cues["fine_detail"][:, 0], examples.scene == "steady"
+    kept = ~steady | (detail >= np.quantile(detail[steady], _BLURRED_STILLS_SHARE))
 
-    cues = np.column_stack([examples.cues[name][kept] for name in _CUES]).astype(np.float64)
-    cue_mean, cue_scale = cues.mean(0), _CUE_WEIGHT / cues.std(0)
-    embedding = examples.embedding[kept].astype(np.float64)
-    scaled_cues = (cues - cue_mean) * cue_scale
+    cues = np.stack([examples.cues[name][kept] for name in _CUES], 2).astype(np.float64)
+    cue_mean, cue_scale = cues.mean((0, 1)), _CUE_WEIGHT / cues.std((0, 1))
+    points = np.concatenate([examples.embedding[kept], (cues - cue_mean) * cue_scale], 2)
 
-    centres = _place_centres(
-        np.column_stack([_without_inset(embedding, inset, clear), scaled_cues]), clear, seed
-    )
-    assignment = soft_assign(np.column_stack([embedding, scaled_cues]), centres, _ALPHA)
-    weights, bias = fit_linear_layer(assignment, clear, penalty=_PENALTY)
+    clarity = examples.clarity[kept]
+    poor_kind = np.array([SCENES[scene][1] for scene in examples.scene[kept]])
+    shares = (poor_kind[:, None] == list(_CLUSTERS)) * (1 - clarity[:, None])
+    shares[:, 0] = clarity
+    kind_of_cluster = np.arange(len(_CLUSTERS)).repeat(list(_CLUSTERS.values()))
     return QualityModel(
         name=_STARTER_NAME,
         kind="starter",
@@ -156,45 +170,15 @@ def fit_starter(examples: Examples, fitted_on: dict[str, Any], *, seed: int) -> 
         cue_names=_CUES,
         cue_mean=cue_mean,
         cue_scale=cue_scale,
-        centres=centres,
-        cluster_names=_name_clusters(assignment, examples.view[kept]),
-        weights=weights,
-        bias=bias,
+        centres=place_centres(points, shares, kind_of_cluster, _PLACING_ALPHA, seed),
+        cluster_names=tuple(
+            f"{name} {number + 1}" if count > 1 else name
+            for name, count in _CLUSTERS.items()
+            for number in range(count)
+        ),
+        weights=np.where(kind_of_cluster == 0, _WEIGHT, -_WEIGHT),
+        bias=0.0,
         alpha=_ALPHA,
-    )
-
-
-def _without_inset(
-    embedding: NDArray[np.float64], inset: NDArray[np.bool_], clear: NDArray[np.bool_]
-) -> NDArray[np.float64]:
-    """Flatten the directions in which an inset moves a picture, so no centres differ along them."""
-    moves = [
-        embedding[side & inset].mean(0) - embedding[side & ~inset].mean(0)
-        for side in (clear, ~clear)
-    ]
-    axes, _ = np.linalg.qr(np.column_stack(moves))
-    flattened: NDArray[np.float64] = embedding - (embedding - embedding.mean(0)) @ axes @ axes.T
-    return flattened
-
-
-def _place_centres(
-    points: NDArray[np.float64], clear: NDArray[np.bool_], seed: int
-) -> NDArray[np.float64]:
-    """Clear and poor views are clustered apart, so that no cluster straddles the two."""
-    sides = [fit_centres(points[side], _CLUSTERS_PER_SIDE, seed=seed) for side in (clear, ~clear)]
-    middle: NDArray[np.float64] = points.mean(0)
-    return middle + _CENTRE_SPREAD * (np.vstack(sides) - middle)
-
-
-def _name_clusters(assignment: NDArray[np.float64], views: NDArray[np.str_]) -> tuple[str, ...]:
-    """Each cluster is named after the kind of view that has most weight in it."""
-    plain = np.array([_PLAIN_NAMES[view] for view in views])
-    kinds = np.unique(plain)
-    names = [str(name) for name in kinds[((kinds[:, None] == plain) @ assignment).argmax(0)]]
-    totals = Counter(names)
-    return tuple(
-        f"{name} {names[: index + 1].count(name)}" if totals[name] > 1 else name
-        for index, name in enumerate(names)
     )
 
 

@@ -17,7 +17,7 @@ def test_analyze_joins_numbered_parts_in_natural_order_without_a_data_folder(fre
         shutil.copy(shared(f"clips/{clip}"), tmp_path / name)
     found = json.loads(fresh.run("analyze", *clips, "--json", cold=True).stdout)
     timeline = found["timeline"]
-    assert (found["model"], found["withdrawal"]["source"]) == ("starter-1", "whole_recording")
+    assert (found["model"], found["withdrawal"]["source"]) == ("starter-2", "whole_recording")
     assert found["duration_s"] == found["withdrawal"]["end_s"] == pytest.approx(22.3, abs=0.7)
     assert timeline["t_s"][:16] == list(range(16))
     assert len({len(column) for column in timeline.values() if column}) == 1

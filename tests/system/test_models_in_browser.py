@@ -62,6 +62,6 @@ def test_a_model_is_fitted_read_named_and_rolled_back(running, page):
     expect(page.locator("#timeline")).to_contain_text("<b>Wall</b>")
 
     page.get_by_role("link", name="Models").click()
-    page.get_by_role("button", name="Roll back to starter-1").click()
-    expect(page.get_by_text("starter-1 was activated.")).to_be_visible(timeout=120_000)
-    assert api.get("procedures/1/").json()["score"]["model"] == "starter-1"
+    page.get_by_role("button", name="Roll back to starter-2").click()
+    expect(page.get_by_text("starter-2 was activated.")).to_be_visible(timeout=120_000)
+    assert api.get("procedures/1/").json()["score"]["model"] == "starter-2"

@@ -80,7 +80,7 @@ def test_a_score_is_a_procedure_with_its_observations(api):
         assert (each.status, each.partOf[0].reference) == ("final", first.fullUrl)
         assert each.component[4].valueInteger == 2
         assert [part.valueString for part in each.component[1:4]] == [
-            "starter-1",
+            "starter-2",
             "starter",
             "typed",
         ]

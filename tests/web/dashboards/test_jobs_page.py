@@ -79,13 +79,13 @@ def test_a_stale_button_changes_nothing(pages, api, three):
 
 
 def test_trying_every_video_again_leaves_out_tasks_and_what_has_no_original(pages, api, three):
-    task = queue.enqueue_task(JobKind.ACTIVATE, {"model": "starter-1"})
+    task = queue.enqueue_task(JobKind.ACTIVATE, {"model": "starter-2"})
     Job.objects.update(state=JobState.FAILED)
     three[0].video.original.unlink()
     assert "2 jobs have been queued" in pages.post("/admin/jobs/retry/", follow=True).text
     assert set(Job.objects.filter(state=JobState.FAILED)) == {three[0], task}
     pages.post(f"/admin/jobs/{task.pk}/retry/")
-    assert attempts.claim_next(JobKind.ACTIVATE, "test").options == {"model": "starter-1"}
+    assert attempts.claim_next(JobKind.ACTIVATE, "test").options == {"model": "starter-2"}
 
 
 def test_the_metrics_count_what_there_is(admin, api, three):

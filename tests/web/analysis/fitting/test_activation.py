@@ -78,8 +78,8 @@ def test_activation_rescores_everything_and_rolling_back_restores_it(admins, api
     assert timeline["detection_chance"][0] == pytest.approx(0.5 + timeline["q"][0] / 2, abs=1e-3)
     assert factories.procedure("GG").score.model == "opposite"
 
-    assert "Roll back to starter-1" in admins.get(reverse("models")).text
-    activate(admins, "starter-1")
+    assert "Roll back to starter-2" in admins.get(reverse("models")).text
+    activate(admins, "starter-2")
     assert all(scores()[pk] == score for pk, score in before.items())
     assert catalog.previous_name() == "opposite"
 
@@ -112,7 +112,7 @@ def test_a_switch_that_fails_changes_nothing(admins, unit, monkeypatch):
     before = scores()
     monkeypatch.setattr(activation.Activation.objects, "create", lambda **_: 1 / 0)
     assert activate(admins, "opposite").state == JobState.FAILED
-    assert (scores(), active_model().name) == (before, "starter-1")
+    assert (scores(), active_model().name) == (before, "starter-2")
     assert "failed, and nothing has changed" in admins.get(reverse("models")).text
 
 
@@ -138,14 +138,14 @@ def test_a_score_that_cannot_be_redone_is_kept_but_not_pooled(admins, api, unit)
     unit[0].videos.get().extraction.features.unlink()
     assert activate(admins, "opposite").result["left_out"] == 1
     assert site_figure(api)[:2] == ("opposite", 2)
-    activate(admins, "starter-1")
-    assert site_figure(api)[:2] == ("starter-1", 3)
+    activate(admins, "starter-2")
+    assert site_figure(api)[:2] == ("starter-2", 3)
 
 
 def test_a_model_that_scores_nothing_is_not_activated(admins, unit):
     catalog.store(replace(OPPOSITE, name="foreign", encoder=TOY_ENCODER))
     assert "could score no procedure" in activate(admins, "foreign").error
-    assert active_model().name == "starter-1"
+    assert active_model().name == "starter-2"
 
 
 def test_the_list_of_models_outlives_a_lost_folder(admins, unit):
@@ -181,7 +181,7 @@ def test_an_imported_model_is_listed_as_unchecked_and_is_not_active(admins):
     boastful = replace(OPPOSITE, fitted_on={"polyps": "<b>millions</b>", "procedures": 3})
     listed = upload(admins, pack_model(boastful))
     assert "Fitted elsewhere; not checked here." in listed
-    assert active_model().name == "starter-1"
+    assert active_model().name == "starter-2"
     assert "already a model called opposite" in upload(admins, pack_model(OPPOSITE))
 
 
@@ -191,7 +191,7 @@ def test_an_imported_model_is_listed_as_unchecked_and_is_not_active(admins):
         ({"encoder": TOY_ENCODER}, "This model reads toy"),
         ({"centres": STARTER.centres[:, 1:]}, "not the size"),
         ({"cue_names": ("a", "b", "c")}, "needs a cue"),
-        ({"name": "starter-1"}, "already a model"),
+        ({"name": "starter-2"}, "already a model"),
         ({"bias": float("nan")}, "finite"),
     ],
 )

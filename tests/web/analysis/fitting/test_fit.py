@@ -67,7 +67,7 @@ def test_a_fit_shows_its_evidence_to_each_manager_without_other_sites(admin, pag
     unit = marked_unit(admin, ["North"] * 10 + ["South"] * 2)
     north = {procedure.pk for procedure in unit[:10]}
     url = fit(admin)
-    assert set(Score.objects.values_list("model", flat=True)) == {"starter-1"}
+    assert set(Score.objects.values_list("model", flat=True)) == {"starter-2"}
 
     page = pages.get(url)
     assert "from other moments better than chance" in page.text

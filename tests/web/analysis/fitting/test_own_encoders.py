@@ -112,7 +112,7 @@ def test_an_adoption_embeds_fits_and_only_then_switches(admin, admins, api, enco
 
     work_off(JobKind.EMBED)
     work_off(JobKind.ADOPT)
-    assert (scores(), pooled(api)) == (before, ("starter-1", 11))
+    assert (scores(), pooled(api)) == (before, ("starter-2", 11))
     stored = StoredModel.objects.get()
     assert stored.report["skill"]["auc"]["value"] > 0.7
     assert stored.report["rival_skill"]["auc"]["value"] < 0.3  # from the default features
@@ -131,12 +131,12 @@ def test_an_adoption_embeds_fits_and_only_then_switches(admin, admins, api, enco
     assert queue.task_of(JobKind.FIT).result == {"model": stored.name}
 
     # With a video that fails, nothing is activated unasked.
-    activate(admins, "starter-1")
-    assert (scores(), pooled(api)) == (before, ("starter-1", 11))
+    activate(admins, "starter-2")
+    assert (scores(), pooled(api)) == (before, ("starter-2", 11))
     filmed("GGGG").videos.get().original.write_bytes(b"damaged")
     start_adoption(encoder, activate=True)
     work_everything_off()
-    assert active_model().name == "starter-1"
+    assert active_model().name == "starter-2"
     assert "since videos could not be embedded: 1." in admins.get(reverse("models")).text
 
 
@@ -144,7 +144,7 @@ def test_an_adoption_embeds_fits_and_only_then_switches(admin, admins, api, enco
 def test_an_adoption_overrides_no_later_decision(admin, admins, encoder):
     filmed_unit(admin)
     start_adoption(encoder, activate=True)
-    admins.post(reverse("activate-model", args=["starter-1"]))
+    admins.post(reverse("activate-model", args=["starter-2"]))
     work_off(JobKind.ACTIVATE)
     work_everything_off()
     assert "activated meanwhile" in queue.task_of(JobKind.ADOPT).result["not_activated"]
@@ -153,7 +153,7 @@ def test_an_adoption_overrides_no_later_decision(admin, admins, encoder):
     job_control.cancel_job(user=admin, job=task)
     job_control.retry_job(user=admin, job=task)
     work_everything_off()
-    assert (queue.task_of(JobKind.ADOPT).state, active_model().name) == (JobState.DONE, "starter-1")
+    assert (queue.task_of(JobKind.ADOPT).state, active_model().name) == (JobState.DONE, "starter-2")
 
 
 @pytest.mark.slow
@@ -174,9 +174,9 @@ def test_a_procedure_whose_video_is_gone_stays_with_its_model(admin, admins, api
 
     add_mark(user=admin, procedure=gone, kind="withdrawal", start_s=2, end_s=8)
     score = Score.objects.get(pk=gone.pk)
-    assert (score.model, score.withdrawal_s, pooled(api)) == ("starter-1", 6, ("own", 1))
+    assert (score.model, score.withdrawal_s, pooled(api)) == ("starter-2", 6, ("own", 1))
     assert api.get(f"/api/v1/procedures/{gone.pk}/timeline/").json() == timeline
-    assert "by the earlier model starter-1" in admins.get(gone.get_absolute_url()).text
+    assert "by the earlier model starter-2" in admins.get(gone.get_absolute_url()).text
     assert "by the earlier model" not in admins.get(kept.get_absolute_url()).text
     assert admins.get(reverse("procedures")).text.count("by an earlier model") == 1
     assert count_gaps(Selection(admin))["earlier_model"] == 1
@@ -208,7 +208,7 @@ def test_two_own_encoders_are_never_mixed(admins, api, encoder, folders):
 def test_an_activation_waits_for_no_other_encoder(admins, encoder, folders):
     filmed("GGPP")
     switch_to(admins, encoder)
-    activate(admins, "starter-1")
+    activate(admins, "starter-2")
     start_adoption(store_encoder(folders[1]), fit=False)
     admins.post(reverse("activate-model", args=["own"]))
     assert attempts.claim_next(JobKind.ADOPT, "test") is None
@@ -233,7 +233,7 @@ def test_uploads_go_first_and_none_is_missed(admin, admins, api, encoder):
     send(api, during, drawn_video(seconds=6))
     assert attempts.claim_next(JobKind.EMBED, "test") is None
     work_off()
-    assert scores()[during.pk][0] == "starter-1"
+    assert scores()[during.pk][0] == "starter-2"
     catalog.store(model_on(encoder.identity, encoder.width))
     admins.post(reverse("activate-model", args=["own"]))
     assert attempts.claim_next(JobKind.ACTIVATE, "test") is None
@@ -270,7 +270,7 @@ def test_a_video_analysed_across_the_switch_catches_up(admins, api, encoder, mon
 
     monkeypatch.setattr(extraction, "save_features", switching_meanwhile)
     work_off()
-    assert (active_model().name, scores()[late.pk][0]) == ("own", "starter-1")
+    assert (active_model().name, scores()[late.pk][0]) == ("own", "starter-2")
     work_off(JobKind.EMBED)
     assert_scored_from_own_features(late, encoder)
 
@@ -300,7 +300,7 @@ def test_the_encoder_in_use_cannot_be_stopped(admins, encoder):
     switch_to(admins, encoder)
     refused = admins.post(reverse("stop-encoder", args=[encoder.pk]), follow=True)
     assert "Activate another model first" in refused.text
-    activate(admins, "starter-1")
+    activate(admins, "starter-2")
     admins.post(reverse("stop-encoder", args=[encoder.pk]))
     encoder.refresh_from_db()
     assert encoder.stopped
