@@ -88,7 +88,8 @@ def measure(footage: Footage, design: Design, units: int, procedures: int) -> st
         spliced = [splice(footage, design, encoder, rng) for _ in range(procedures)]
         offered = [counted_only(key, each) for key, each in enumerate(spliced)]
         for truth, found in zip(spliced, offered, strict=True):
-            onsets.append((truth.polyps, found and [start_s for start_s, _ in found.episodes]))
+            starts_s = [start_s for start_s, _ in found.episodes] if found else None
+            onsets.append((truth.polyps, starts_s))
         try:
             fit = fit_model([each for each in offered if each], encoder, with_study=False)
         except TooFewMarksError:

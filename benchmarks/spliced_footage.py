@@ -48,7 +48,7 @@ def embed_footage(
         return [each.filter(ImageFilter.GaussianBlur(blur)) for each in moved]
 
     def approach(path: Path, fading: bool) -> Iterator[Image.Image]:
-        before = views(normal[rng.integers(len(normal))], APPROACH_S)
+        before = views(normal[int(rng.integers(len(normal)))], APPROACH_S)
         for step, (wall, polyp) in enumerate(zip(before, views(path, APPROACH_S), strict=True), 1):
             share = step / (APPROACH_S + 1)
             if fading:
@@ -72,7 +72,8 @@ def video_shot(encoder: Encoder, path: Path, every: int) -> Shot:
     """Every so many frames, cut to the middle of the screen."""
     with av.open(str(path)) as container:
         frames = islice(container.decode(video=0), 0, None, every)
-        return embed(encoder, [_cut(frame.to_image(), 0.8, 0.5, 0.5) for frame in frames])
+        pictures = (Image.fromarray(frame.to_ndarray(format="rgb24")) for frame in frames)
+        return embed(encoder, [_cut(picture, 0.8, 0.5, 0.5) for picture in pictures])
 
 
 def embed(encoder: Encoder, pictures: Sequence[Image.Image]) -> Shot:
@@ -80,7 +81,7 @@ def embed(encoder: Encoder, pictures: Sequence[Image.Image]) -> Shot:
     assert spot is not None
     rows = []
     for start in range(0, len(pictures), encoder.batch_size):
-        batch = np.stack(pictures[start : start + encoder.batch_size])
+        batch = np.array(pictures[start : start + encoder.batch_size], np.uint8)
         (embedding, score), cues = spot(batch), measure_cues(batch)
         rows.append(np.column_stack([embedding, *(cues[name] for name in CUE_NAMES), score]))
     return np.concatenate(rows).astype(np.float32)

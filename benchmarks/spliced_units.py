@@ -48,7 +48,7 @@ def splice(
     def views(shots: Sequence[Shot], seconds: int) -> list[Shot]:
         rows: list[Shot] = []
         while len(rows) < seconds:
-            rows += _played(shots[rng.integers(len(shots))], draw(design.held_s), rng)
+            rows += _played(shots[int(rng.integers(len(shots)))], draw(design.held_s), rng)
         return rows[:seconds]
 
     def search(seconds: int, clear_share: float = 0.5) -> list[Shot]:
