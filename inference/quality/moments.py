@@ -38,12 +38,13 @@ def best_and_worst(
 ) -> tuple[list[RatedStretch], list[RatedStretch]]:
     """Up to `count` of each, none overlapping, wholly of counted samples.
 
-    They are ranked by `q_frame`, since Q(t) lags behind what the picture shows.
+    They are ranked by `q_frame`, since Q(t) lags behind what the picture shows. Parked counts as 0.
     """
     within = (timeline.t_s >= withdrawal.start_s) & (timeline.t_s < withdrawal.end_s)
     free = timeline.counted & within
     length = int(np.clip(free.sum() // (4 * count), 1, _LONGEST_STRETCH_SAMPLES))
-    means = sliding_window_view(timeline.q_frame, length).mean(1)
+    earned = timeline.q_frame * ~timeline.parked
+    means = sliding_window_view(earned, length).mean(1)
     best: list[RatedStretch] = []
     worst: list[RatedStretch] = []
     for chosen, sign in [(best, 1), (worst, -1)] * count:
@@ -53,7 +54,7 @@ def best_and_worst(
         first = int(candidates[np.argmax(sign * means[candidates])])
         rows = slice(first, first + length)
         free[rows] = False
-        typical = first + int(np.abs(timeline.q_frame[rows] - means[first]).argmin())
+        typical = first + int(np.abs(earned[rows] - means[first]).argmin())
         end_s = min(float(timeline.until_s[rows][-1]), withdrawal.end_s)
         start_s, picture_s = float(timeline.t_s[first]), float(timeline.t_s[typical])
         chosen.append(RatedStretch(start_s, end_s, float(means[first]), picture_s))
@@ -69,7 +70,7 @@ def choose_frames(
     """
     timeline = build_timeline(parts, load_model())
     usable = timeline.counted & (timeline.t_s >= start_s) & (timeline.t_s < end_s)
-    usable &= np.concatenate([shown_samples(part) for part in parts])
+    usable &= ~timeline.parked & np.concatenate([shown_samples(part) for part in parts])
     embedding = np.concatenate([part.embedding for part in parts])
     places = [
         (index, second) for index, part in enumerate(parts) for second in range(len(part.t_s))

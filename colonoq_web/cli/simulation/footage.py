@@ -24,7 +24,7 @@ from colonoq_web.analysis.models import (
 )
 from colonoq_web.analysis.models.mucosa import SHARE_FIELDS
 from colonoq_web.analysis.mucosa.concept_sets import STARTER_NAME
-from inference.features import Features, FieldOfView, Validity, save_features
+from inference.features import Features, FieldOfView, Validity, runs, save_features
 from inference.pictures.review_copies import writing_mp4
 from inference.quality.model import QualityModel
 from inference.segmentation.concepts import ConceptSet, load_concepts
@@ -40,6 +40,7 @@ _CLARITY_STEP = 0.05
 _SECONDS_A_PICTURE = 20
 _SCATTER = 0.012  # around a cluster's centre, in each dimension of the embedding
 _GAP_SHARE = 0.2
+_RESTING_SHARE = 0.12  # of the clear stretches stay on one view, and so end up parked
 
 _DRAWN, _A_PROCEDURE, _SEGMENTS = 40, 4, 6
 _MAP = (36, 48)
@@ -105,6 +106,9 @@ def _features(
     embedding = centres[:, :size] + _SCATTER * random.standard_normal((count, size), np.float32)
     embedding /= np.linalg.norm(embedding, axis=1, keepdims=True)
     cues = centres[:, size:] / model.cue_scale + model.cue_mean
+    for start, end in runs(_clear_clusters(model)[views]):
+        if random.random() < _RESTING_SHARE:
+            embedding[start:end], cues[start:end] = embedding[start], cues[start]
     t_s = np.arange(count, dtype=np.float64)
     missing = with_gap & (t_s >= 0.7 * count) & (t_s < (0.7 + _GAP_SHARE) * count)
     embedding[missing], cues[missing] = 0, 0

@@ -3,8 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.quality.moments import choose_frames, clear_and_varied
-from tests.made_features import features_of
+from inference.quality.model import load_model
+from inference.quality.moments import best_and_worst, choose_frames, clear_and_varied
+from inference.quality.timeline import build_timeline
+from inference.quality.withdrawal import choose_withdrawal
+from tests.made_features import features_of, parked_at
 
 
 @pytest.mark.slow
@@ -39,3 +42,12 @@ def test_of_equally_clear_frames_one_unlike_the_earlier_is_chosen():
 def test_where_nothing_is_clear_the_clearest_are_chosen():
     clarity = np.array([0.1, 0.4, 0.1, 0.2, 0.1, 0.3, 0.1, 0.1])
     assert clear_and_varied(clarity, np.eye(8), np.ones(8, bool), 16) == [1, 5]
+
+
+def test_a_parked_stretch_is_never_the_best_and_gives_no_frames():
+    features = parked_at(features_of("G" * 60 + "GGGP" * 15), slice(60))
+    timeline = build_timeline([features], load_model())
+    best, worst = best_and_worst(timeline, choose_withdrawal(timeline), count=1)
+    assert not timeline.parked[int(best[0].start_s) : int(best[0].end_s)].any()
+    assert timeline.parked[int(worst[0].picture_s)]
+    assert not any(timeline.parked[second] for _, second in choose_frames([features], 0, 120, 16))
