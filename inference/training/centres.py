@@ -16,9 +16,9 @@ from inference.quality.model import squared_distances
 _Array = NDArray[np.float64]
 
 # The loss is the cross-entropy of clear against poor, and these three terms at these weights.
-_DISAGREEMENT = 0.4  # the variance of a scene's logit from one equipment to another
-_KIND = 0.04  # the cross-entropy of the kind of view, which makes the clusters' names true
-_SPREAD = 0.008  # half the centres' squared distances from the mean, which keeps Q graded
+_DISAGREEMENT = 1.2  # the variance of a scene's logit from one equipment to another
+_KIND = 0.06  # the cross-entropy of the kind of view, which makes the clusters' names true
+_SPREAD = 0.004  # half the centres' squared distances from the mean, which keeps Q graded
 _FIRST_SPREAD = 0.3
 _MAX_STEPS = 200
 

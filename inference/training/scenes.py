@@ -44,7 +44,7 @@ _OTHER_EQUIPMENT = 2
 _GAMMA = 2.2
 _DOUBLINGS = 5
 # The shares of the picture hidden up to which a view is clear, and from which it is poor.
-_HIDDEN = (0.35, 0.6)
+_HIDDEN = (0.35, 0.65)
 
 
 @dataclass(frozen=True, eq=False)

@@ -138,7 +138,7 @@ def measure_scenes(shots: Iterable[Shots], encoder: Encoder, cache: Path) -> Sce
 _STARTER_NAME = "starter-2"
 # The centres are placed at a softer alpha than they are used at. Real views are less plainly clear
 # or poor than made ones, and would otherwise sit on the slope, where equipment moves them most.
-_ALPHA, _PLACING_ALPHA = 16.0, 10.0
+_ALPHA, _PLACING_ALPHA = 16.0, 8.0
 _CLUSTERS = {CLEAR_VIEW: 3, BLURRED: 2, SMEARED: 1, AGAINST_THE_WALL: 3, FLUID_ON_THE_LENS: 1}
 _CUES = ("fine_detail", "coarse_detail", "lumen")
 _CUE_WEIGHT = 0.25
@@ -146,7 +146,9 @@ _CUE_WEIGHT = 0.25
 _BLURRED_STILLS_SHARE = 0.1
 # Every clear cluster has this weight, and every poor one its negative. Weights that differed would
 # let equipment move Q by moving a picture from one clear cluster to another.
-_WEIGHT = 3.5
+_WEIGHT = 4.0
+# Real poor views keep a small share of the clear clusters, which this takes back.
+_BIAS = -0.3
 
 
 def fit_starter(examples: SceneExamples, fitted_on: dict[str, Any], *, seed: int) -> QualityModel:
@@ -177,7 +179,7 @@ def fit_starter(examples: SceneExamples, fitted_on: dict[str, Any], *, seed: int
             for number in range(count)
         ),
         weights=np.where(kind_of_cluster == 0, _WEIGHT, -_WEIGHT),
-        bias=0.0,
+        bias=_BIAS,
         alpha=_ALPHA,
     )
 
