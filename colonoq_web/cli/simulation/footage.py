@@ -38,9 +38,9 @@ _SHORTEST_INSERTION_S = 90
 _LENGTH_STEP_S = 240
 _CLARITY_STEP = 0.05
 _SECONDS_A_PICTURE = 20
-_SCATTER = 0.012  # around a cluster's centre, in each dimension of the embedding
+_SCATTER = 0.018  # in each dimension; with less, the views of one cluster would pass for parked
 _GAP_SHARE = 0.2
-_RESTING_SHARE = 0.12  # of the clear stretches stay on one view, and so end up parked
+_RESTING_SHARE = 0.08  # of the clear stretches stay on one view, and so end up parked
 
 _DRAWN, _A_PROCEDURE, _SEGMENTS = 40, 4, 6
 _MAP = (36, 48)

@@ -11,7 +11,7 @@ from inference.heads.polyps import POLYP_SCORE
 _MISSED_SHARE = 0.04
 _MEAN_LAG_S = 2.0
 _BURST_S, _OUT_OF_VIEW_S = (4, 20), (1, 8)
-_OWN_LOOK = 0.45  # how far a polyp moves the embedding
+_OWN_LOOK = 0.6  # how far a polyp moves the embedding
 _S_BETWEEN_FALSE_ALARMS, _FALSE_ALARM_S = 300, 2
 
 

@@ -133,4 +133,7 @@ def test_the_real_model_reads_the_planted_clarity_from_the_features(tmp_path):
         footage = library.footage(1500, clear_share, with_gap=False)
         assert footage.duration_s > 1500 + 2 * OUTSIDE_S
         timeline = build_timeline([load_features(footage.features)], active_model())
-        assert timeline.q[timeline.counted].mean() == pytest.approx(clear_share, abs=0.12)
+        moving = timeline.counted & ~timeline.parked
+        assert timeline.q[moving].mean() == pytest.approx(clear_share, abs=0.12)
+        assert timeline.parked.mean() < 0.15
+    assert timeline.parked.any()
