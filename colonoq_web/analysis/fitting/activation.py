@@ -28,7 +28,9 @@ from colonoq_web.analysis.models import (
     StoredModel,
 )
 from colonoq_web.analysis.scoring.active_model import (
+    BY_AN_EARLIER_RULE,
     STARTER_NAME,
+    NotEmbeddedError,
     active_model,
     awaits_rescoring,
     model_of,
@@ -36,7 +38,7 @@ from colonoq_web.analysis.scoring.active_model import (
 )
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.rescoring import renew_frame_selection
-from colonoq_web.analysis.scoring.score import score_with
+from colonoq_web.analysis.scoring.score import score_with, score_with_latest_model
 from colonoq_web.procedures.models import Procedure, Status
 from colonoq_web.procedures.transactions import stamp
 from inference.errors import InferenceError, ModelError
@@ -66,10 +68,19 @@ class _Staging:
             self._scored_as_of[procedure_id] = procedure.updated_at
             clock = ProcedureClock(procedure)
             try:
-                score = score_with(self._model, procedure, clock) if clock.parts else None
+                score = self._score(procedure, clock) if clock.parts else None
             except (InferenceError, Extraction.DoesNotExist):
                 score = None
             self._scores[procedure_id] = score
+
+    def _score(self, procedure: Procedure, clock: ProcedureClock) -> Score:
+        try:
+            return score_with(self._model, procedure, clock)
+        except NotEmbeddedError:
+            # It stays with an earlier model, but not with an earlier rule, whose starter is gone.
+            if _scored().filter(BY_AN_EARLIER_RULE, pk=procedure.pk).exists():
+                return score_with_latest_model(procedure, clock)
+            raise
 
     def scores(self) -> list[Score | None]:
         """One for each procedure that is still scored: None where the model could give none."""
@@ -99,7 +110,8 @@ def upgrade_options() -> dict[str, Any]:
 
 def activate(job: Job, lease: Lease) -> Callable[[], None]:
     name = job.options["model"]
-    stored = None if name == STARTER_NAME else StoredModel.objects.get(name=name)
+    # No stored model is ever deleted, so any other name is the starter of the release that asked.
+    stored = None if name == STARTER_NAME else StoredModel.objects.filter(name=name).first()
     model = model_of(stored)
     if encoder := own_encoder_of(model):
         await_embedding(job, encoder)
@@ -125,7 +137,8 @@ def activate(job: Job, lease: Lease) -> Callable[[], None]:
         staged = staging.scores()
         # A score that cannot be redone is kept. Figures leave it out, and a roll-back needs it.
         scores = [score for score in staged if score]
-        if staged and not scores and not job.options.get("upgrade"):
+        rescored = sum(score.model == model.name for score in scores)
+        if staged and not rescored and not job.options.get("upgrade"):
             raise ModelError("This model could score no procedure, so it was not activated.")
         moved = _with_moved_withdrawals(scores)
         for first in range(0, len(scores), _BATCH):
@@ -137,7 +150,7 @@ def activate(job: Job, lease: Lease) -> Callable[[], None]:
         _scored().update(updated_at=now)
         user = User.objects.filter(pk=job.options.get("user")).first()
         Activation.objects.create(model=stored, made_by=user)
-        job.result = {"model": name, "rescored": len(scores), "left_out": len(staged) - len(scores)}
+        job.result = {"model": model.name, "rescored": rescored, "left_out": len(staged) - rescored}
 
     return switch
 

@@ -1,5 +1,6 @@
 """An upgrade that moves Q rescores everything, and no figure mixes old scores with new."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 from importlib import import_module
 
@@ -100,6 +101,28 @@ def test_a_rescoring_that_was_cancelled_starts_again_later():
     Job.objects.update(queued_at=timezone.now() - timedelta(minutes=11))
     turn()
     assert Score.objects.get().model == STARTER_NAME
+
+
+def test_a_roll_back_that_was_queued_for_the_old_starter_goes_to_the_new_one():
+    Activation.objects.create(model=catalog.store(OPPOSITE))
+    upgraded_from(scored().score.model)
+    queue.enqueue_task(JobKind.ACTIVATE, {"model": "starter-1"})
+    turn()
+    assert queue.task_of(JobKind.ACTIVATE).result["model"] == STARTER_NAME
+    assert (Score.objects.get().model, awaits_rescoring()) == (STARTER_NAME, False)
+
+
+def test_what_an_own_encoder_never_read_moves_to_the_new_starter(api):
+    gone = scored()
+    gone.videos.get().original.unlink(missing_ok=True)
+    own = replace(OPPOSITE, encoder=replace(OPPOSITE.encoder, name="own"))
+    Activation.objects.create(model=catalog.store(own))
+    upgraded_from("starter-1")
+    turn()
+    assert queue.task_of(JobKind.ACTIVATE).result["left_out"] == 1
+    assert Score.objects.values_list("model", "rule").get() == (STARTER_NAME, 2)
+    assert site_figure(api) == (own.name, 0, None)
+    assert api.get(f"/api/v1/procedures/{gone.pk}/timeline/").status_code == 200
 
 
 def test_an_installation_without_scores_has_nothing_to_redo():
