@@ -248,6 +248,7 @@ def test_what_is_typed_outlasts_another_form_and_is_not_left_behind(page, demo):
 
 
 def test_a_physician_sees_their_own_results_and_no_peers_name(page, demo):
+    page.set_viewport_size({"width": 375, "height": 700})
     sign_in(page, demo, "physician")
     check(page)
     assert set(re.findall(r"Physician [A-T]\b", page.content())) == {NEED_ATTENTION[0]}
