@@ -13,6 +13,7 @@ from colonoq_web.analysis.mucosa.concept_sets import (
     NamedSet,
     active_set,
 )
+from colonoq_web.analysis.scoring.active_model import BY_AN_EARLIER_RULE
 from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Estimate, mean_interval
@@ -57,9 +58,10 @@ def shares_of(
 ) -> tuple[Columns, list[Numbers]]:
     """The procedures behind the means, and each concept's share in them.
 
-    Without a known withdrawal the frames may show the insertion, so they stay out.
+    Without a known withdrawal the frames may show the insertion, so they stay out. An earlier
+    rule may have taken another organ for the colon.
     """
-    procedures = selection.columns.where(Q(score__comparable=True))
+    procedures = selection.columns.where(Q(score__comparable=True) & ~BY_AN_EARLIER_RULE)
     rows = selection.mirror().shares.where(Q(concept_set=named.name))
     rows = rows.where(np.isin(rows["procedure"].astype(int), procedures["pk"].astype(int)))
     shown = _shown(rows, named)

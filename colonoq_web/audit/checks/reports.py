@@ -11,6 +11,7 @@ import numpy as np
 from django.db.models import Q
 
 from colonoq_web.analysis.models import Timing
+from colonoq_web.analysis.scoring.active_model import BY_AN_EARLIER_RULE
 from colonoq_web.audit.checks.results import UNSOUND_LENGTHS
 from colonoq_web.audit.checks.sampling import BY_A_PERSON
 from colonoq_web.audit.mirror.columns import Columns, Mask, Numbers
@@ -74,7 +75,8 @@ class ReportCheck:
 
     def __init__(self, selection: Selection) -> None:
         # Reports write 0 for "not timed".
-        timed = selection.columns.where(Q(withdrawal_min__gt=0) & Q(score__withdrawal_s__gt=0))
+        both = Q(withdrawal_min__gt=0) & Q(score__withdrawal_s__gt=0)
+        timed = selection.columns.where(both & ~BY_AN_EARLIER_RULE)
         self.with_both = len(timed)
         self.procedures = procedures = timed.where(_shows_true_times(timed))
         self.reported_min = procedures["withdrawal_min"]

@@ -189,6 +189,7 @@ def _indicators(selection: Selection, card: Card) -> list[Flowable]:
     if selection.physician:
         key += f" {sentences.peers_sentence(card)}"
     model_note = render_to_string("parts/model_note.html", {"model": model_in_use()})
+    model_note += render_to_string("parts/rescoring_notice.html")
     title = f"Against {selection.profile}{' and peers' if card.peers else ''}"
     return [
         text(title, card_drawing.HEADING),

@@ -1,5 +1,6 @@
 """An upgrade that moves Q rescores everything, and no figure mixes old scores with new."""
 
+import io
 from dataclasses import replace
 from datetime import date, timedelta
 from importlib import import_module
@@ -8,6 +9,7 @@ import pytest
 from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.utils import timezone
+from pypdf import PdfReader
 
 from colonoq_web.analysis.fitting import catalog
 from colonoq_web.analysis.fitting.activation import rescore_after_upgrade
@@ -78,6 +80,15 @@ def test_old_scores_stay_out_of_the_figures_until_all_are_redone(api, pages, man
     assert again.getvalue() == as_signed.getvalue()
     rescore_after_upgrade()
     assert not queue.task_of(JobKind.ACTIVATE).under_way
+
+
+def test_the_report_card_and_the_check_of_reports_say_that_scores_are_missing(pages):
+    old = factories.procedure("G" * 10, withdrawal_start_s=0, withdrawal_min=9)
+    upgraded_from("starter-1")
+    card = PdfReader(io.BytesIO(pages.get(f"/physicians/{old.physician_id}/report.pdf").getvalue()))
+    assert NOTICE in " ".join(" ".join(page.extract_text() for page in card.pages).split())
+    check = pages.get("/checks/reports/")
+    assert (NOTICE in check.text, check.context["checked"]) == (True, 0)
 
 
 def test_a_score_whose_features_are_lost_is_kept_and_holds_nothing_up(api, pages):

@@ -14,7 +14,14 @@ from scipy import stats
 
 from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.jobs import queue
-from colonoq_web.analysis.models import ConceptShares, Frame, JobKind, Sampling, StoredConceptSet
+from colonoq_web.analysis.models import (
+    ConceptShares,
+    Frame,
+    JobKind,
+    Sampling,
+    Score,
+    StoredConceptSet,
+)
 from colonoq_web.analysis.models.mucosa import concept_folder
 from colonoq_web.analysis.mucosa import discovery, frame_selection
 from colonoq_web.analysis.mucosa.concept_sets import STARTER_NAME, active_set, set_named
@@ -81,6 +88,7 @@ def test_a_procedures_shares_are_the_mean_of_its_frames(api):
 def test_sums_weigh_procedures_alike_and_count_only_comparable_ones(api, pages):
     first = seen([0, 0, 0, 1], "GGGGGG")
     seen([0, 1]), seen([1]), seen([2], by="Dr B"), seen([3], at="South")
+    Score.objects.filter(pk=seen([4]).pk).update(rule=1)
     seen([4], withdrawal_start_s=None), factories.procedure("GG", withdrawal_start_s=0)
     own = summed(api)["Dr A"]
     assert (own["procedures"], means(own)) == (3, {"A": 1.25 / 3, "B": 1.75 / 3})
