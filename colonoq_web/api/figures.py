@@ -15,7 +15,7 @@ from rest_framework.views import APIView
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.scoring.active_model import active_model
+from colonoq_web.analysis.scoring.active_model import RULE_IN_USE, active_model
 from colonoq_web.api.access import user_of
 from colonoq_web.api.mucosa import MucosaSumsSerializer, sums_as_data
 from colonoq_web.api.serializers import whole_list
@@ -78,6 +78,7 @@ class _SiteSerializer(serializers.Serializer[Any]):
     procedures = serializers.IntegerField()
     model = serializers.CharField(help_text="The model behind every Q figure.")
     model_kind = serializers.CharField(help_text="A starter is not fitted to polyp detection.")
+    rule = serializers.IntegerField(help_text="The scoring rule. It rises when Q moves.")
     profile = serializers.CharField()
     mucosa = MucosaSumsSerializer()
 
@@ -208,6 +209,7 @@ class _ComparisonSerializer(serializers.Serializer[Any]):
     )
     model = serializers.CharField(help_text="The model behind every Q figure.")
     model_kind = serializers.CharField(help_text="A starter is not fitted to polyp detection.")
+    rule = serializers.IntegerField(help_text="The scoring rule. It rises when Q moves.")
 
 
 class ComparisonChart(APIView):
@@ -229,6 +231,7 @@ class ComparisonChart(APIView):
             "includes_removal": found.includes_removal,
             "model": model.name,
             "model_kind": model.kind,
+            "rule": RULE_IN_USE,
         }
         return Response(_ComparisonSerializer(answer).data)
 
@@ -246,7 +249,12 @@ def _results(
     selection: Selection, rows: Iterable[Row], shares_of: Callable[[int | None], MeanShares]
 ) -> list[dict[str, Any]]:
     model = active_model()
-    context = {"model": model.name, "model_kind": model.kind, "profile": selection.profile.name}
+    context = {
+        "model": model.name,
+        "model_kind": model.kind,
+        "rule": RULE_IN_USE,
+        "profile": selection.profile.name,
+    }
     return [
         {
             "id": row.id,

@@ -16,7 +16,7 @@ from django.utils import timezone
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.scoring.active_model import active_model, awaits_rescoring
+from colonoq_web.analysis.scoring.active_model import RULE_IN_USE, active_model, awaits_rescoring
 from colonoq_web.audit.attention import (
     Assessment,
     Flag,
@@ -37,7 +37,7 @@ _FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class SignedOffContent:
-    model: dict[str, str]
+    model: dict[str, Any]  # name, kind, and since the second scoring rule, rule
     profile: dict[str, Any]
     site_names: list[str]
     figures: Figures
@@ -45,6 +45,10 @@ class SignedOffContent:
     flags: list[Flag]  # A follow-up names its flag by the place in this list.
     assessments: list[Assessment]  # none in version 1
     summary: str
+
+    @property
+    def by_an_earlier_rule(self) -> bool:
+        return bool(self.model.get("rule", 1) < RULE_IN_USE)
 
 
 def last_ended_day() -> date:
@@ -94,7 +98,7 @@ def _content(selection: Selection) -> SignedOffContent:
     profile = model_to_dict(selection.profile, exclude=["id"])
     profile["targets"] = list(selection.profile.targets.values("kind", "minimum", "target"))
     return SignedOffContent(
-        model={"name": active_model().name, "kind": active_model().kind},
+        model={"name": active_model().name, "kind": active_model().kind, "rule": RULE_IN_USE},
         profile=profile,
         site_names=[row.name for row in figures.sites],
         figures=figures,

@@ -25,6 +25,7 @@ from inference.quality.score import SCORING_RULE
 from inference.quality.timeline import Timeline, build_timeline
 
 STARTER_NAME = STARTER_MODEL.name
+RULE_IN_USE = SCORING_RULE
 # Of procedures. Figures leave such a score out, like that of another model.
 BY_AN_EARLIER_RULE = Q(score__rule__lt=SCORING_RULE)
 

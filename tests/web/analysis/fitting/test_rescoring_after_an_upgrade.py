@@ -17,6 +17,7 @@ from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Activation, Job, JobKind, JobState, Score
 from colonoq_web.analysis.models.score import BREAKDOWN_FIELDS
 from colonoq_web.analysis.scoring.active_model import STARTER_NAME, awaits_rescoring
+from colonoq_web.audit.models import FrozenAudit
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.signoff import sign_off
 from colonoq_web.procedures.models import Procedure
@@ -89,6 +90,18 @@ def test_the_report_card_and_the_check_of_reports_say_that_scores_are_missing(pa
     assert NOTICE in " ".join(" ".join(page.extract_text() for page in card.pages).split())
     check = pages.get("/checks/reports/")
     assert (NOTICE in check.text, check.context["checked"]) == (True, 0)
+
+
+def test_figures_that_outlive_a_rule_say_which_it_was(api, pages, manager):
+    """A fitted model keeps its name over an upgrade, so that name tells nothing."""
+    scored()
+    assert api.get("/api/v1/sites/").json()["results"][0]["rule"] == 2
+    assert api.get("/api/v1/comparison/").json()["rule"] == 2
+    audit = signed(manager)
+    assert "scored differently since" not in pages.get(audit.get_absolute_url()).text
+    del audit.content["model"]["rule"]
+    FrozenAudit.objects.update(content=audit.content)
+    assert "scored differently since" in pages.get(audit.get_absolute_url()).text
 
 
 def test_a_score_whose_features_are_lost_is_kept_and_holds_nothing_up(api, pages):
