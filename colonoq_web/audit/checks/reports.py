@@ -45,6 +45,8 @@ class MeanDifferences:
 
     every: Sums
     polyp_free: Sums
+    # Learned timing may err the same way for all of one physician's videos, so no n cancels it.
+    estimates_off_by_min: float = 0.0
 
     @property
     def of_every(self) -> Estimate:
@@ -59,15 +61,15 @@ class MeanDifferences:
         """None with too few procedures. Leaving out polyp time can only shorten a report."""
         if self.every.n < FEWEST_FOR_A_VERDICT:
             return None
-        if 1 in (_side(self.every), _side(self.polyp_free)):
+        if 1 in (self._side(self.every), self._side(self.polyp_free)):
             return Disagreement.LONGER
-        return Disagreement.SHORTER if _side(self.polyp_free) < 0 else Disagreement.NONE
+        return Disagreement.SHORTER if self._side(self.polyp_free) < 0 else Disagreement.NONE
 
-
-def _side(sums: Sums) -> int:
-    if sums.n < FEWEST_FOR_A_VERDICT:
-        return 0
-    return side_beyond_chance(sums, margin=ROUNDING_MIN, usual_deviation=_USUAL_DEVIATION_MIN)
+    def _side(self, sums: Sums) -> int:
+        if sums.n < FEWEST_FOR_A_VERDICT:
+            return 0
+        margin = ROUNDING_MIN + self.estimates_off_by_min
+        return side_beyond_chance(sums, margin=margin, usual_deviation=_USUAL_DEVIATION_MIN)
 
 
 class ReportCheck:
@@ -87,7 +89,8 @@ class ReportCheck:
         self.difference_min = self.reported_min - self.video_min
 
         timing = Timing.objects.first()
-        tolerance = TOLERANCE_MIN + self.is_estimated * (timing.limit_s / 60 if timing else 0)
+        self._off_by_min = self.is_estimated * (timing.limit_s / 60 if timing else 0.0)
+        tolerance = TOLERANCE_MIN + self._off_by_min
         shortfall = -self.difference_min - _most_polyp_min(procedures)
         overhang = self.reported_min - self.inside_min
         # NaN, where something is unknown, is never beyond a limit.
@@ -122,7 +125,8 @@ class ReportCheck:
             as_sums(sums_in(places[chosen], groups, self.difference_min[chosen]))
             for chosen in (self.compared, polyp_free)
         )
-        return [*map(MeanDifferences, every, without)]
+        off_by = as_sums(sums_in(places[self.compared], groups, self._off_by_min[self.compared]))
+        return [*map(MeanDifferences, every, without, (s.mean if s.n else 0.0 for s in off_by))]
 
 
 def _shows_true_times(procedures: Columns) -> Mask:

@@ -10,7 +10,7 @@ import pytest
 from colonoq_web.accounts.access_log import ids_in
 from colonoq_web.accounts.models import AccessEntry
 from colonoq_web.analysis.jobs.lease import Lease
-from colonoq_web.analysis.models import Score
+from colonoq_web.analysis.models import Score, Timing
 from colonoq_web.analysis.scoring.marks import add_mark
 from colonoq_web.audit.checks.reports import Disagreement, MeanDifferences
 from colonoq_web.audit.models import BlindReview
@@ -122,6 +122,19 @@ def test_lists_are_paged_filtered_logged_and_a_physician_sees_only_their_own(pag
     assert [row["Physician"] for row in exported(own, "physicians")] == ["Dr B"]
     assert "in 1 of the 10 procedures" in own.get(URL).text
     assert own.get(f"{URL}?physician={overstated[0].physician_id}").status_code == 404
+
+
+def test_nobody_is_named_for_what_learned_timing_may_be_off_by(pages):
+    errors = {"median_error_s": 20, "p90_error_s": 55, "limit_s": 60}
+    Timing.objects.create(procedures=20, procedures_with_insertion=20, **errors)
+    stored(30, "Dr Marked", 9.8)
+    estimated = [*stored(30, "Dr Estimated", 9.8), *stored(30, "Dr Far Out", 11)]
+    Score.objects.filter(procedure__in=estimated).update(withdrawal_source="reported")
+    assert {row["Physician"]: row["Finding"] for row in exported(pages, "physicians")} == {
+        "Dr Marked": "Reports run longer",
+        "Dr Estimated": "No clear difference",
+        "Dr Far Out": "Reports run longer",
+    }
 
 
 @pytest.mark.parametrize("n", [5, 30, 1000])
