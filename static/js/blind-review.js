@@ -11,7 +11,6 @@ const fields = form.elements;
 const message = document.getElementById("marking-message");
 const video = document.querySelector("video");
 const player = new Player(video, () => showPosition(player, data.duration_s));
-let unsaved = false;
 
 const secondsOf = (text) => text.split(":").reduce((sum, part) => 60 * sum + Number(part), 0);
 const onsets = () => fields.onsets.value.split(/[\s,]+/).filter(Boolean);
@@ -33,7 +32,6 @@ function showMoments() {
 }
 
 function changed(said = "") {
-  unsaved = true;
   message.textContent = said;
   showMoments();
 }
@@ -71,18 +69,13 @@ form.addEventListener("keydown", (event) => {
   const typed = event.target.value.match(/\d+(:\d\d)+$/);
   if (typed) player.seek(secondsOf(typed[0]));
 });
-form.addEventListener("submit", () => (unsaved = false));
 // A session that has ended must still be able to clear the screen, so a draft is kept and no question asked.
+// It is kept after sending too, as the answer may be refused.
 const DRAFT = `blind-review-${fields.review.value}`;
 const kept = [...fields].filter((field) => field.type === "text" || field.type === "checkbox");
 const property = (field) => (field.type === "text" ? "value" : "checked");
-addEventListener("pagehide", () => {
-  if (unsaved) sessionStorage.setItem(DRAFT, JSON.stringify(kept.map((field) => field[property(field)])));
-});
-JSON.parse(sessionStorage.getItem(DRAFT))?.forEach((value, place) => {
-  kept[place][property(kept[place])] = value;
-  unsaved = true;
-});
+addEventListener("pagehide", () => sessionStorage.setItem(DRAFT, JSON.stringify(kept.map((field) => field[property(field)]))));
+JSON.parse(sessionStorage.getItem(DRAFT))?.forEach((value, place) => (kept[place][property(kept[place])] = value));
 sessionStorage.removeItem(DRAFT);
 
 showMoments();

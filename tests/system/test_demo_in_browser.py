@@ -282,6 +282,8 @@ def test_a_blind_review_is_done_by_keyboard_on_a_phone(page, demo):
     page.wait_for_function("() => document.querySelector('video').readyState >= 2")
     expect(page.locator("#time")).to_contain_text("0:00 / ")
     check(page)
+    stale = page.context.new_page()
+    stale.goto(page.url)
     on = "Shift+ArrowRight"
     for key in (on, "w", on, "p", "p", "ArrowRight", "p", on, on, "e"):
         page.keyboard.press(key)
@@ -294,3 +296,12 @@ def test_a_blind_review_is_done_by_keyboard_on_a_phone(page, demo):
     expect(page.get_by_role("row", name="The reviewer 0:31")).to_contain_text("0:10 to 0:41")
     expect(page.get_by_role("button", name="Review the next")).to_be_focused()
     check(page)
+
+    # What was typed for one procedure must not turn up in the form of the next.
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    stale.get_by_label("Withdrawal starts", exact=True).fill("0:05")
+    with stale.expect_navigation():
+        stale.get_by_role("button", name="Save, and see both answers").click()
+    expect(stale.get_by_text("This answer was not saved")).to_be_visible()
+    expect(stale.get_by_label("Withdrawal starts", exact=True)).to_have_value("")
