@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.spliced_footage import Footage, embed_footage, video_shot
+from benchmarks.spliced_footage import Footage, embed_footage, labelled_shots, video_shot
 from benchmarks.spliced_units import Design, clear_less_blurred, counted_only, splice
 from inference.encoders.loading import load_encoder
 from inference.evaluation.agreement import onset_agreement
@@ -22,6 +22,7 @@ from inference.quality.marked import TooFewMarksError
 from inference.quality.model import load_model
 
 _NO_POLYP = "07-fast-pull-back.mp4"
+_ALL_VIDEO = Design(whole=True, held_s=(3, 10))
 _LONG = Design(
     insertion_s=(300, 600),
     searching_s=(400, 700),
@@ -36,6 +37,7 @@ _LONG = Design(
 class Bank:
     stills: Footage
     videos: Footage  # the same, but for polyps from the HD sequences
+    clips: Footage  # those polyps, among clear and poor stretches of real inspection
 
 
 def main() -> None:
@@ -43,12 +45,13 @@ def main() -> None:
     parser.add_argument("normal", type=Path, help="a folder of stills of the colon with no polyp")
     parser.add_argument("polyps", type=Path, help="a folder of stills of polyps")
     parser.add_argument("sequences", type=Path, help="a folder of short videos of polyps")
+    parser.add_argument("labels", type=Path, help="a table of clips' clear and poor stretches")
     parser.add_argument("--cache", type=Path, required=True, help="a file for the embeddings")
     parser.add_argument("--units", type=int, default=10)
     parser.add_argument("--procedures", type=int, default=50)
     given = parser.parse_args()
     if not given.cache.exists():
-        bank = _embedded(given.normal, given.polyps, given.sequences)
+        bank = _embedded(given.normal, given.polyps, given.sequences, given.labels)
         given.cache.write_bytes(pickle.dumps(bank))
     bank = pickle.loads(given.cache.read_bytes())
     for name, footage, design in designs(bank):
@@ -59,22 +62,26 @@ def main() -> None:
     print(f"{'At random, gradually, no gap':<34}{control}")
 
 
-def _embedded(normal: Path, polyps: Path, sequences: Path) -> Bank:
+def _embedded(normal: Path, polyps: Path, sequences: Path, labels: Path) -> Bank:
     """Every second still: the others were looked at while the episodes were tuned."""
     encoder = load_encoder()
     walls, lesions = (sorted(folder.glob("*.jpg"))[1::2] for folder in (normal, polyps))
     stills = embed_footage(encoder, normal=walls, polyps=lesions, approaches=len(lesions) // 2)
     videos = [path for path in sorted(sequences.glob("*.mp4")) if path.name != _NO_POLYP]
-    return Bank(stills, replace(stills, polyps=[video_shot(encoder, path, 2) for path in videos]))
+    filmed = replace(stills, polyps=[video_shot(encoder, path, 2) for path in videos])
+    views = labelled_shots(encoder, labels)
+    return Bank(stills, filmed, replace(filmed, clear=views["clear"], blurred=views["poor"]))
 
 
 def designs(bank: Bank) -> Iterator[tuple[str, Footage, Design]]:
     for view in ("clear", "blurred"):
         yield f"After {view} views", bank.stills, Design(leading=view)
         yield f"After {view} views, sequences", bank.videos, Design(leading=view, whole=True)
+        yield f"After {view} views, all video", bank.clips, replace(_ALL_VIDEO, leading=view)
         yield f"After {view} views, long", bank.stills, replace(_LONG, leading=view)
     yield "At random", bank.stills, Design()
     yield "At random, sequences", bank.videos, Design(whole=True)
+    yield "At random, all video", bank.clips, _ALL_VIDEO
     yield "At random, long", bank.stills, _LONG
     yield "At random, gradually", bank.stills, Design(gradual=True)
     yield "At random, for 2 to 4 s", bank.stills, Design(bursts=(1, 1), burst_s=(2, 4))

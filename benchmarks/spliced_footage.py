@@ -3,6 +3,7 @@
 A shot is some pictures of one scene, a second apart: a still under a moving crop, or a video.
 """
 
+import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -22,6 +23,7 @@ Shot = NDArray[np.float32]
 
 VIEWS_OF_A_POLYP, APPROACH_S = 5, 5
 _VIEWS = 3
+_EVERY_FRAMES = 5
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,23 @@ def video_shot(encoder: Encoder, path: Path, every: int) -> Shot:
         frames = islice(container.decode(video=0), 0, None, every)
         pictures = (Image.fromarray(frame.to_ndarray(format="rgb24")) for frame in frames)
         return embed(encoder, [_cut(picture, 0.8, 0.5, 0.5) for picture in pictures])
+
+
+def labelled_shots(encoder: Encoder, labels: Path) -> dict[str, list[Shot]]:
+    """By view, for a table of clip, start_s, end_s and view that lies beside its clips.
+
+    Each stretch gives several shots, which begin a fraction of a second apart.
+    """
+    shots: dict[str, list[Shot]] = {}
+    with labels.open(encoding="utf-8") as table:
+        for row in csv.DictReader(table):
+            clip = labels.with_name(row["clip"])
+            with av.open(str(clip)) as container:
+                each_s = round((container.streams.video[0].average_rate or 0) / _EVERY_FRAMES)
+            first, end = (round(float(row[key]) * each_s) for key in ("start_s", "end_s"))
+            rows = video_shot(encoder, clip, _EVERY_FRAMES)[first:end]
+            shots.setdefault(row["view"], []).extend(rows[at::each_s] for at in range(each_s))
+    return shots
 
 
 def embed(encoder: Encoder, pictures: Sequence[Image.Image]) -> Shot:

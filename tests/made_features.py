@@ -54,7 +54,8 @@ def never_parked(parts):
 def spotted(script, features=None):
     """A letter a second. "." is plain mucosa, and each other letter has a look of its own.
 
-    The spotter is sure of a capital. It fires weakly on x, y and z, and misses other small letters.
+    The spotter is sure of a capital. It fires weakly on x, y and z, and faintly on f and g, and
+    misses other small letters.
     """
     features = features or moving(len(script))
     rng, embedding = np.random.default_rng(0), features.embedding.copy()
@@ -64,7 +65,8 @@ def spotted(script, features=None):
             look = looks[ord(letter.lower()) - ord("a")]
             look = look + 0.25 * rng.normal(size=len(look))
             embedding[second] = look / np.linalg.norm(look)
-    scores = [0.9995 if each.isupper() else 0.9 * (each in "xyz") for each in script]
+    weak = dict.fromkeys("xyz", 0.91) | dict.fromkeys("fg", 0.7)
+    scores = [0.9995 if each.isupper() else weak.get(each, 0) for each in script]
     extras = features.extras | {POLYP_SCORE: np.array(scores, np.float32)}
     return replace(features, embedding=embedding, extras=extras)
 

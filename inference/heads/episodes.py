@@ -1,9 +1,9 @@
 """One episode for each reported polyp, from the spotter's bursts: its first sight and removal.
 
-Each sample that the spotter fires on is evidence of a polyp. Joining it to the next costs more the
-longer the gap and the less alike the two sides look. The episodes are the stretches, as many as
-there are polyps, whose evidence less their costs is greatest. They fit the count if the last of
-them adds enough, and one more would add clearly less.
+Each sample that the spotter fires firmly on is evidence of a polyp. Joining it to the next costs
+more the longer the gap and the less alike the two sides look. The episodes are the stretches, as
+many as there are polyps, whose evidence less their costs is greatest. They fit the count if the
+last of them adds enough, and one more would add clearly less.
 """
 
 from collections.abc import Iterable, Sequence
@@ -19,6 +19,8 @@ from inference.heads.polyps import FAINT_SCORE, LONGEST_GAP_S, POLYP_SCORE
 Span = tuple[float, float]  # start and end, in seconds
 _Flags = NDArray[np.bool_]
 
+# In video, stool and bubbles fire below this for seconds on end, and would join an episode.
+_FIRM_SCORE = 0.9
 # Evidence is the spotter's logit, in seconds of a polyp that it is sure of.
 _SURE_LOGIT = 7.0
 # False alarms come in runs, and a longer withdrawal has a longer worst run.
@@ -29,9 +31,12 @@ _LEFT_OVER, _OBVIOUS_LEFT_OVER = 0.75, 0.15
 
 # Cosines of embeddings: two views of one polyp, and most views of two.
 _ALIKE, _UNLIKE = 0.9, 0.78
+_PERHAPS_ALIKE = 0.85
 _COMPARED = 6  # samples on each side of a gap
 _UNLIKE_COST, _UNLIKE_COST_EACH_S, _MOST_UNLIKE_COST = 0.4, 0.4, 16.0
 _GAP_THAT_COSTS_ONE_S = 30.0
+# Two polyps can look alike. Between these gaps it becomes likely that the scope has moved on.
+_MOVED_ON_S, _MOVED_ON_COST = (10.0, 25.0), 2.5
 _MARKED, _NEVER = 1e4, 1e9
 
 # The spotter is often unsure of a polyp's first and last pictures, or misses them.
@@ -78,7 +83,18 @@ def find_episodes(
     return None if groups is None else seen.episodes(groups)
 
 
-def spotter_scores(parts: Sequence[Features]) -> NDArray[np.float32]:
+def may_show_a_polyp(parts: Sequence[Features], placed: _Flags) -> _Flags:
+    """(n,) where the spotter fires firmly, or faintly on what looks like a `placed` polyp."""
+    scores = _spotter_scores(parts)
+    embedding = np.concatenate([part.embedding for part in parts])
+    shown = scores >= _FIRM_SCORE
+    faint = ~shown & (scores >= FAINT_SCORE)
+    likeness = embedding[faint].astype(np.float32) @ embedding[shown & placed].astype(np.float32).T
+    shown[faint] = likeness.max(1, initial=0) >= _PERHAPS_ALIKE
+    return shown
+
+
+def _spotter_scores(parts: Sequence[Features]) -> NDArray[np.float32]:
     """(n,) and 0 for the samples that earn no Q, or that the spotter never read."""
     return np.concatenate([part.counted * part.extras.get(POLYP_SCORE, 0) for part in parts])
 
@@ -104,8 +120,8 @@ class _Sightings:
         self.embedding = np.concatenate([part.embedding for part in parts])
         self.marked, treated = self._touching(polyps), self._touching(treatments)
         self.reviewed = self.marked | treated | self._touching(dismissed)
-        self.scores = np.where(self.reviewed, 0, spotter_scores(parts)).astype(np.float64)
-        self.fired = self.scores >= FAINT_SCORE
+        self.scores = np.where(self.reviewed, 0, _spotter_scores(parts)).astype(np.float64)
+        self.fired = self.scores >= _FIRM_SCORE
         # It stands still during treatment, so that a polyp and its wound stay close.
         self.clock_s = np.concatenate([[0], np.cumsum(np.diff(self.edges_s) * ~treated)])
 
@@ -183,7 +199,8 @@ class _Sightings:
         unlike = np.clip((_ALIKE - likeness) / (_ALIKE - _UNLIKE), 0, 1)
         gaps_s = self.clock_s[samples[1:]] - self.clock_s[samples[:-1] + 1]
         if_unlike = np.minimum(_UNLIKE_COST + _UNLIKE_COST_EACH_S * gaps_s, _MOST_UNLIKE_COST)
-        return np.asarray(unlike * if_unlike + (gaps_s / _GAP_THAT_COSTS_ONE_S) ** 2)
+        moved_on = np.interp(gaps_s, _MOVED_ON_S, (0, _MOVED_ON_COST))
+        return np.asarray(unlike * if_unlike + moved_on + (gaps_s / _GAP_THAT_COSTS_ONE_S) ** 2)
 
     def _touching(self, spans: Iterable[Span]) -> _Flags:
         return samples_touching(spans, self.t_s, self.edges_s[-1])

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from inference.errors import InferenceError
 from inference.features import Features, runs, sample_edges_s
 from inference.heads.colon import not_colon
-from inference.heads.episodes import Span, samples_touching, spotter_scores
-from inference.heads.polyps import FAINT_SCORE
+from inference.heads.episodes import Span, may_show_a_polyp, samples_touching
 from inference.quality.model import QualityModel
 from inference.quality.timeline import window_means
 
@@ -102,7 +101,8 @@ class Samples:
         self.free = self.counted & ~self.touching([*procedure.sightings, *procedure.treatments])
         # Wherever else the spotter fired may be a polyp's true first sight, so it gets a gap too.
         # But a reviewer's word stands on the seconds before a mark.
-        fired = spotter_scores(self.by_default) >= FAINT_SCORE
+        placed = self.touching([*procedure.polyps, *procedure.episodes])
+        fired = may_show_a_polyp(self.by_default, placed)
         gaps = self.touching((edges_s[first] - GAP_S, edges_s[first]) for first, _ in runs(fired))
         gaps &= ~self.touching((start_s - WINDOW_S, start_s) for start_s, _ in procedure.polyps)
         self.free &= ~fired & ~gaps

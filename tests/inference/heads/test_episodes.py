@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from inference.heads.episodes import find_episodes
+from inference.heads.episodes import find_episodes, may_show_a_polyp
 from tests.made_features import features_of, spotted
 from tests.shared_data import shared
 
@@ -36,6 +36,21 @@ def test_looks_tell_two_polyps_apart_where_time_cannot():
 
 def test_false_alarms_are_no_onset_even_just_before_a_polyp():
     assert onsets(GAP + "xxx" + GAP + "yy....AAAA" + GAP + "zz", 1) == [49]
+
+
+def test_faint_alarms_on_both_sides_of_a_polyp_do_not_join_it():
+    assert onsets(GAP + "ff.fff.ff.f.fff..AAAA.ff.fff.ff" + GAP, 1) == [37]
+
+
+def test_two_polyps_that_look_alike_are_two_once_the_scope_has_moved_on():
+    assert onsets(GAP + "AAAAA" + GAP + "AAAAA" + GAP, 2) == [20, 45]
+
+
+def test_a_faint_alarm_may_show_a_polyp_only_if_it_looks_like_one_that_is_placed():
+    script = "..ff..gg..x..FFFF.."
+    placed = np.array([letter == "F" for letter in script])
+    shown = may_show_a_polyp([footage(script)], placed)
+    assert "".join(np.array(list(script))[shown]) == "ffxFFFF"
 
 
 def test_a_first_sight_that_the_spotter_missed_is_found_by_its_look():
