@@ -157,7 +157,7 @@ def _score(rng: np.random.Generator, procedure: Procedure) -> Score:
         clear_s=mean_q * seconds,
         poor_s=(1 - mean_q) * seconds,
         parked_s=0,
-        polyp_s=0,
+        polyp_time_s=0,
         outside_s=0,
         inside_s=300 + seconds,
         episodes=[] if marked else None,

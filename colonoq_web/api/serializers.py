@@ -112,7 +112,7 @@ class ScoreSerializer(serializers.ModelSerializer[Score]):
             "clear_s",
             "poor_s",
             "parked_s",
-            "polyp_s",
+            "polyp_time_s",
             "outside_s",
             "poor_preparation_share",
             "comparable",

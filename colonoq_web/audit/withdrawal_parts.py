@@ -11,7 +11,7 @@ PARTS = {
     "clear_s": "Clear inspection",
     "poor_s": "Poor view",
     "parked_s": "Parked",
-    "polyp_s": "Polyps and treatment",
+    "polyp_time_s": "Polyps and treatment",
     "outside_s": "Outside",
 }
 

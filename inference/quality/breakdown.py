@@ -19,7 +19,7 @@ class Breakdown:
     clear_s: float
     poor_s: float
     parked_s: float  # a clear view that goes nowhere, or a frozen picture
-    polyp_s: float  # polyps and treatment, whatever the picture shows meanwhile
+    polyp_time_s: float  # polyps and treatment, whatever the picture shows meanwhile
     outside_s: float  # outside the colon, or with no picture
 
 
@@ -38,7 +38,7 @@ def break_down(
         clear_s=float(seconds[by_starter.counted & ~poor & ~parked].sum()),
         poor_s=float(seconds[poor].sum()),
         parked_s=float(seconds[parked].sum()),
-        polyp_s=max(round(withdrawal.duration_s - float(seconds.sum()), 6), 0.0),
+        polyp_time_s=max(round(withdrawal.duration_s - float(seconds.sum()), 6), 0.0),
         outside_s=float(seconds[~by_starter.counted & ~frozen].sum()),
     )
 

@@ -6,7 +6,7 @@ _SECONDS = (
     "clear_s",
     "poor_s",
     "parked_s",
-    "polyp_s",
+    "polyp_time_s",
     "outside_s",
     "inside_s",
     "video_withdrawal_s",

@@ -82,7 +82,7 @@ class Score(models.Model):
     clear_s = models.FloatField(null=True)
     poor_s = models.FloatField(null=True)
     parked_s = models.FloatField(null=True)
-    polyp_s = models.FloatField(null=True)
+    polyp_time_s = models.FloatField(null=True)
     outside_s = models.FloatField(null=True)
     inside_s = models.FloatField(null=True)  # from the first picture in the colon to the exit
     # The length that the video gives without the report's minutes. Null if none is beyond doubt.

@@ -144,7 +144,7 @@ def _shows_true_times(procedures: Columns) -> Mask:
 
 def _most_polyp_min(procedures: Columns) -> Numbers:
     """The time that a report may have left out. NaN where there may be any number of polyps."""
-    known = np.nan_to_num(procedures["score__polyp_s"]) / 60
+    known = np.nan_to_num(procedures["score__polyp_time_s"]) / 60
     all_marked = ~np.isnan(procedures["score__inspection_q_offline"])
     by_a_person = procedures.matching(Q(score__withdrawal_source__in=BY_A_PERSON))
     at_most = np.maximum(known, UNMARKED_POLYP_MIN * procedures["polyps"])

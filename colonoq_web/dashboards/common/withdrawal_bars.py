@@ -10,14 +10,14 @@ _COLOURS = {
     "clear_s": charts.BLUE,
     "poor_s": "#e69f00",
     "parked_s": charts.GREY,
-    "polyp_s": charts.PURPLE,
+    "polyp_time_s": charts.PURPLE,
     "outside_s": "#c9d1d8",
 }
 _MEANINGS = {
     "clear_s": "The wall can be seen, and the view moves on.",
     "poor_s": "Blurred, smeared or against the wall.",
     "parked_s": "One view for longer than a short look, or a frozen picture.",
-    "polyp_s": "As marked, or as found automatically.",
+    "polyp_time_s": "As marked, or as found automatically.",
     "outside_s": "Outside the colon, or not recorded.",
 }
 

@@ -66,6 +66,7 @@ MODEL = replace(
     cue_mean=np.zeros(0),
     cue_scale=np.zeros(0),
     centres=ENCODER.embed([_picture(t_s) for t_s in range(10)]).astype(float),
+    weights=np.linspace(-8, 8, 10),
     alpha=2.0,
     detection=DetectionCurve((0.0, 1.0), (0.2, 0.7)),
 )

@@ -23,7 +23,7 @@ def broken_down(features, start_s, end_s, marks=()):
 def test_each_kind_of_time_by_hand():
     features = features_of("OO" + "G" * 8 + "PPP" + "FFFF" + "M" + "OO" + "GGGGG")
     assert broken_down(features, 2.5, 25, [(8, 11), (9, 10.5), (24, 99)]) == Breakdown(
-        clear_s=5.5 + 4, poor_s=2, parked_s=4, polyp_s=3 + 1, outside_s=3
+        clear_s=5.5 + 4, poor_s=2, parked_s=4, polyp_time_s=3 + 1, outside_s=3
     )
 
 

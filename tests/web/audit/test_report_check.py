@@ -42,7 +42,12 @@ def findings(pages, query=""):
 def stored(count, by, reported_min, **fields):
     """With a marked withdrawal of eight minutes, and no files."""
     made = factories.procedures(count, by=by, withdrawal_min=reported_min, polyps=0, **fields)
-    times = {"withdrawal_start_s": 0, "withdrawal_end_s": 480, "withdrawal_s": 480, "polyp_s": 0}
+    times = {
+        "withdrawal_start_s": 0,
+        "withdrawal_end_s": 480,
+        "withdrawal_s": 480,
+        "polyp_time_s": 0,
+    }
     times |= {"video_withdrawal_s": 480, "inside_s": 1200, "withdrawal_source": "mark"}
     rest = {"marks": [], "warnings": [], "q_offline": 1, "mean_q": 1, "comparable": True}
     Score.objects.bulk_create(Score(procedure=each, **times, **rest) for each in made)

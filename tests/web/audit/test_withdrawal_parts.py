@@ -13,7 +13,7 @@ from tests.web.analysis.fitting.test_activation import OPPOSITE
 
 
 def withdrawals(by, count, clear_s, poor_s, **fields):
-    fields = {"comparable": True, "parked_s": 0, "polyp_s": 0, "outside_s": 0, **fields}
+    fields = {"comparable": True, "parked_s": 0, "polyp_time_s": 0, "outside_s": 0, **fields}
     day = fields.pop("performed_on", date(2026, 3, 2))
     Score.objects.bulk_create(
         Score(

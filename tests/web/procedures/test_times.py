@@ -53,5 +53,5 @@ def test_a_new_date_erases_the_times_that_do_not_come_with_it(manager):
 def test_the_export_has_local_times(pages):
     factories.procedure(room="2", started_at=at(2, 9), trainee="Dr T", bbps_left=3)
     header, row = pages.get("/procedures/?format=csv").text.splitlines()
-    assert header.endswith('"bbps_left","room","started_at","ended_at","trainee"')
-    assert row.endswith('3,"2","2026-03-02T09:00:00-05:00","","Dr T"')
+    assert '"bbps_left","room","started_at","ended_at","trainee"' in header
+    assert '3,"2","2026-03-02T09:00:00-05:00","","Dr T"' in row

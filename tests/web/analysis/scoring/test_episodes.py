@@ -23,7 +23,7 @@ def test_episodes_follow_the_count_and_are_polyp_time_but_no_marks(admin):
     edits.update_procedure(user=admin, procedure=procedure, fields={"polyps": 2})
     assert onsets(procedure) == ([20, 68], [20, 68])
     score = Score.objects.get()
-    assert (score.polyp_s, score.inspection_q_offline, score.marks) == (20, None, [])
+    assert (score.polyp_time_s, score.inspection_q_offline, score.marks) == (20, None, [])
 
 
 def test_a_reviewer_changes_the_episodes_but_not_what_the_machine_finds_alone(admin):
