@@ -88,8 +88,8 @@ def _edge_enhancement(view: Pixels, rng: Generator) -> Pixels:
 
 def _noise(view: Pixels, rng: Generator) -> Pixels:
     """Colour is recorded at half the resolution, so its noise is coarser."""
-    colour = rng.normal(size=(SIZE, SIZE, 3))
-    colour = blur(colour - grey(colour), 0.7) * rng.uniform(0, 4)
+    grain = rng.normal(size=(SIZE, SIZE, 3))
+    colour = blur(grain - grey(grain), 0.7) * rng.uniform(0, 4)
     noisy: Pixels = view + rng.uniform(2, 9) / _LEVELS * (rng.normal(size=(SIZE, SIZE, 1)) + colour)
     return noisy
 

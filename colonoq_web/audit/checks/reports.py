@@ -89,7 +89,7 @@ class ReportCheck:
         self.difference_min = self.reported_min - self.video_min
 
         timing = Timing.objects.first()
-        self._off_by_min = self.is_estimated * (timing.limit_s / 60 if timing else 0.0)
+        self._off_by_min = np.where(self.is_estimated, timing.limit_s / 60 if timing else 0.0, 0.0)
         tolerance = TOLERANCE_MIN + self._off_by_min
         shortfall = -self.difference_min - _most_polyp_min(procedures)
         overhang = self.reported_min - self.inside_min
