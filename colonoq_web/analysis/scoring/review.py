@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from colonoq_web.analysis.models import Extraction
-from colonoq_web.analysis.scoring.active_model import activated_models, timeline_by
+from colonoq_web.analysis.models import Extraction, Score
+from colonoq_web.analysis.scoring.active_model import activated_models, model_of, timeline_by
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.estimates import Suggestion, suggested_starts
 from colonoq_web.analysis.scoring.score import features_of
@@ -24,7 +24,7 @@ class Review:
     def __init__(self, procedure: Procedure) -> None:
         self._score = procedure.score
         self.clock = ProcedureClock(procedure)
-        model = _model_named(self._score.model)
+        model = _model_behind(self._score)
         self.features = features_of(self.clock)
         self.timeline = timeline_by(model, self.clock, self.features)
         # From the kind of view that earns most Q to the one that earns least.
@@ -49,9 +49,12 @@ class Review:
         return {**asdict(stretch), "video_id": video.pk, "second": int(offset_s)}
 
 
-def _model_named(name: str) -> QualityModel:
+def _model_behind(score: Score) -> QualityModel:
+    """An earlier release's starter is gone, so the one that will redo its score stands in."""
+    if score.model_kind == "starter" and score.by_an_earlier_rule:
+        return model_of(None)
     for model in activated_models():
-        if model.name == name:
+        if model.name == score.model:
             return model
     raise ModelError("The model behind this score cannot be read.")
 

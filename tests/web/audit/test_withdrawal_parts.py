@@ -47,7 +47,7 @@ def test_a_procedures_bar_is_the_same_under_every_model(pages, api, manager, fit
     procedure = factories.procedure(script, polyps=1, withdrawal_start_s=6)
     add_mark(user=manager, procedure=procedure, kind="polyp", start_s=6, end_s=30)
     score = api.get(f"/api/v1/procedures/{procedure.pk}/").json()["score"]
-    parts = [score[f"{part}_s"] for part in ("clear", "poor", "parked", "polyp", "outside")]
+    parts = [score[f"{part}_s"] for part in ("clear", "poor", "parked", "polyp_time", "outside")]
     assert parts == [84, 24, 6, 24, 6]
     assert (
         "1.4 of 2.4 minutes were clear inspection" in pages.get(procedure.get_absolute_url()).text

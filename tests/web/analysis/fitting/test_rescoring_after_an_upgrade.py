@@ -68,6 +68,7 @@ def test_old_scores_stay_out_of_the_figures_until_all_are_redone(api, pages, man
     assert NOTICE in pages.get("/").text
     assert "from an earlier release" in pages.get(old.get_absolute_url()).text
     assert api.get(f"/api/v1/procedures/{old.pk}/").json()["score"]["rule"] == 1
+    assert len(api.get(f"/api/v1/procedures/{old.pk}/timeline/").json()["q"]) == 10
     with pytest.raises(ValidationError, match="being scored again"):
         signed(manager)
 
