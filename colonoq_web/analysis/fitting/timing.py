@@ -26,13 +26,13 @@ from inference.quality.withdrawal import WithdrawalSource
 from inference.storage import save_head
 
 UNCONFIRMED = (WithdrawalSource.WHOLE_RECORDING, WithdrawalSource.ESTIMATED)
-_BY_A_PERSON = (WithdrawalSource.MARK, WithdrawalSource.TYPED)
+BY_A_PERSON = (WithdrawalSource.MARK, WithdrawalSource.TYPED)
 _GROWTH_TO_RELEARN = 1.25
 
 
 def _confirmed() -> QuerySet[Score]:
     """Reported minutes are too rough to learn from, and estimates would teach themselves."""
-    return Score.objects.filter(comparable=True, withdrawal_source__in=_BY_A_PERSON)
+    return Score.objects.filter(comparable=True, withdrawal_source__in=BY_A_PERSON)
 
 
 def confirmations_needed() -> int:
@@ -76,7 +76,7 @@ def learn_timing(job: Job, lease: Lease) -> Callable[[], None]:
     )
     save_head(model, timing.folder)
     timing.save()
-    changing = Score.objects.exclude(withdrawal_source__in=_BY_A_PERSON)
+    changing = Score.objects.exclude(withdrawal_source__in=BY_A_PERSON)
     if not timing.is_trusted:
         estimated = Q(withdrawal_source=WithdrawalSource.ESTIMATED)
         changing = changing.filter(estimated | Q(video_withdrawal_s__isnull=False))

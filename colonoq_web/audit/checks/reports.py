@@ -10,10 +10,10 @@ from enum import IntEnum
 import numpy as np
 from django.db.models import Q
 
+from colonoq_web.analysis.fitting.timing import BY_A_PERSON
 from colonoq_web.analysis.models import Timing
 from colonoq_web.analysis.scoring.active_model import BY_AN_EARLIER_RULE
 from colonoq_web.audit.checks.results import UNSOUND_LENGTHS
-from colonoq_web.audit.checks.sampling import BY_A_PERSON
 from colonoq_web.audit.mirror.columns import Columns, Mask, Numbers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.agreement import mean_difference, side_beyond_chance

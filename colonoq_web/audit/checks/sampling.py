@@ -15,6 +15,7 @@ from django.db.models import Q, QuerySet
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
+from colonoq_web.analysis.fitting.timing import BY_A_PERSON
 from colonoq_web.analysis.scoring.active_model import BY_AN_EARLIER_RULE
 from colonoq_web.analysis.scoring.automatic import automatic_withdrawal
 from colonoq_web.analysis.scoring.review import Review, review_of
@@ -23,7 +24,6 @@ from colonoq_web.audit.selection import Selection
 from colonoq_web.procedures.models import Procedure, Status, Video
 
 LARGEST_SAMPLE = 200
-BY_A_PERSON = ("mark", "typed")  # the withdrawals that learned timing is trained on
 
 _AT_A_TIME = 500
 

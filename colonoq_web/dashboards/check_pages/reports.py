@@ -1,6 +1,5 @@
 """The reported withdrawals that disagree with the video, and each physician's mean difference."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ from django.http import HttpResponse
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.scoring.review import format_clock
+from colonoq_web.audit.attention import counted
 from colonoq_web.audit.checks.reports import (
     ROUNDING_MIN,
     Disagreement,
@@ -18,7 +17,12 @@ from colonoq_web.audit.checks.reports import (
     ReportCheck,
 )
 from colonoq_web.audit.selection import Selection
-from colonoq_web.dashboards.check_pages.wording import counted, estimate_cells, number_cell, tile
+from colonoq_web.dashboards.check_pages.wording import (
+    estimate_cells,
+    minutes_cell,
+    number_cell,
+    tile,
+)
 from colonoq_web.dashboards.common.access import page
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,
@@ -170,15 +174,9 @@ def _row(procedure: Procedure, check: ReportCheck, place: int) -> list[Any]:
         procedure.physician.name,
         _LABELS[Disagreement(check.kinds[place])],
         Cell(reported, shown=f"{reported:g}"),
-        _minutes_cell(check.video_min[place]),
+        minutes_cell(60 * check.video_min[place]),
         number_cell(float(check.difference_min[place]) if compared else None),
         source if compared else None,
         procedure.polyps,
-        _minutes_cell(check.inside_min[place]),
+        minutes_cell(60 * check.inside_min[place]),
     ]
-
-
-def _minutes_cell(minutes: float) -> Cell:
-    if math.isnan(minutes):
-        return Cell(None)
-    return Cell(round(float(minutes), 2), shown=format_clock(60 * minutes))

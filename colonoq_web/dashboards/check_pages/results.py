@@ -10,17 +10,17 @@ from django.shortcuts import get_object_or_404
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.roles import Right
-from colonoq_web.analysis.scoring.review import format_clock
+from colonoq_web.audit.attention import counted
 from colonoq_web.audit.checks.results import Comparison, OnsetAgreement, Results
 from colonoq_web.audit.checks.standing import Standing
 from colonoq_web.audit.models import Sample, WithdrawalMethod
 from colonoq_web.audit.statistics.agreement import FEWEST_FOR_LIMITS, Agreement
 from colonoq_web.dashboards.check_pages.wording import (
     Tile,
-    counted,
     estimate_cells,
     in_minutes,
     interval_text,
+    minutes_cell,
     number_cell,
     signed,
     tile,
@@ -209,10 +209,10 @@ def _reviews_table(listed: Sequence[Comparison]) -> Table:
             [
                 Cell(procedure.reference, review.get_absolute_url()),
                 procedure.performed_on,
-                _minutes_cell(review.withdrawal_s, _CANNOT_TELL),
-                _minutes_cell(review.automatic_s),
+                minutes_cell(review.withdrawal_s, _CANNOT_TELL),
+                minutes_cell(review.automatic_s),
                 review.get_method_display(),
-                _minutes_cell(review.reported_s),
+                minutes_cell(review.reported_s),
                 _CANNOT_TELL if review.onsets is None else len(review.onsets),
                 "No answer" if review.automatic_onsets is None else len(review.automatic_onsets),
                 None if each.pairs is None else len(each.pairs),
@@ -226,12 +226,6 @@ def _reviews_table(listed: Sequence[Comparison]) -> Table:
         "State",
     )
     return simple_table("reviews", "Reviewed procedures", labels, rows)
-
-
-def _minutes_cell(seconds: float | None, otherwise: str | None = None) -> Cell:
-    if seconds is None:
-        return Cell(otherwise)
-    return Cell(round(seconds / 60, 2), shown=format_clock(seconds))
 
 
 def _chart(timed: list[Comparison]) -> charts.Json | None:

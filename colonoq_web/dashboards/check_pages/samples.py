@@ -9,10 +9,10 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from colonoq_web.accounts.roles import Right
+from colonoq_web.audit.attention import counted
 from colonoq_web.audit.checks.sampling import LARGEST_SAMPLE, draw_sample
 from colonoq_web.audit.models import Sample
 from colonoq_web.audit.selection import SelectionForm
-from colonoq_web.dashboards.check_pages.wording import counted
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 
 _USUAL_SAMPLE = 30

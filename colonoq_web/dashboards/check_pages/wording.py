@@ -1,7 +1,9 @@
 """Differences and shares as the pages under Checks write them."""
 
+import math
 from dataclasses import dataclass
 
+from colonoq_web.analysis.scoring.review import format_clock
 from colonoq_web.audit.statistics.intervals import Estimate
 from colonoq_web.dashboards.common.tables import Cell
 
@@ -55,8 +57,11 @@ def number_cell(value: float | None, *, share: bool = False) -> Cell:
     return Cell(None) if value is None else Cell(round(value, 3), shown=_written(value, share))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def minutes_cell(seconds: float | None, otherwise: str | None = None) -> Cell:
+    """Minutes for a spreadsheet, shown as on a clock. None and NaN are unknown."""
+    if seconds is None or math.isnan(seconds):
+        return Cell(otherwise)
+    return Cell(round(float(seconds) / 60, 2), shown=format_clock(seconds))
 
 
 def _parts(estimate: Estimate) -> tuple[float | None, float | None, float | None]:
