@@ -1,10 +1,10 @@
 """The address of every page, grouped as the menu is."""
 
-from django.urls import path
+from django.urls import include, path
 
 from colonoq_web.dashboards import concept_pages, health, sign_in
 from colonoq_web.dashboards.admin_pages import access_log, directory, jobs, users
-from colonoq_web.dashboards.audit_pages import overview, report_card, signoff, subjects
+from colonoq_web.dashboards.audit_pages import overview, site
 from colonoq_web.dashboards.check_pages import blind_review, reports, results, samples
 from colonoq_web.dashboards.import_pages import merge, preview, sources, upload
 from colonoq_web.dashboards.model_pages import detail as model_detail
@@ -47,13 +47,7 @@ urlpatterns = [
     path("funnels/", overview.funnels, name="funnels"),
     path("trends/", overview.trends, name="trends"),
     path("data-quality/", overview.data_quality, name="data-quality"),
-    path("physicians/<int:physician_id>/", subjects.physician, name="physician"),
-    path("physicians/<int:physician_id>/report.pdf", report_card.physician, name="physician-card"),
-    path("sites/<int:site_id>/", subjects.site, name="site"),
-    path("sites/<int:site_id>/report.pdf", report_card.site, name="site-card"),
-    path("audits/", signoff.audits, name="audits"),
-    path("audits/<int:audit_id>/", signoff.audit, name="audit"),
-    path("audits/<int:audit_id>/flags/<int:flag>/", signoff.follow_up, name="follow-up"),
+    path("sites/<int:site_id>/", site.site, name="site"),
     # Procedures, and Add a procedure
     path("procedures/", listing.procedures, name="procedures"),
     path("procedures/new/", editing.new_procedure, name="new-procedure"),
@@ -175,4 +169,9 @@ urlpatterns = [
     # For monitoring
     path("healthz", health.health, name="health"),
     path("metrics", health.metrics, name="metrics"),
+    path("", include("colonoq_web.dashboards.urls_records")),
+    path("", include("colonoq_web.dashboards.urls_measures")),
+    path("", include("colonoq_web.dashboards.urls_physician")),
+    path("", include("colonoq_web.dashboards.urls_signoff")),
+    path("", include("colonoq_web.dashboards.urls_feedback")),
 ]

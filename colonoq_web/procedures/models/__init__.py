@@ -12,6 +12,7 @@ from colonoq_web.procedures.models.finding import (
     ReportStatus,
     Wording,
 )
+from colonoq_web.procedures.models.measure import LocalMeasure
 from colonoq_web.procedures.models.physician import Physician, PhysicianAlias
 from colonoq_web.procedures.models.procedure import (
     CountsFrom,
@@ -34,6 +35,7 @@ __all__ = [
     "ImportMapping",
     "Indication",
     "LabReport",
+    "LocalMeasure",
     "OtherExamination",
     "PatientKey",
     "Physician",

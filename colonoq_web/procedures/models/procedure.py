@@ -156,6 +156,8 @@ class Procedure(models.Model):
     bbps_transverse = _count("BBPS, transverse colon", most=BEST_SEGMENT)
     bbps_left = _count("BBPS, left colon", most=BEST_SEGMENT)
     withdrawal_min = _measure("reported withdrawal (minutes)", most=240)
+    # True or False by a local measure's key. A key that is absent is unknown.
+    measures = models.JSONField(default=dict, db_default={}, blank=True)
     withdrawal_start_s = _measure("withdrawal start", most=24 * 3600)
     marks_confirmed = models.BooleanField(default=False)
 

@@ -1,0 +1,119 @@
+"""The usual periods of an audit, and how a figure has changed since the period before."""
+
+import calendar
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from colonoq_web.audit.selection import Selection
+from colonoq_web.audit.verdicts import Figure
+
+_DAY = timedelta(days=1)
+
+
+class Period(NamedTuple):
+    first_day: date
+    last_day: date
+
+    @property
+    def whole_months(self) -> int:
+        """How many calendar months it is, or 0 if it starts or ends within one."""
+        after = self.last_day + _DAY if self.last_day < date.max else date.max
+        if self.first_day.day != 1 or after.day != 1:
+            return 0
+        return 12 * (after.year - self.first_day.year) + after.month - self.first_day.month
+
+    @property
+    def before(self) -> "Period":
+        """As long as this one, and just before it."""
+        if months := self.whole_months:
+            return months_ending(self.first_day - _DAY, months)
+        return Period(
+            self.first_day - (self.last_day - self.first_day) - _DAY, self.first_day - _DAY
+        )
+
+    def __str__(self) -> str:
+        first, last, months = self.first_day, self.last_day, self.whole_months
+        if not months:
+            return f"{first} to {last}"
+        if months == 1:
+            return f"{first:%b %Y}"
+        if first.year != last.year:
+            return f"{first:%b %Y} to {last:%b %Y}"
+        return str(first.year) if months == 12 else f"{first:%b} to {last:%b %Y}"
+
+
+def months_ending(day: date, months: int) -> Period:
+    """Whole months, of which the last holds this day."""
+    year, month = divmod(12 * day.year + day.month - months, 12)
+    last = day.replace(day=calendar.monthrange(day.year, day.month)[1])
+    return Period(date(year, month + 1, 1), last)
+
+
+def presets(today: date | None = None) -> dict[str, Period]:
+    """By label. All have ended, so each can be signed off."""
+    today = today or timezone.localdate()
+    last_month = today.replace(day=1) - _DAY
+    last_quarter = today.replace(month=today.month - (today.month - 1) % 3, day=1) - _DAY
+    return {
+        "Last month": months_ending(last_month, 1),
+        "Last quarter": months_ending(last_quarter, 3),
+        "Last 12 months": months_ending(last_month, 12),
+    }
+
+
+def during(selection: Selection, period: Period) -> Selection:
+    return replace(selection, first_day=period.first_day, last_day=period.last_day)
+
+
+def latest_period(selection: Selection) -> Period | None:
+    """What a change is measured over: the selected period, or the last year of an open one."""
+    first, last = selection.first_day, selection.last_day
+    if first and last:
+        span = Period(first, last)
+    elif len(days := selection.columns["performed_on"]):
+        last = last or date.fromordinal(int(days.max()))
+        span = Period(first, last) if first else months_ending(last, 12)
+        span = span._replace(last_day=min(span.last_day, selection.last_day or date.max))
+    else:
+        return None
+    has_a_before = span.first_day.toordinal() > (span.last_day - span.first_day).days + 366
+    return span if has_a_before else None
+
+
+@dataclass(frozen=True)
+class Change:
+    before: Figure
+    now: Figure
+
+    @property
+    def difference(self) -> float | None:
+        """None unless both rest on enough of their procedures to be shown as one number."""
+        before, now = self.before.point, self.now.point
+        return None if before is None or now is None else now - before
+
+    @property
+    def is_beyond_chance(self) -> bool:
+        """By Newcombe's interval for a difference, whichever way the unknown outcomes fall."""
+        if not self.difference:
+            return False
+        lower, upper = (self.before, self.now) if self.difference > 0 else (self.now, self.before)
+        if None in (lower.high, upper.low):
+            return False
+        assert lower.value is not None and lower.high is not None  # noqa: PT018
+        assert upper.value is not None and upper.low is not None  # noqa: PT018
+        least = (upper.unknown_range or (upper.value,))[0]
+        most = (lower.unknown_range or (lower.value,))[-1]
+        margin = ((upper.value - upper.low) ** 2 + (lower.high - lower.value) ** 2) ** 0.5
+        return bool(least - most > margin)
+
+    @property
+    def text(self) -> str:
+        if (difference := self.difference) is None:
+            return ""
+        size = f"{100 * abs(difference):.1f}" if self.now.unit == "%" else f"{abs(difference):.2f}"
+        if not float(size):
+            return "No change"
+        return f"{'Up' if difference > 0 else 'Down'} {size}{' points' * (self.now.unit == '%')}"

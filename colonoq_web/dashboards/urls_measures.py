@@ -1,0 +1,5 @@
+"""More routes of urls.py."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []

@@ -1,0 +1,11 @@
+"""More routes of urls.py."""
+
+from django.urls import URLPattern, path
+
+from colonoq_web.dashboards.audit_pages import signoff
+
+urlpatterns: list[URLPattern] = [
+    path("audits/", signoff.audits, name="audits"),
+    path("audits/<int:audit_id>/", signoff.audit, name="audit"),
+    path("audits/<int:audit_id>/flags/<int:flag>/", signoff.follow_up, name="follow-up"),
+]
