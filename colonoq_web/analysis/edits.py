@@ -155,6 +155,14 @@ def update_procedure(
     procedure.refresh_from_db()
 
 
+def correct_procedure(
+    *, user: User, procedure: Procedure, fields: dict[str, Any], reason: str
+) -> None:
+    """A manager's correction, such as an accepted dispute."""
+    user.require(Right.MANAGE)
+    update_procedure(user=user, procedure=procedure, fields=fields)
+
+
 def _carry_out(
     procedure: Procedure, fields: dict[str, Any], findings: Sequence[Entry] | None
 ) -> Edit:
