@@ -23,7 +23,7 @@ from colonoq_web.audit.attention import State, assess
 from colonoq_web.audit.comparison import X_AXES, Y_AXES, comparison_of
 from colonoq_web.audit.figures import Row, empty_row, figures_of
 from colonoq_web.audit.funnels import Funnel, funnels_of
-from colonoq_web.audit.indicators import indicators_for
+from colonoq_web.audit.indicators import built_in_indicators
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.mucosa import MeanShares, MucosaSums
 from colonoq_web.audit.peers import standing_of
@@ -31,7 +31,7 @@ from colonoq_web.audit.selection import Selection, SelectionForm
 from colonoq_web.audit.verdicts import Verdict
 from colonoq_web.procedures.models import Physician
 
-_INDICATORS = indicators_for(Profile(), model="")
+_INDICATORS = built_in_indicators(Profile(), model="")
 _FILTERS = [
     OpenApiParameter("from", OpenApiTypes.DATE, description="The first day."),
     OpenApiParameter("to", OpenApiTypes.DATE, description="The last day."),

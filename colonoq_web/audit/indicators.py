@@ -5,6 +5,7 @@ Figures, the lists behind them and a procedure's own explanation all come from t
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import combinations
 from typing import Literal
 
@@ -13,10 +14,11 @@ from django.db.models import Case, Q, TextField, Value, When
 
 from colonoq_web.analysis.scoring.active_model import BY_AN_EARLIER_RULE, active_model
 from colonoq_web.audit.mirror.columns import Columns, Mask, Numbers
+from colonoq_web.audit.mirror.current import Mirror
 from colonoq_web.audit.models import Profile, TargetKind
 from colonoq_web.audit.statistics.intervals import Kind, Sums
 from colonoq_web.audit.tallies import Outcomes, Part, Tally
-from colonoq_web.procedures.models import Indication, Status
+from colonoq_web.procedures.models import Indication, LocalMeasure, Status
 from colonoq_web.procedures.models.procedure import BEST_SEGMENT, SEGMENTS
 
 # A condition and its reason. An unknown value matches no condition, so an unknown age or indication
@@ -25,7 +27,7 @@ Reason = tuple[Q, str]
 Measure = Callable[[Columns], Numbers]
 Unit = Literal["%", "Q-minutes", "minutes", ""]
 
-# Every indicator's key. The guideline's come first, since they are what a meeting asks about.
+# The built-in indicators. The guideline's come first, since they are what a meeting asks about.
 DISPLAY_ORDER = (
     "adr",
     "adr_positive_test",
@@ -69,6 +71,14 @@ class Indicator:
     seldom_known: bool = False  # whether it is usual to know it for a few procedures only
     includes_removal: bool = False  # whether finding polyps moves it by itself
     most: float = float("inf")
+    higher_is_better: bool = True
+    local_target: float | None = None  # Only a local measure has a target of its own.
+    # Of a local measure: the sites that record it, each with the day on which it began.
+    began: tuple[tuple[int, date], ...] | None = None
+
+    @property
+    def local(self) -> bool:
+        return self.local_target is not None
 
     def counts(self, procedures: Columns) -> Mask:
         return ~_meeting_any(procedures, (*self.exclusions, *self.unknowns))
@@ -81,6 +91,8 @@ class Indicator:
         if self.unrecorded_at:
             there = procedures.matching(Q(site__in=self.unrecorded_at))
             parts[there], parts[there & unknown] = Part.IMPLIED, Part.UNRECORDED
+        if self.began is not None:
+            parts[_before(self.began, procedures)] = Part.UNASKED
         values = self.measure(procedures)
         if self.kind == "rate":
             values = np.maximum(values, unknown)
@@ -92,7 +104,7 @@ class Indicator:
         return Outcomes(parts * ~_meeting_any(procedures, self.exclusions), values)
 
     def bounds(self, tally: Tally) -> tuple[Sums, Sums]:
-        """With the unknown at worst, and at best. A mean cannot be bounded, and leaves them out."""
+        """The lowest and the highest that the unknown could make it. A mean leaves them out."""
         if self.kind == "mean" or not tally.unknown.n:
             return tally.known, tally.known
         return tally.at_worst, tally.at_best
@@ -103,6 +115,10 @@ class Indicator:
         if self.unrecorded_at:
             unrecorded = Q(site__in=self.unrecorded_at) & self._unknown
             reasons.append((unrecorded, "Its site does not record this."))
+        if self.began is not None:
+            since = [Q(site=site, performed_on__gte=day) for site, day in self.began]
+            unasked = ~_any_of(since) if since else Q(pk__isnull=False)
+            reasons.append((unasked, "Its site did not record this at the time."))
         if self.pending:
             reasons.append((self.pending, "Its pathology has not been entered yet."))
         cases = [When(when, then=Value(reason)) for when, reason in (*reasons, *self.unknowns)]
@@ -131,6 +147,14 @@ def _meeting_any(procedures: Columns, reasons: tuple[Reason, ...]) -> Mask:
     for condition, _ in reasons:
         met |= procedures.matching(condition)
     return met
+
+
+def _before(began: tuple[tuple[int, date], ...], procedures: Columns) -> Mask:
+    sites = procedures["site"].astype(np.intp)
+    first_days = np.full(max([sites.max(initial=0), *dict(began)]) + 1, np.inf)
+    for site, day in began:
+        first_days[site] = day.toordinal()
+    return procedures["performed_on"] < first_days[sites]
 
 
 def _column(name: str) -> Measure:
@@ -166,11 +190,55 @@ _A_POOR_SEGMENT = (
 )
 
 
-def indicators_for(profile: Profile, model: str | None = None) -> dict[str, Indicator]:
-    """They count the scores of one model: by default the active one, which takes a query."""
-    unscored = _not_comparable(active_model().name if model is None else model)
-    every = [*_from_video(unscored), *_detection(profile), *_completeness(unscored)]
+def indicators_in(mirror: Mirror, profile: Profile) -> dict[str, Indicator]:
+    """Every indicator in display order, as this installation's sites record them."""
+    built_in = built_in_indicators(profile, active_model().name).values()
+    every = [each.in_installation(mirror.sites_with) for each in built_in]
+    for each in _local_indicators():
+        assert each.recorded
+        every.append(replace(each, began=tuple(mirror.first_days(each.recorded).items())))
     return {indicator.key: indicator for indicator in every}
+
+
+def indicators_for(profile: Profile) -> dict[str, Indicator]:
+    local = {each.key: each for each in _local_indicators()}
+    return built_in_indicators(profile, active_model().name) | local
+
+
+def built_in_indicators(profile: Profile, model: str) -> dict[str, Indicator]:
+    """They count the scores of the model with this name."""
+    unscored = _not_comparable(model)
+    every = [*_from_video(unscored), *_detection(profile), *_completeness(unscored)]
+    by_key = {indicator.key: indicator for indicator in every}
+    return {key: by_key[key] for key in DISPLAY_ORDER}
+
+
+def display_place(key: str, label: str) -> tuple[int, str]:
+    """To sort by: the built-in indicators, and then the local measures by name."""
+    place = DISPLAY_ORDER.index(key) if key in DISPLAY_ORDER else len(DISPLAY_ORDER)
+    return place, label.casefold()
+
+
+def _local_indicators() -> list[Indicator]:
+    measures = LocalMeasure.objects.all()
+    return [*map(_local, sorted(measures, key=lambda each: display_place(each.key, each.name)))]
+
+
+def _local(measure: LocalMeasure) -> Indicator:
+    answered = Q(measures__has_key=measure.key)
+    better = "Higher" if measure.higher_is_better else "Lower"
+    return Indicator(
+        measure.key,
+        measure.name,
+        f"Your unit's own measure: share of procedures with the answer yes. {better} is better.",
+        "rate",
+        "%",
+        _one_if(Q(**{f"measures__{measure.key}": True})),
+        unknowns=((~answered, "It has no answer for this."),),
+        recorded=answered,
+        higher_is_better=measure.higher_is_better,
+        local_target=round(measure.target / 100, 12),
+    )
 
 
 def _not_comparable(model: str) -> tuple[Reason, ...]:

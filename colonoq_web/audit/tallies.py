@@ -78,6 +78,7 @@ class Part(IntEnum):
     # At a site that never records the outcome:
     IMPLIED = 4  # known all the same, as there was no polyp
     UNRECORDED = 5
+    UNASKED = 6  # Its site had not begun to record this local measure, so it is left out.
 
 
 _KNOWN = [Part.KNOWN, Part.IMPLIED]
@@ -120,6 +121,7 @@ class Tally:
     unknown: Sums = _NOTHING  # at best
     pending: int = 0  # those of the unknown that await pathology
     unrecorded: int = 0  # those of the eligible at a site that never records it
+    unasked: int = 0  # not eligible, as their site had not begun to record it
 
     def __add__(self, other: Self) -> "Tally":
         return Tally(
@@ -127,6 +129,7 @@ class Tally:
             self.unknown + other.unknown,
             self.pending + other.pending,
             self.unrecorded + other.unrecorded,
+            self.unasked + other.unasked,
         )
 
     @property
@@ -135,7 +138,7 @@ class Tally:
 
     @property
     def is_unrecorded(self) -> bool:
-        return 0 < self.unrecorded == self.eligible
+        return self.unrecorded == self.eligible and bool(self.unrecorded or self.unasked)
 
     @property
     def at_worst(self) -> Sums:
@@ -161,8 +164,8 @@ def as_tallies(sums: Numbers) -> list[Tally]:
         [Sums(int(n), total, squares) if n else _NOTHING for n, total, squares in each.tolist()]
         for each in (known_among(sums), sums[:, _UNKNOWN].sum(axis=1))
     )
-    pending, unrecorded = (
+    pending, unrecorded, unasked = (
         sums[:, parts, 0].sum(axis=1).astype(int).tolist()
-        for parts in ([Part.PENDING], _WHERE_UNRECORDED)
+        for parts in ([Part.PENDING], _WHERE_UNRECORDED, [Part.UNASKED])
     )
-    return [*map(Tally, known, unknown, pending, unrecorded)]
+    return [*map(Tally, known, unknown, pending, unrecorded, unasked)]

@@ -1,13 +1,20 @@
 """An indicator's figure, and how it stands against its guideline."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from django.db import models
 
-from colonoq_web.audit.indicators import Indicator
+from colonoq_web.audit.indicators import Indicator, display_place
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.statistics.intervals import Estimate, Sums, below_beyond_chance, estimate
+from colonoq_web.audit.statistics.intervals import (
+    Estimate,
+    Sums,
+    below_beyond_chance,
+    estimate,
+    rare_misses_may_be_chance,
+)
 from colonoq_web.audit.tallies import MOST_UNKNOWN_SHARE, Tally
 
 
@@ -18,6 +25,7 @@ class Verdict(models.TextChoices):
     AROUND_MINIMUM = "consistent_with_minimum", "Consistent with the minimum"
     BELOW_TARGET = "below_target", "Below target"
     BELOW_MINIMUM = "below_minimum", "Below minimum"
+    ABOVE_TARGET = "above_target", "Above target"  # of a local measure where lower is better
     TOO_MUCH_UNKNOWN = "too_much_unknown", "Too much is unknown"
     AWAITING_PATHOLOGY = "awaiting_pathology", "Awaiting pathology"
     TOO_FEW = "too_few", "Too few to judge"
@@ -25,7 +33,7 @@ class Verdict(models.TextChoices):
 
 
 _LABELS = dict(Verdict.choices)
-_BELOW = (Verdict.BELOW_TARGET, Verdict.BELOW_MINIMUM)
+_FAILING = (Verdict.BELOW_TARGET, Verdict.BELOW_MINIMUM, Verdict.ABOVE_TARGET)
 _UNDECIDED = (Verdict.TOO_MUCH_UNKNOWN, Verdict.AWAITING_PATHOLOGY)
 _WITHHELD = (None, Verdict.TOO_FEW, Verdict.NOT_RECORDED, *_UNDECIDED)
 
@@ -51,11 +59,23 @@ class Figure:
     # With those counted as all misses, and as all hits.
     unknown_range: tuple[float, float] | None = None
     pending_range: tuple[float, float] | None = None
-    unrecorded: int = 0  # procedures at a site that never records it
+    # Procedures at a site that never records it, or had not begun to record a local measure.
+    unrecorded: int = 0
+    local: bool = False
+    higher_is_better: bool = True
+
+    @property
+    def fails(self) -> bool:
+        """Whether it is on the wrong side of its target, or of its minimum if it has one."""
+        return self.verdict in _FAILING
 
     @property
     def is_below(self) -> bool:
-        return self.verdict in _BELOW
+        return self.fails
+
+    @property
+    def wrong_side(self) -> str:
+        return "below" if self.higher_is_better else "above"
 
     @property
     def is_judged(self) -> bool:
@@ -99,6 +119,8 @@ class Figure:
     def text_of(self, number: float | None) -> str:
         if number is None:
             return "\N{EN DASH}"
+        if self.local and (0 < number < 0.01 or 0.999 < number < 1):
+            return f"{number:.2%}"  # or a rare event would read as none
         return f"{number:.1%}" if self.unit == "%" else f"{number:.2f}"
 
     def range_text(self, ends: tuple[float, float]) -> str:
@@ -138,8 +160,17 @@ class Figure:
         elif self.pending_range and not self.unknown_range:
             said.append(f"with them: {self.range_text(self.pending_range)}")
         if self.unrecorded and self.verdict != Verdict.NOT_RECORDED:
-            said.append(f"{self.unrecorded:,} at sites that do not record it")
+            where = "before their site recorded" if self.local else "at sites that do not record"
+            said.append(f"{self.unrecorded:,} {where} it")
+        if self.verdict == Verdict.UNCERTAIN and self._interval_misses_target:
+            said.append("too few events to rule out chance")
         return said
+
+    @property
+    def _interval_misses_target(self) -> bool:
+        if not self.local or self.target is None or self.low is None or self.high is None:
+            return False
+        return self.high < self.target if self.higher_is_better else self.low > self.target
 
     def number_text(self, number: float) -> str:
         """A guideline's number, or a rounded one, with no digit that it does not have."""
@@ -152,6 +183,8 @@ class Figure:
     def target_text(self) -> str:
         if self.target is None:
             return ""
+        if self.target and not self.higher_is_better:
+            return f"at most {self.level_text(self.target)}"
         minimum = "" if self.minimum is None else f" (minimum {self.level_text(self.minimum)})"
         return self.level_text(self.target) + minimum
 
@@ -160,7 +193,12 @@ class Figure:
         """The line that flags."""
         if self.minimum is not None:
             return f"the minimum of {self.level_text(self.minimum)}"
-        return f"the target of {self.target_text}"
+        return "" if self.target is None else f"the target of {self.level_text(self.target)}"
+
+
+def in_display_order(figures: Mapping[str, Figure]) -> dict[str, Figure]:
+    """For stored figures, since PostgreSQL keeps no order of keys."""
+    return dict(sorted(figures.items(), key=lambda item: display_place(item[0], item[1].label)))
 
 
 def plain_figure(indicator: Indicator, tally: Tally) -> Figure:
@@ -170,14 +208,21 @@ def plain_figure(indicator: Indicator, tally: Tally) -> Figure:
 
 def judged_figure(selection: Selection, indicator: Indicator, tally: Tally) -> Figure:
     fields = _measured(indicator, tally)
-    if indicator.target_kind not in selection.targets:
+    if indicator.local_target is not None:
+        minimum, target = None, indicator.local_target
+    elif indicator.target_kind in selection.targets:
+        minimum, target = selection.targets[indicator.target_kind]
+    else:
         return Figure(**fields)
-    minimum, target = selection.targets[indicator.target_kind]
     worst, best = indicator.bounds(tally)
     fewest = selection.profile.fewest_for_verdict
-    verdict = _verdict(indicator, worst, best, minimum, target, fewest)
+    if indicator.higher_is_better:
+        verdict = _verdict(indicator, worst, best, minimum, target, fewest)
+    else:  # At most 1% with a complication is at least 99% without.
+        verdict = _verdict(indicator, best.misses, worst.misses, None, 1 - target, fewest)
+        verdict = Verdict.ABOVE_TARGET if verdict in _FAILING else verdict
     if tally.is_unrecorded:
-        if not (indicator.bounded_by_polyps and verdict in _BELOW):
+        if not (indicator.bounded_by_polyps and verdict in _FAILING):
             verdict = Verdict.NOT_RECORDED
         else:
             fields["unknown_range"] = (worst.mean, best.mean)
@@ -196,7 +241,9 @@ def _measured(indicator: Indicator, tally: Tally) -> dict[str, Any]:
         "key": indicator.key,
         "label": indicator.label,
         "unit": indicator.unit,
-        "unrecorded": tally.unrecorded,
+        "unrecorded": tally.unrecorded + tally.unasked,
+        "local": indicator.local,
+        "higher_is_better": indicator.higher_is_better,
     }
     if tally.is_unrecorded:
         return fields | vars(Estimate()) | {"unknown": 0, "verdict": Verdict.NOT_RECORDED.value}
@@ -221,10 +268,14 @@ def _verdict(
         return below if below_beyond_chance(indicator.kind, best, floor) else Verdict.TOO_FEW
     low, high = _ends(estimate(indicator.kind, worst, indicator.most))
     if high < floor:
+        if indicator.local and rare_misses_may_be_chance(worst, floor):
+            return Verdict.UNCERTAIN
         _, highest = _ends(estimate(indicator.kind, best, indicator.most))
-        return below if highest < floor else Verdict.TOO_MUCH_UNKNOWN
+        by_chance = indicator.local and rare_misses_may_be_chance(best, floor)
+        return below if highest < floor and not by_chance else Verdict.TOO_MUCH_UNKNOWN
     if high >= target:
-        return Verdict.MEETS if low >= target else Verdict.UNCERTAIN
+        every_time = indicator.kind == "rate" and target == 1  # No interval lies above that.
+        return Verdict.MEETS if low >= target or every_time else Verdict.UNCERTAIN
     return Verdict.MEETS_MINIMUM if low >= floor else Verdict.AROUND_MINIMUM
 
 

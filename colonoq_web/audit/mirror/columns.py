@@ -5,6 +5,7 @@ A condition either gives the rows that the database would, or raises Unsupported
 
 import math
 import operator
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime
@@ -36,12 +37,41 @@ _CONNECTORS = {"AND": operator.and_, "OR": operator.or_}
 _codes: dict[str, int] = defaultdict(count().__next__)
 
 
+class _Objects:
+    """The different JSON objects that have been mirrored. Most rows share theirs with many."""
+
+    def __init__(self) -> None:
+        self._codes: dict[frozenset[tuple[str, bool]], int] = {}
+        self._values: dict[str, Numbers] = {}
+        self._lock = threading.Lock()
+
+    def code_of(self, found: dict[str, Any]) -> int:
+        booleans = frozenset(item for item in found.items() if isinstance(item[1], bool))
+        with self._lock:
+            return self._codes.setdefault(booleans, len(self._codes))
+
+    def values_of(self, key: str) -> Numbers:
+        """By code: 1, 0, or NaN without the key."""
+        with self._lock:
+            values = self._values.get(key, np.empty(0))
+            if len(values) < len(self._codes):
+                new = [dict(each).get(key) for each in islice(self._codes, len(values), None)]
+                values = self._values[key] = np.append(values, np.array(new, float))
+            return values
+
+
+_objects = _Objects()
+
+
 class UnsupportedConditionError(TypeError):
     """The mirror could not be sure to answer this as the database does."""
 
 
 class Columns:
-    """Immutable. NULL is NaN, a date is its ordinal, and text is a code."""
+    """Immutable. NULL is NaN, a date is its ordinal, and text is a code.
+
+    A JSON object of booleans is a code too, and `self["field__key"]` gives one key's values.
+    """
 
     def __init__(
         self, columns: Mapping[str, Numbers], fields: Fields, taken: Indices | None = None
@@ -78,11 +108,21 @@ class Columns:
         return len(next(iter(self._all.values())) if self._taken is None else self._taken)
 
     def __getitem__(self, name: str) -> Numbers:
-        if self._taken is None:
+        if self._taken is None and name in self._all:
             return self._all[name]
         if name not in self._copies:
-            self._copies[name] = self._all[name][self._taken]
+            if name in self._all:
+                self._copies[name] = self._all[name][self._taken]
+            else:
+                field, key = self._json_key(name)
+                self._copies[name] = _objects.values_of(key)[self[field].astype(np.intp)]
         return self._copies[name]
+
+    def _json_key(self, name: str) -> tuple[str, str]:
+        field, _, key = name.partition("__")
+        if not isinstance(self._fields.get(field), models.JSONField) or "__" in key:
+            raise KeyError(name)
+        return field, key
 
     def labels(self, name: str) -> tuple[list[str], Indices]:
         """Of a text column with no NULL: its texts in order, and the place of each row's."""
@@ -132,8 +172,12 @@ class Columns:
             if isinstance(child, Q):
                 self._check_negations(child, negated, joined, required)
             elif isinstance(child, tuple):
-                name, _ = self._parsed(child[0])
+                name, how = self._parsed(child[0])
                 field, compares = self._fields[name], child[1] is not None
+                if isinstance(field, models.JSONField):
+                    if negated and how != "has_key":  # In SQL, an absent key meets neither.
+                        raise UnsupportedConditionError(f"A key's value, negated: {condition!r}")
+                    continue
                 if "__" not in name and not field.one_to_one:
                     continue
                 if compares and negated and not field.null and field.model in joined - required:
@@ -163,6 +207,12 @@ class Columns:
     def _compared(self, lookup: str, value: Any) -> Mask:
         name, how = self._parsed(lookup)
         column, field = self[name], self._fields[name]
+        if isinstance(field, models.JSONField):
+            if how == "has_key" and isinstance(value, str):
+                return ~np.isnan(self[f"{name}__{value}"])
+            if isinstance(value, bool) and how not in field.get_lookups():
+                return _COMPARISONS["exact"](self[lookup], value)
+            raise UnsupportedConditionError(f"No such lookup in the mirror: {lookup}")
         if how == "exact" and value is None:
             return np.isnan(column)
         if how == "in" and isinstance(value, QuerySet | Collection):
@@ -189,6 +239,8 @@ def _stored(values: Iterable[Any]) -> Numbers:
     known = next((each for each in values if each is not None), None)
     if isinstance(known, str):
         values = [None if each is None else _codes[each] for each in values]
+    elif isinstance(known, dict):
+        values = [*map(_objects.code_of, values)]
     elif isinstance(known, date):
         values = [each and each.toordinal() for each in values]
     return np.array(values, float)

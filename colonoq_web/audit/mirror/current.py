@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import dataclass, field
+from datetime import date
 
 import numpy as np
 from django.db import Error as DatabaseError
@@ -34,6 +35,7 @@ _OF_PROCEDURES = (
     "bbps",
     *SEGMENTS,
     "withdrawal_min",
+    "measures",
     "status",
     "score",
     "score__model",
@@ -62,6 +64,7 @@ class Mirror:
     procedures: Columns
     shares: Columns  # a row for each procedure and concept set with segmented frames
     _sites: dict[Q, set[int]] = field(default_factory=dict)
+    _first_days: dict[Q, dict[int, date]] = field(default_factory=dict)
 
     def sites_with(self, condition: Q) -> set[int]:
         """Those that have such a procedure, of any date. Answers are kept, so ask few questions."""
@@ -69,6 +72,17 @@ class Mirror:
             found = self.procedures["site"][self.procedures.matching(condition)]
             self._sites[condition] = set(np.flatnonzero(np.bincount(found.astype(int))).tolist())
         return self._sites[condition]
+
+    def first_days(self, condition: Q) -> dict[int, date]:
+        """For each of those sites, the date of its first such procedure."""
+        if condition not in self._first_days:
+            found = self.procedures.where(condition)
+            sites, days = found["site"], found["performed_on"]
+            self._first_days[condition] = {
+                site: date.fromordinal(int(days[sites == site].min()))
+                for site in self.sites_with(condition)
+            }
+        return self._first_days[condition]
 
 
 _lock = threading.Lock()

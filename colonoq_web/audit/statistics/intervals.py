@@ -22,6 +22,8 @@ _BEYOND_CHANCE = 0.001
 # polyp counts with twice their mean as variance, and withdrawals by a quarter of their length.
 LEAST_DISPERSION = 2.0
 _LEAST_RELATIVE_SPREAD = 0.25
+# With fewer expected than this, an event is rare, and the normal curve says little of it.
+_FEWEST_EXPECTED = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Sums:
     @property
     def mean(self) -> float:
         return self.total / self.n
+
+    @property
+    def misses(self) -> "Sums":
+        """Of a rate: the same procedures, with yes and no exchanged."""
+        return Sums(self.n, self.n - self.total, self.n - self.total)
 
     @property
     def variance(self) -> float:
@@ -135,6 +142,12 @@ def below_beyond_chance(kind: Kind, sums: Sums, level: float) -> bool:
         return False
     dispersion = sums.variance / sums.mean if sums.n > 1 and sums.total else 0.0
     return total_is_beyond_chance(kind, sums.n, sums.total, sums.n * level, dispersion)
+
+
+def rare_misses_may_be_chance(sums: Sums, level: float) -> bool:
+    """By the exact tail. Wilson puts 99 of 100 below 99.9%, where luck puts one in ten."""
+    rare = sums.n * (1 - level) < _FEWEST_EXPECTED
+    return rare and bool(scipy.special.bdtr(round(sums.total), sums.n, level) >= 0.025)
 
 
 def total_is_beyond_chance(

@@ -1,7 +1,11 @@
 """A unit's own yes-or-no items. Each procedure keeps its answers in `Procedure.measures`."""
 
+from typing import Any
+from uuid import uuid4
+
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db import models
+from django.db import models, transaction
+from django.utils.text import slugify
 
 from colonoq_web.procedures.models.procedure import validate_finite
 
@@ -20,3 +24,15 @@ class LocalMeasure(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @transaction.atomic
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if self.key:
+            super().save(*args, **kwargs)
+            return
+        self.key = uuid4().hex  # until it has an id
+        super().save(*args, **kwargs)
+        # With the id in it, no later measure takes over what was stored or sent under this key.
+        words = slugify(self.name.replace("_", " ")).replace("-", "_")
+        self.key = f"local_{self.pk}_{words[:40]}".rstrip("_")
+        super().save(update_fields=["key"])

@@ -3,7 +3,7 @@
 import pytest
 
 from colonoq_web.analysis.models import Score
-from colonoq_web.audit.indicators import DISPLAY_ORDER, indicators_for
+from colonoq_web.audit.indicators import DISPLAY_ORDER, built_in_indicators
 from colonoq_web.audit.models import Profile
 from tests.web import factories
 
@@ -166,4 +166,4 @@ def test_a_reported_time_of_zero_is_no_time(api):
 
 
 def test_every_indicator_has_its_place_on_the_pages():
-    assert sorted(DISPLAY_ORDER) == sorted(indicators_for(Profile(), model=""))
+    assert sorted(DISPLAY_ORDER) == sorted(built_in_indicators(Profile(), model=""))

@@ -14,7 +14,7 @@ from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState, Score, StoredModel
 from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.analysis.scoring.marks import add_mark
-from colonoq_web.audit.indicators import indicators_for
+from colonoq_web.audit.indicators import built_in_indicators
 from colonoq_web.audit.models import Profile
 from inference.quality.model import DetectionCurve, load_model, pack_model, unpack_model
 from tests.made_units import TOY_ENCODER
@@ -161,7 +161,7 @@ def test_the_active_model_costs_one_query_and_the_schema_none(
     loaded = active_model()
     with django_assert_num_queries(1):
         assert active_model().centres is loaded.centres
-        indicators_for(Profile(), model="")
+        built_in_indicators(Profile(), model="")
 
 
 def test_a_named_cluster_shows_on_timelines_and_travels_with_the_model(admins, pages, unit):
