@@ -6,9 +6,11 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.urls import reverse
+from django.utils import timezone
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right, Role
+from colonoq_web.procedures.models.physician import Physician
 from colonoq_web.procedures.models.procedure import Procedure, validate_finite
 
 
@@ -105,7 +107,6 @@ class FrozenAudit(models.Model):
     content = models.JSONField()  # written and read by audit.signoff, with its format version
     # From the content, which is too large to read for a list.
     site_names = models.JSONField(default=list)
-    flag_count = models.PositiveIntegerField(default=0)
     signed_by = models.CharField(max_length=100)
     signed_at = models.DateTimeField(auto_now_add=True)
 
@@ -121,12 +122,82 @@ class FrozenAudit(models.Model):
         return reverse("audit", args=[self.pk])
 
 
-class FollowUp(models.Model):
-    """What was done about one flag. Notes are added, never changed."""
+class Outcome(models.TextChoices):
+    IMPROVED = "improved", "Improved"
+    NOT_IMPROVED = "not_improved", "Not improved"
+    CARRIED_OUT = "carried_out", "Done as agreed; effect not yet known"
+    WRONG_DATA = "wrong_data", "The data were wrong"
+    NO_ACTION = "no_action", "No action was needed"
+    LEFT = "left", "The physician has left"
 
-    audit = models.ForeignKey(FrozenAudit, models.CASCADE, related_name="follow_ups")
-    flag = models.PositiveIntegerField()  # its index among the audit's flags
-    note = models.TextField(max_length=5000)
+
+class SignedFlagQuerySet(models.QuerySet["SignedFlag"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(audit__in=FrozenAudit.objects.visible_to(user).values("pk"))
+
+    def at(self, site: Site | None) -> Self:
+        """Of an audit of several sites, the flags of those who have worked at this one."""
+        if site is None:
+            return self
+        worked = Procedure.objects.filter(site=site, physician=models.OuterRef("physician"))
+        return self.filter(models.Exists(worked) | models.Q(physician=None), audit__sites=site)
+
+    def with_subjects(self) -> Self:
+        return self.select_related("audit", "physician", "owner").defer("audit__content")
+
+
+class SignedFlag(models.Model):
+    """One flag of a signed-off audit, and how its follow-up stands."""
+
+    audit = models.ForeignKey(FrozenAudit, models.CASCADE, related_name="flags")
+    number = models.PositiveIntegerField()  # its index among the flags of the audit's content
+    # It follows a merge, which the content's id does not.
+    physician = models.ForeignKey(
+        Physician, models.SET_NULL, null=True, related_name="signed_flags"
+    )
+    # From the content.
+    signed_name = models.TextField()
+    indicator = models.TextField()
+    label = models.TextField()
+    sentence = models.TextField()
+
+    begun = models.BooleanField(default=False)  # whether it has a note
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    due_on = models.DateField(null=True)
+    outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
+
+    objects = SignedFlagQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["audit_id", "number"]
+        constraints = [models.UniqueConstraint(fields=["audit", "number"], name="one_signed_flag")]
+
+    def __str__(self) -> str:
+        return f"{self.physician_name}: {self.label}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("follow-up", args=[self.audit_id, self.number])
+
+    @property
+    def physician_name(self) -> str:
+        """As it is today."""
+        return self.physician.name if self.physician else self.signed_name
+
+    @property
+    def days_overdue(self) -> int:
+        if self.outcome or not self.due_on:
+            return 0
+        return max((timezone.localdate() - self.due_on).days, 0)
+
+
+class FollowUpNote(models.Model):
+    """One step of a follow-up, and how it stood after it. Notes are added, never changed."""
+
+    flag = models.ForeignKey(SignedFlag, models.CASCADE, related_name="notes")
+    note = models.TextField(max_length=5000, blank=True)
+    owner_name = models.CharField(max_length=100, blank=True)
+    due_on = models.DateField(null=True)
+    outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
     written_by = models.CharField(max_length=100)
     written_at = models.DateTimeField(auto_now_add=True)
 
@@ -134,7 +205,7 @@ class FollowUp(models.Model):
         ordering = ["pk"]
 
     def __str__(self) -> str:
-        return f"follow-up {self.pk}"
+        return f"follow-up note {self.pk}"
 
 
 class SampleQuerySet(models.QuerySet["Sample"]):

@@ -1,4 +1,4 @@
-"""Signing off a period's figures, which then never change, and following up its flags.
+"""Signing off a period's figures, which then never change.
 
 The model `FrozenAudit` is a signed-off audit.
 """
@@ -14,7 +14,7 @@ from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from colonoq_web.accounts import access_log
-from colonoq_web.accounts.models import Site, User
+from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.scoring.active_model import RULE_IN_USE, active_model, awaits_rescoring
 from colonoq_web.audit.attention import (
@@ -28,7 +28,7 @@ from colonoq_web.audit.attention import (
 )
 from colonoq_web.audit.figures import Figures, Row, figures_of
 from colonoq_web.audit.funnels import Funnel, FunnelPoint, funnels_of
-from colonoq_web.audit.models import FollowUp, FrozenAudit
+from colonoq_web.audit.models import FrozenAudit, SignedFlag
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
 
@@ -83,10 +83,21 @@ def sign_off(selection: Selection, *, title: str) -> FrozenAudit:
             last_day=selection.last_day,
             content={"format_version": _FORMAT_VERSION, **asdict(content)},
             site_names=content.site_names,
-            flag_count=len(content.flags),
             signed_by=selection.user.username,
         )
         audit.sites.set(Site.objects.filter(pk__in=[row.id for row in content.figures.sites]))
+        SignedFlag.objects.bulk_create(
+            SignedFlag(
+                audit=audit,
+                number=number,
+                physician_id=flag.physician_id,
+                signed_name=flag.physician,
+                indicator=flag.indicator,
+                label=content.figures.total.figures[flag.indicator].label,
+                sentence=flag.sentence,
+            )
+            for number, flag in enumerate(content.flags)
+        )
         access_log.note(f"audit {audit.pk}")
     access_log.note_figures_of(selection.columns["pk"])
     return audit
@@ -156,11 +167,3 @@ def _summary_in_version_1(stored: dict[str, Any]) -> str:
     if others := len(stored["figures"]["physicians"]) - judged:
         sentence += f" {others} more {pluralize(others, 'has,have')} too few procedures to judge."
     return sentence
-
-
-@transaction.atomic
-def record_follow_up(*, user: User, audit: FrozenAudit, flag: int, note: str) -> None:
-    user.require(Right.MANAGE)
-    if not 0 <= flag < len(audit.content["flags"]):
-        raise ValidationError("This audit has no such flag.")
-    FollowUp.objects.create(audit=audit, flag=flag, note=note, written_by=user.username)

@@ -5,17 +5,17 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.db.models import Count
-from django.http import HttpResponse, HttpResponseBase
+from django.db.models import Count, Q
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.models import FrozenAudit
 from colonoq_web.audit.selection import SelectionForm
-from colonoq_web.audit.signoff import content_of, last_ended_day, record_follow_up, sign_off
+from colonoq_web.audit.signoff import content_of, last_ended_day, sign_off
 from colonoq_web.dashboards.audit_pages import figure_tables
 from colonoq_web.dashboards.audit_pages.overview import funnel_section
-from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
+from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.tables import (
     Table,
     render_with_tables,
@@ -41,7 +41,9 @@ def audits(request: SignedInRequest) -> HttpResponse:
             messages.success(request, "Signed off. Later edits will not change these figures.")
             return redirect(signed_off)
     listed = FrozenAudit.objects.visible_to(request.user).defer("content").order_by("-signed_at")
-    counted = listed.annotate(followed_up=Count("follow_ups__flag", distinct=True))
+    counted = listed.annotate(
+        flag_count=Count("flags"), followed_up=Count("flags", filter=Q(flags__begun=True))
+    )
     return render(request, "audit/audits.html", {"form": form, "audits": counted})
 
 
@@ -49,9 +51,13 @@ def audits(request: SignedInRequest) -> HttpResponse:
 def audit(request: SignedInRequest, audit_id: int) -> HttpResponse:
     signed_off = _audit_or_404(request, audit_id)
     content = content_of(signed_off)
-    figures, notes = content.figures, list(signed_off.follow_ups.all())
+    figures, notes = content.figures, signed_off.flags.prefetch_related("notes")
     flags = [
-        {"number": number, "flag": flag, "notes": [each for each in notes if each.flag == number]}
+        {
+            "number": number,
+            "flag": flag,
+            "notes": [n for each in notes if each.number == number for n in each.notes.all()],
+        }
         for number, flag in enumerate(content.flags)
     ]
     sections = [funnel_section(funnel, lambda _: "") for funnel in content.funnels]
@@ -84,17 +90,6 @@ def _follow_ups_table(flags: list[dict[str, Any]]) -> Table:
         rows += [[flag.physician, flag.sentence, *note] for note in notes or [[None] * 3]]
     labels = ("Physician", "Flag", "Follow-up", "By", "On")
     return simple_table("flags", "Flags and follow-ups", labels, rows)
-
-
-@page(Right.MANAGE, "POST")
-def follow_up(request: SignedInRequest, audit_id: int, flag: int) -> HttpResponseBase:
-    signed_off = _audit_or_404(request, audit_id)
-
-    def record() -> None:
-        note = forms.CharField(max_length=5000).clean(request.POST.get("note"))
-        record_follow_up(user=request.user, audit=signed_off, flag=flag, note=note)
-
-    return attempt(request, record, done="The follow-up has been recorded.", then=signed_off)
 
 
 def _audit_or_404(request: SignedInRequest, audit_id: int) -> FrozenAudit:
