@@ -84,6 +84,7 @@ INSTALLED_APPS = [
     "colonoq_web.importing",
     "colonoq_web.uploads",
     "colonoq_web.audit",
+    "colonoq_web.feedback",
     "colonoq_web.operations",
     "colonoq_web.dashboards",
 ]

@@ -15,6 +15,7 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.dashboards.common.access import SignedInRequest
 from colonoq_web.dashboards.procedure_pages.withdrawals import unconfirmed
+from colonoq_web.feedback.models import Dispute
 from colonoq_web.importing.models import Delivery, Source
 from colonoq_web.procedures.models import Finding, LabReport, Video, Wording
 from colonoq_web.procedures.models.video import TimeMatch
@@ -58,6 +59,10 @@ class Backlog:
     def deliveries(self) -> QuerySet[Delivery]:
         return Delivery.objects.visible_to(self._user).waiting()
 
+    @property
+    def disputes(self) -> QuerySet[Dispute]:
+        return Dispute.objects.visible_to(self._user).open()
+
     @cached_property
     def quiet_sources(self) -> list[Source]:
         watched = Source.objects.raw(*_sql_for_sources(self._user.pk, self._user.role))
@@ -96,6 +101,7 @@ def _sql_for_counts(user_id: int, role: str) -> tuple[list[str], str, list[Any]]
     counted: list[tuple[str, QuerySet[Any, Any]]] = [("videos", e.values("pk")) for e in videos]
     if Right.MANAGE in user.rights:
         counted += [
+            ("disputes", backlog.disputes.values("pk")),
             ("jars", Finding.objects.filter(report__in=backlog.reports).values("pk")),
             ("diagnoses", backlog.wordings.values("digest").distinct()),
             ("imports", backlog.deliveries.values("pk")),

@@ -20,6 +20,7 @@ from colonoq_web.procedures.models import Procedure
 _FEW = 3
 _IN_THE_SINGULAR = {
     "videos": "video",
+    "disputes": "dispute",
     "jars": "jar",
     "diagnoses": "diagnosis",
     "imports": "import",
@@ -34,12 +35,15 @@ def waiting(request: SignedInRequest) -> HttpResponse:
     oldest = backlog.withdrawals["pk"][order[:_FEW]].astype(int).tolist()
     procedures = Procedure.objects.visible_to(request.user).select_related("site", "physician")
     doubtful = backlog.doubtful_matches.select_related("site", "procedure").order_by("pk")[:_FEW]
-    access_log.note_procedures([*oldest, *(each.procedure_id for each in doubtful)])
+    disputes = backlog.disputes.select_related("procedure__site", "physician").order_by("pk")[:_FEW]
+    of_others = [each.procedure_id for each in doubtful] + [each.procedure_id for each in disputes]
+    access_log.note_procedures([*oldest, *of_others])
     context = {
         "counts": backlog.counts,
         "enough_to_fit": Right.ADMINISTER in request.user.rights and awaits_first_fit(),
         "answer": _answer(backlog.counts),
         "videos": backlog.videos.select_related("site").order_by("pk")[:_FEW],
+        "disputes": disputes,
         "doubtful_matches": doubtful,
         "refused_files": backlog.refused_files.select_related("site").order_by("pk")[:_FEW],
         "withdrawals": procedures.filter(pk__in=oldest).order_by("performed_on", "pk"),
