@@ -57,6 +57,7 @@ CONTENT_SECURITY_POLICY = {
         "style-src": ["'self'", "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"],
         "style-src-attr": ["'unsafe-inline'"],
         "img-src": ["'self'", "data:", "blob:"],
+        "font-src": ["'self'"],
         "media-src": ["'self'"],
         "connect-src": ["'self'"],
         "form-action": ["'self'"],
