@@ -98,6 +98,23 @@ def ids_in(digest: str) -> list[int]:
     return ids
 
 
+def ids_among(digests: QuerySet[AccessEntry, Any], wanted: Iterable[int]) -> set[int]:
+    """Those of the wanted that any of these sets holds, in one query."""
+    by_block: dict[int, list[int]] = {}
+    for pk in wanted:
+        by_block.setdefault(pk // _BLOCK, []).append(pk)
+    blocks = ProcedureBlock.objects.filter(procedure_set__in=digests, number__in=by_block)
+    held = dict.fromkeys(by_block, 0)
+    for number, bits in blocks.values_list("number", "bits").iterator():
+        held[number] |= int(bits, 16)
+    return {
+        pk
+        for number, ids in by_block.items()
+        for pk in ids
+        if held[number] >> (_BLOCK - 1 - pk % _BLOCK) & 1
+    }
+
+
 def sets_holding(procedure_id: int) -> QuerySet[ProcedureBlock, Any]:
     """Their digests. The database reads one row of each set that has procedures near this one."""
     number, place = divmod(procedure_id, _BLOCK)
