@@ -1,6 +1,6 @@
 """Who needs attention, who gives no concern and who cannot be judged, each with the reasons.
 
-Q has no target and flags nobody.
+Q has no target and flags nobody. A local measure has a verdict, which changes nobody's state.
 """
 
 from dataclasses import dataclass
@@ -66,7 +66,11 @@ def flagging(selection: Selection) -> list[str]:
 
 
 def assess(selection: Selection, physicians: list[Row], funnels: list[Funnel]) -> list[Assessment]:
-    placed = [(funnel, {point.id: point for point in funnel.points}) for funnel in funnels]
+    placed = [
+        (funnel, {point.id: point for point in funnel.points})
+        for funnel in funnels
+        if not funnel.local
+    ]
     withheld = [key for key in FUNNEL_INDICATORS if key not in {each.key for each in funnels}]
     unseen = [Unjudged(key, _NO_FUNNEL) for key in withheld[:1]]
     return [
@@ -84,7 +88,7 @@ def _assess(
 ) -> Assessment:
     assert row.id is not None
     primary = [each for key, each in row.figures.items() if selection.indicators[key].primary]
-    reasons = [(each.key, _below(selection, each)) for each in primary if each.is_below]
+    reasons = [(each.key, _below(selection, each)) for each in primary if each.fails]
     reasons += [(f.key, _below_colleagues(selection, f, p)) for f, p in points if p.flagged]
     flags = [Flag(row.id, row.name, key, sentence) for key, sentence in reasons]
     unjudged = [_too_much_unknown(each) for each in primary if each.is_undecided]
@@ -209,13 +213,13 @@ def _without_verdict(selection: Selection, row: Row, figure: Figure) -> Unjudged
     return Unjudged(figure.key, sentence)
 
 
-def summary_of(assessments: list[Assessment]) -> str:
+def summary_of(assessments: list[Assessment], noun: str = "physician") -> str:
     """It gives an all-clear only where everyone was judged."""
     flagged, clear, unjudged = (
         [each for each in assessments if each.state == state]
         for state in (State.NEEDS_ATTENTION, State.NO_CONCERN, State.NOT_JUDGED)
     )
-    among = counted(len(assessments), "physician")
+    among = counted(len(assessments), noun)
     partly = sum(bool(each.unjudged) for each in clear)
     if not (flagged or clear):
         return "Nobody can be judged yet."

@@ -95,10 +95,11 @@ def standing_of(selection: Selection, physician: Physician) -> Standing:
             continue
         known = [each.known for each, peer in zip(tallies, counted, strict=True) if peer]
         peers[key] = _quartiles(indicator, known)
-        if key in FUNNEL_INDICATORS:
+        if key in FUNNEL_INDICATORS or indicator.local:
             of_peers = outcomes.among(np.array(counted)[who]).where_recorded()
             if benchmark := _benchmark(indicator, colleagues, who, of_peers):
                 funnels.append(_funnel(selection, physician, indicator, *benchmark))
+    funnels.sort(key=lambda funnel: funnel.key != FUNNEL_INDICATORS[0])  # as `funnels_of` has them
     names = [site.name for site in sites]
     group = PeerGroup(names, date(last_day.year, 1, 1), last_day, profile.name)
     withdrawal = _median_parts(selection.indicators["q_offline"], colleagues, months, who)
@@ -232,7 +233,7 @@ def _funnel(
     outcomes = indicator.of(selection.columns).where_recorded()
     [own] = as_tallies(outcomes.sums_in(np.zeros(len(selection.columns), np.intp), 1))
     if own.known.n < FEWEST_PROCEDURES:
-        return Funnel(indicator.key, indicator.label, [], [])
+        return Funnel.of(indicator)
     traits = _traits(selection.columns.where(outcomes.known.counted))
     means = case_mix.means(traits)
     if indicator.kind == "rate":
@@ -247,7 +248,7 @@ def _funnel(
     def level(_own_hits: bool, others_hits: bool) -> float:
         return 1 - unknown_share + others_hits * unknown_share * max(hit / case_mix.average, 1)
 
-    findings = Findings(indicator.kind, fitted, own, level)
+    findings = Findings(indicator, fitted, own, level)
     fewest = selection.profile.fewest_for_verdict
-    point = point_of(physician, findings, fitted.precision / fitted.n, fewest)
-    return Funnel(indicator.key, indicator.label, [point], [])
+    point = point_of(physician.pk, physician.name, findings, fitted.precision / fitted.n, fewest)
+    return Funnel.of(indicator, [point])

@@ -101,6 +101,12 @@ class Figure:
         return self.unknown_range if unsettled else None
 
     @property
+    def worst_and_best(self) -> tuple[float, float] | None:
+        """`unknown_range`, which is from low to high, by direction."""
+        ends = self.unknown_range
+        return ends if self.higher_is_better or not ends else (ends[1], ends[0])
+
+    @property
     def point(self) -> float | None:
         """The value, if a chart may draw it as one."""
         return None if self.shown_range else self.value

@@ -33,7 +33,7 @@ _COMPARISONS: dict[str, Callable[[Numbers, float], Mask]] = {
     "lte": operator.le,
 }
 _CONNECTORS = {"AND": operator.and_, "OR": operator.or_}
-# Mirrored text is a choice or the name of a model, so there are few.
+# Mirrored text is a choice, or the name of a model or of a trainee, so there are few.
 _codes: dict[str, int] = defaultdict(count().__next__)
 
 

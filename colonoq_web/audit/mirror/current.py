@@ -36,6 +36,7 @@ _OF_PROCEDURES = (
     *SEGMENTS,
     "withdrawal_min",
     "measures",
+    "trainee",
     "status",
     "score",
     "score__model",

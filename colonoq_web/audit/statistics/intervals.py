@@ -178,6 +178,19 @@ def ratio_limits(kind: Kind, precision: float, confidence: float) -> tuple[float
     return max(float(low), 0.0), float(high)
 
 
+def exact_ratio_limits(rate: float, precision: float, confidence: float) -> tuple[float, float]:
+    """Likewise, from the binomial tails, for a rate that may be close to 0 or to 1.
+
+    By the normal curve, two complications where 0.3 were expected would be beyond chance.
+    """
+    n, tail = precision * (1 - rate) / rate, 0.5 - confidence / 2
+
+    def fewest(share: float) -> float:
+        return 0.0 if (1 - share) ** n >= tail else float(scipy.special.bdtrik(tail, n, share))
+
+    return fewest(rate) / (n * rate), (n - fewest(1 - rate)) / (n * rate)
+
+
 def control_limits(kind: Kind, whole: Sums, n: int, most: float) -> tuple[float, float] | None:
     """Limits for the mean of n procedures, if they are drawn from the same process as `whole`."""
     if whole.n < 2 or not whole.variance:

@@ -58,6 +58,7 @@ class Simulator:
             "physician": self._ids[who],
             "performed_on": np.full(n, 739_000),
             "status": _stored(["no_video"]).repeat(n),
+            "trainee": _stored([""]).repeat(n),
             "measures": _stored([{}]).repeat(n),
             "age": age,
             "sex": _stored(["female", "male"])[male.astype(int)],
