@@ -43,6 +43,7 @@ class Suggestion:
     action: str
     basis: str = ""  # what the number rests on
     indicator: str | None = None  # the key of the figure that it quotes
+    minutes: float = 0  # that a withdrawal should take, where that is the topic
 
     @property
     def asks_for_a_change(self) -> bool:
@@ -74,7 +75,7 @@ def suggest(selection: Selection, row: Row, standing: Standing) -> Suggestion:
     short = [replace(each, minimum=None) for each in figures if _is_short(selection, each)]
     for found in (
         [each for each in figures if each.key in flagged],
-        [each for each in figures if each.is_below],
+        [each for each in figures if each.fails],
         [each for each in short if each.is_judged],
     ):
         low = {each.key: each for each in found}
@@ -167,6 +168,7 @@ def _of_withdrawal(figure: Figure) -> Suggestion:
         f"Start a timer at the cecum, and keep inspecting for at least {figure.level_text(line)}.",
         f"{_rests_on(figure)} {timed}",
         figure.key,
+        line,
     )
 
 
@@ -218,7 +220,7 @@ def _of_habit(habit: Habit) -> Suggestion:
 
 def _flagged_by_peers_alone(figure: Figure, standing: Standing) -> FunnelPoint | None:
     points = [each for f in standing.funnels if f.key == figure.key for each in f.points]
-    return next((each for each in points if each.flagged and not figure.is_below), None)
+    return next((each for each in points if each.flagged and not figure.fails), None)
 
 
 def _shortfall_in(figure: Figure, standing: Standing) -> str:

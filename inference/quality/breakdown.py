@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.features import Validity
-from inference.quality.moments import CLEAR_Q
+from inference.features import Validity, runs
+from inference.pictures.glimpses import shown_samples
+from inference.quality.moments import CLEAR_Q, RatedStretch
 from inference.quality.timeline import Timeline
 from inference.quality.withdrawal import Withdrawal
 
@@ -30,17 +31,50 @@ def break_down(
 ) -> Breakdown:
     """The starter judges what is clear, since a fitted model's Q measures something else."""
     seconds = seconds_between_marks(by_starter, withdrawal, polyps_and_treatments)
+    return Breakdown(
+        **{part: float(seconds[flags].sum()) for part, flags in _views(by_starter).items()},
+        polyp_time_s=max(round(withdrawal.duration_s - float(seconds.sum()), 6), 0.0),
+    )
+
+
+def longest_of(
+    part: str,
+    by_starter: Timeline,
+    withdrawal: Withdrawal,
+    polyps_and_treatments: Iterable[tuple[float, float]],
+) -> RatedStretch | None:
+    """The longest unbroken stretch of "clear_s", "poor_s" or "parked_s" that may be shown."""
+    seconds = seconds_between_marks(by_starter, withdrawal, polyps_and_treatments)
+    shown = np.concatenate([shown_samples(each) for each in by_starter.parts])
+    stretches = [
+        rows
+        for rows in (slice(*ends) for ends in runs(_views(by_starter)[part] & (seconds > 0)))
+        if shown[rows].any()
+    ]
+    if not stretches:
+        return None
+    rows = max(stretches, key=lambda each: seconds[each].sum())
+    pictured_s = by_starter.t_s[rows][shown[rows]]
+    return RatedStretch(
+        start_s=max(float(by_starter.t_s[rows][0]), withdrawal.start_s),
+        end_s=min(float(by_starter.until_s[rows][-1]), withdrawal.end_s),
+        mean_q=float(by_starter.q_frame[rows].mean()),
+        picture_s=float(pictured_s[len(pictured_s) // 2]),
+    )
+
+
+def _views(by_starter: Timeline) -> dict[str, NDArray[np.bool_]]:
+    """The samples of each part, before any is set aside for polyps."""
     frozen = by_starter.in_body & (by_starter.validity == Validity.FROZEN)
     # Poor views are all alike, so a long one would pass for parked.
     poor = by_starter.counted & (by_starter.q_frame < CLEAR_Q)
     parked = (by_starter.parked & ~poor) | frozen
-    return Breakdown(
-        clear_s=float(seconds[by_starter.counted & ~poor & ~parked].sum()),
-        poor_s=float(seconds[poor].sum()),
-        parked_s=float(seconds[parked].sum()),
-        polyp_time_s=max(round(withdrawal.duration_s - float(seconds.sum()), 6), 0.0),
-        outside_s=float(seconds[~by_starter.counted & ~frozen].sum()),
-    )
+    return {
+        "clear_s": by_starter.counted & ~poor & ~parked,
+        "poor_s": poor,
+        "parked_s": parked,
+        "outside_s": ~by_starter.counted & ~frozen,
+    }
 
 
 def seconds_between_marks(

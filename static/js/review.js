@@ -184,4 +184,7 @@ document.addEventListener("refreshed", () => {
   show();
 });
 show();
-showSuggestion(0);
+// A link to a moment gives its second, on the clock of all the parts.
+const linked = Number.parseFloat(new URLSearchParams(location.search).get("t"));
+if (Number.isFinite(linked)) player.seek(linked);
+else showSuggestion(0);

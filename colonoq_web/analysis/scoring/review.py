@@ -1,9 +1,10 @@
-"""What the procedure page shows of an analysis."""
+"""What the procedure's page and the physician's show of an analysis."""
 
 from dataclasses import asdict
 from typing import Any
 
-from colonoq_web.analysis.models import Extraction, Score
+from colonoq_web.analysis.models import Extraction, MarkKind, Score
+from colonoq_web.analysis.outages import StorageOutageError
 from colonoq_web.analysis.scoring.active_model import activated_models, model_of, timeline_by
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.estimates import Suggestion, suggested_starts
@@ -13,6 +14,7 @@ from inference.clock import format_clock, parse_clock
 from inference.errors import InferenceError, ModelError
 from inference.heads.probes import cecum_probe_accuracy
 from inference.pictures.review_copies import read_picture
+from inference.quality.breakdown import longest_of
 from inference.quality.model import QualityModel
 from inference.quality.moments import RatedStretch, best_and_worst
 from inference.quality.withdrawal import Withdrawal, WithdrawalSource
@@ -34,11 +36,7 @@ class Review:
         ]
 
     def stretches(self) -> dict[str, list[dict[str, Any]]]:
-        source = WithdrawalSource(self._score.withdrawal_source)
-        withdrawal = Withdrawal(
-            self._score.withdrawal_start_s, self._score.withdrawal_end_s, source
-        )
-        best, worst = best_and_worst(self.timeline, withdrawal)
+        best, worst = best_and_worst(self.timeline, _withdrawal_of(self._score))
         return {"best": [*map(self._located, best)], "worst": [*map(self._located, worst)]}
 
     def suggestions(self) -> list[Suggestion]:
@@ -47,6 +45,23 @@ class Review:
     def _located(self, stretch: RatedStretch) -> dict[str, Any]:
         video, offset_s = self.clock.locate(stretch.picture_s + 1e-3)
         return {**asdict(stretch), "video_id": video.pk, "second": int(offset_s)}
+
+
+def longest_stretch(clock: ProcedureClock, part: str) -> RatedStretch | None:
+    """Of one part of the scored withdrawal. None also while its features cannot be read."""
+    score = clock.procedure.score
+    try:
+        by_starter = timeline_by(model_of(None), clock, features_of(clock))
+    except (InferenceError, Extraction.DoesNotExist, StorageOutageError):
+        return None
+    marks = [each for each in score.marks if each["kind"] != MarkKind.WITHDRAWAL]
+    polyp_time = [(each["start_s"], each["end_s"]) for each in (*marks, *(score.episodes or ()))]
+    return longest_of(part, by_starter, _withdrawal_of(score), polyp_time)
+
+
+def _withdrawal_of(score: Score) -> Withdrawal:
+    source = WithdrawalSource(score.withdrawal_source)
+    return Withdrawal(score.withdrawal_start_s, score.withdrawal_end_s, source)
 
 
 def _model_behind(score: Score) -> QualityModel:

@@ -31,6 +31,8 @@ _SHOWING_ONE = (
     "api:polyp-suggestions",
     "api:mucosa",
 )
+# These show moments of a few procedures, such as the start of a withdrawal.
+_SHOWING_MOMENTS = ("physician", "physician-card", "all-cards")
 # Lists give a length beside a reference, which the blind page does not show. So they tell little,
 # and only for as long as one may remember it.
 _LISTING_ESTIMATES = ("procedures", "withdrawals", "api:procedures")
@@ -48,6 +50,7 @@ def seen_by(user: User, procedure_ids: list[int]) -> set[int]:
     return {
         *filter(None, opened.values_list("procedure_id", flat=True)),
         *marked.values_list("procedure", flat=True),
+        *_listed(entries, _SHOWING_MOMENTS, procedure_ids),
         *_listed(lately, _LISTING_ESTIMATES, list(estimated.values_list("pk", flat=True))),
         *_listed(lately, _LISTING_TIMES, procedure_ids),
     }
@@ -57,8 +60,7 @@ def _listed(entries: QuerySet[AccessEntry], routes: Sequence[str], among: list[i
     if not among:
         return set()
     lists = entries.filter(route__in=routes).exclude(detail__contains="figures of ")
-    digests = set(lists.values_list("procedure_set", flat=True)) - {""}
-    return {pk for digest in digests for pk in set(among).intersection(access_log.ids_in(digest))}
+    return access_log.ids_among(lists.values("procedure_set"), among)
 
 
 def waiting_for(user: User) -> list[BlindReview]:
