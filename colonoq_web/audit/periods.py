@@ -26,6 +26,11 @@ class Period(NamedTuple):
         return 12 * (after.year - self.first_day.year) + after.month - self.first_day.month
 
     @property
+    def has_a_before(self) -> bool:
+        """False only for a period that reaches back towards the year 1."""
+        return self.first_day.toordinal() > (self.last_day - self.first_day).days + 366
+
+    @property
     def before(self) -> "Period":
         """As long as this one, and just before it."""
         if months := self.whole_months:
@@ -79,8 +84,7 @@ def latest_period(selection: Selection) -> Period | None:
         span = span._replace(last_day=min(span.last_day, selection.last_day or date.max))
     else:
         return None
-    has_a_before = span.first_day.toordinal() > (span.last_day - span.first_day).days + 366
-    return span if has_a_before else None
+    return span if span.has_a_before else None
 
 
 @dataclass(frozen=True)

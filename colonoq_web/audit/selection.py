@@ -107,14 +107,14 @@ class SelectionForm(forms.Form):
         super().__init__(query, initial=initial)
         self._user = user
         self.sites = list(Site.objects.visible_to(user))
-        site_choices = [
+        self.site_choices = [
             ("", _UNFILTERED.get(user.role, "All your sites")),
             *((site.name, site.name) for site in self.sites),
         ]
         self.fields["from"] = iso_date_field("From")
         self.fields["to"] = iso_date_field("To")
         self.fields["site"] = forms.CharField(
-            required=False, widget=forms.Select(choices=site_choices)
+            required=False, widget=forms.Select(choices=self.site_choices)
         )
         self.fields["profile"] = forms.ModelChoiceField(
             Profile.objects.all(),

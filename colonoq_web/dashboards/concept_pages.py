@@ -227,7 +227,6 @@ def procedures_behind(request: FilteredRequest, set_name: str, concept_id: int) 
         "concept": concept,
         "concept_set": named,
         "physician": selection.physician,
-        "kept": {"physician": selection.physician.pk} if selection.physician else {},
         "page": shown,
     }
     return render(request, "mucosa/procedures.html", context)

@@ -4,8 +4,8 @@ from django.urls import include, path
 
 from colonoq_web.dashboards import concept_pages, health, sign_in
 from colonoq_web.dashboards.admin_pages import access_log, directory, jobs, users
-from colonoq_web.dashboards.audit_pages import overview, site
-from colonoq_web.dashboards.check_pages import blind_review, reports, results, samples
+from colonoq_web.dashboards.audit_pages import funnels, overview, scorecard, site, trends
+from colonoq_web.dashboards.check_pages import blind_review, data_quality, reports, results, samples
 from colonoq_web.dashboards.import_pages import merge, preview, sources, upload
 from colonoq_web.dashboards.model_pages import detail as model_detail
 from colonoq_web.dashboards.model_pages import listing as model_listing
@@ -43,10 +43,10 @@ urlpatterns = [
     path("password/<uidb64>/<token>/", sign_in.ChoosePassword.as_view(), name="choose-password"),
     # Dashboard
     path("", overview.home, name="home"),
-    path("indicators/", overview.indicators, name="indicators"),
-    path("funnels/", overview.funnels, name="funnels"),
-    path("trends/", overview.trends, name="trends"),
-    path("data-quality/", overview.data_quality, name="data-quality"),
+    path("indicators/", scorecard.scorecard, name="indicators"),
+    path("funnels/", funnels.funnels, name="funnels"),
+    path("trends/", trends.trends, name="trends"),
+    path("data-quality/", data_quality.data_quality, name="data-quality"),
     path("sites/<int:site_id>/", site.site, name="site"),
     # Procedures, and Add a procedure
     path("procedures/", listing.procedures, name="procedures"),

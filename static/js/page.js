@@ -23,3 +23,14 @@ document.addEventListener("click", (event) => {
   const rows = [...body.rows].sort((a, b) => !key(a) - !key(b) || sign * compare(key(a), key(b)));
   body.append(...rows);
 });
+
+// A panel under a button closes as a menu does.
+function closeDrops(unlessAround) {
+  for (const drop of document.querySelectorAll("details.drop[open]")) {
+    if (drop.contains(unlessAround)) continue;
+    if (drop.contains(document.activeElement)) drop.firstElementChild.focus();
+    drop.open = false;
+  }
+}
+document.addEventListener("click", (event) => closeDrops(event.target));
+document.addEventListener("keydown", (event) => event.key === "Escape" && closeDrops(null));

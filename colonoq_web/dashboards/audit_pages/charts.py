@@ -5,7 +5,7 @@ that draws them. Each of those has the `lines` shown on hovering and the `url` t
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from colonoq_web.audit.comparison import Comparison, Fifth, Point
@@ -18,15 +18,13 @@ from colonoq_web.dashboards.common import charts
 from colonoq_web.dashboards.common.charts import BLUE, GREEN, GREY, INK, VERMILION, Json
 from colonoq_web.dashboards.common.filters import link, procedures_link
 
-_MOST_LABELS = 12
-# Plotly measures a bar on an axis of dates in milliseconds.
-_SIX_DAYS_MS = 6 * 24 * 3600 * 1000
 
 
 def scatter_chart(
-    selection: Selection, comparison: Comparison, view: str, points: list[Point]
+    selection: Selection, comparison: Comparison, view: str, flagged: Collection[int]
 ) -> Json:
     """Physicians or sites, each leading to its page, which `view` names."""
+    points = comparison.sites if view == "site" else comparison.physicians
     drawn: list[Json] = [
         {
             "name": point.name,
@@ -34,12 +32,14 @@ def scatter_chart(
             "x": _estimate(point.stand_in or point.x),
             "y": _estimate(point.y),
             "steady": point.is_steady,
+            "flagged": point.id in flagged,
             "stands_in": bool(point.stand_in),
             "lines": [
                 point.name,
+                "Needs attention" * (point.id in flagged),
                 f"No {point.x.label} yet, so polyp removal is included" * bool(point.stand_in),
-                _line(point.stand_in or point.x),
-                _line(point.y),
+                hover_line(point.stand_in or point.x),
+                hover_line(point.y),
                 f"Video coverage {point.coverage:.0%}",
             ],
             "url": link(selection, view, point.id),
@@ -54,49 +54,53 @@ def scatter_chart(
         {
             **_points_of_site(site_id, [point for point in drawn if point["site_id"] == site_id]),
             "name": site_names.get(site_id, ""),
-            "mode": "markers+text" if len(drawn) <= _MOST_LABELS else "markers",
+            "mode": "markers",
         }
         for site_id in sorted({point["site_id"] for point in drawn})
     ]
     figure = charts.figure(
         traces,
-        xaxis=_axis(comparison.x, range=_range_of(drawn, "x")),
-        yaxis=_axis(comparison.y, range=_range_of(drawn, "y")),
-        showlegend=True,
-        margin={"r": 70},  # for the names
+        xaxis=axis_of(comparison.x, range=_range_of(drawn, "x")),
+        yaxis=axis_of(comparison.y, range=_range_of(drawn, "y")),
+        showlegend=view != "site" and len(traces) > 1,
     )
     return {"points": drawn, "figure": figure}
 
 
 def _points_of_site(site_id: int, points: list[Json]) -> Json:
     marker = charts.marker_of(site_id)
-    faint = charts.translucent(marker["color"], 0.4)
+    faint = charts.translucent(marker["color"], 0.22)
     return {
         "x": [point["x"]["value"] for point in points],
         "y": [point["y"]["value"] for point in points],
         "error_x": charts.error_bars([point["x"] for point in points], faint, cap=0),
         "error_y": charts.error_bars([point["y"] for point in points], faint, cap=0),
         "text": [point["name"] for point in points],
-        "textposition": "top right",
+        "meta": {"names": [_prominence(point) for point in points]},
         "cliponaxis": False,
         "marker": {
             "color": marker["color"],
             "symbol": [marker["symbol"] + "-open" * point["stands_in"] for point in points],
-            "size": [12 if point["steady"] or point["stands_in"] else 7 for point in points],
+            "size": [11 if point["steady"] or point["stands_in"] else 7 for point in points],
             "opacity": 1,
             "line": {"color": "#fff", "width": [2 if p["stands_in"] else 1 for p in points]},
         },
-        **_hover_and_click(points),
+        **hover_and_click(points),
     }
 
 
+def _prominence(point: Json) -> int:
+    """For static/js/point-names.js, which names points in this order, and stresses those of 2."""
+    return 2 if point["flagged"] else int(point["steady"])
+
+
 def _range_of(points: list[Json], side: str) -> list[float]:
-    """The huge intervals of a few procedures run off the chart rather than flatten the rest."""
+    """Among many points, intervals run off the chart rather than crowd the points together."""
     steady = [point for point in points if point["steady"]] or points
-    ends = [point[side][end] for point in steady for end in ("low", "high")]
+    ends = [point[side][end] for point in steady for end in ("low", "high") if not points[4:]]
     shown = [at for at in (*ends, *(point[side]["value"] for point in points)) if at is not None]
     low, high = min(shown), max(shown)
-    margin = 0.06 * (high - low) or 0.5 * high or 1
+    margin = 0.08 * (high - low) or 0.5 * high or 1
     return [max(low - margin, 0), high + margin]
 
 
@@ -104,7 +108,7 @@ def fifths_chart(selection: Selection, fifths: list[Fifth]) -> Json:
     bars: list[Json] = [
         {
             "y": _estimate(fifth.ppc),
-            "lines": [_line(fifth.ppc)],
+            "lines": [hover_line(fifth.ppc)],
             "url": procedures_link(selection, fifth=fifth.number),
         }
         for fifth in fifths
@@ -116,7 +120,7 @@ def fifths_chart(selection: Selection, fifths: list[Fifth]) -> Json:
         "y": [bar["y"]["value"] for bar in bars],
         "error_y": charts.error_bars([bar["y"] for bar in bars], INK),
         "marker": {"color": BLUE},
-        **_hover_and_click(bars),
+        **hover_and_click(bars),
     }
     across = charts.axis(
         "Fifths of Q_offline (Q-minutes)",
@@ -124,7 +128,7 @@ def fifths_chart(selection: Selection, fifths: list[Fifth]) -> Json:
         ticktext=[f"{f.lowest_q:.2f} to {f.highest_q:.2f}\nn = {f.ppc.n}" for f in fifths],
         tickfont={"size": 11},
     )
-    up = _axis(selection.indicators["ppc"])
+    up = axis_of(selection.indicators["ppc"])
     return {"bars": bars, "figure": charts.figure([trace], xaxis=across, yaxis=up)}
 
 
@@ -152,13 +156,13 @@ def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Json:
     def group(name: str, members: list[Json], **marker: Any) -> Json:
         return {
             "name": name,
-            "mode": "markers+text",
+            "mode": "markers",
             "x": [point["x"] for point in members],
             "y": [point["y"] for point in members],
             "text": [point["name"] if point["outside"] else "" for point in members],
-            "textposition": "top center",
+            "meta": {"names": [2 * point["flagged"] for point in members]},
             "marker": {"size": 10, **marker},
-            **_hover_and_click(members),
+            **hover_and_click(members),
         }
 
     weights, lowest, low, high, highest = map(list, zip(*funnel.curve, strict=True))
@@ -166,9 +170,9 @@ def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Json:
     hollow = [point for point in points if point["hollow"]]
     others = [point for point in points if not (point["flagged"] or point["hollow"])]
     traces = [
-        _guide("As expected", weights, [1] * len(weights)),
-        *_limits("95% limits", weights, low, high, dash="dot"),
-        *_limits("99.8% limits", weights, lowest, highest, dash="dash"),
+        guide("As expected", weights, [1] * len(weights)),
+        *limits("95% limits", weights, low, high, dash="dot"),
+        *limits("99.8% limits", weights, lowest, highest, dash="dash"),
         group("Physician", others, color=BLUE),
         group("Much is unknown", hollow, color=GREY, symbol="circle-open"),
         group("Needs attention", flagged, color=VERMILION, symbol="triangle-down", size=13),
@@ -184,104 +188,26 @@ def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Json:
     return {"points": points, "figure": figure}
 
 
-def trend_chart(selection: Selection, trend: Trend) -> Json:
-    months: list[Json] = [
-        {
-            "month": month.first_day.replace(day=1).isoformat(),
-            "value": month.figure.point,
-            "range": month.figure.shown_range,
-            "signal": bool(month.signal),
-            "lines": [f"{month.first_day:%B %Y}", _line(month.figure), month.signal],
-            "url": month_link(selection, month),
-        }
-        for month in trend.months
-    ]
-    if not months:
-        return {"months": []}
-    dates = [month["month"] for month in months]
-    low, high = ([m.limits[side] if m.limits else None for m in trend.months] for side in (0, 1))
-    levels: list[tuple[str, float | None, Json]] = [
-        ("Whole period", trend.whole.point, {}),
-        ("Target", trend.whole.target, {"color": GREEN, "dash": "dot", "width": 2}),
-        ("Minimum", trend.whole.minimum, {"color": VERMILION, "dash": "dashdot", "width": 2}),
-    ]
-    traces = [
-        *_limits("Control limits", dates, low, high, shape="hvh", dash="dash"),
-        *(
-            _guide(name, dates, [at] * len(dates), **line)
-            for name, at, line in levels
-            if at is not None
-        ),
-        _months_as_bars([month for month in months if month["range"]]),
-        _months_as_line(months),
-    ]
-    labelled = dates[:: math.ceil(len(dates) / _MOST_LABELS)]
-    figure = charts.figure(
-        traces,
-        xaxis=charts.axis("Month", type="date", tickformat="%b %Y", tickvals=labelled),
-        yaxis=_axis(selection.indicators[trend.whole.key]),
-    )
-    return {"months": months, "figure": figure}
-
-
-def month_link(selection: Selection, month: Month) -> str:
-    period = {"from": month.first_day, "to": month.last_day}
-    return procedures_link(selection, counted_in=month.figure.key, **period)
-
-
-def _months_as_bars(months: list[Json]) -> Json:
-    """Where many outcomes are unknown, a bar spans what the month's figure could be."""
-    colours = [VERMILION if month["signal"] else BLUE for month in months]
-    return {
-        "type": "bar",
-        "name": "Could be anywhere here",
-        "showlegend": bool(months),
-        "width": _SIX_DAYS_MS,
-        "x": [month["month"] for month in months],
-        "base": [month["range"][0] for month in months],
-        "y": [month["range"][1] - month["range"][0] for month in months],
-        "marker": {"color": [charts.translucent(colour, 0.533) for colour in colours]},
-        **_hover_and_click(months),
-    }
-
-
-def _months_as_line(months: list[Json]) -> Json:
-    return {
-        "name": "Month",
-        "mode": "lines+markers",
-        "x": [month["month"] for month in months],
-        "y": [month["value"] for month in months],
-        "line": {"color": BLUE, "width": 2},
-        "marker": {
-            "size": [13 if month["signal"] else 7 for month in months],
-            "color": [VERMILION if month["signal"] else BLUE for month in months],
-            "symbol": ["diamond" if month["signal"] else "circle" for month in months],
-            "opacity": 1,
-        },
-        **_hover_and_click(months),
-    }
-
-
-def _axis(indicator: Indicator, **more: Any) -> Json:
+def axis_of(indicator: Indicator, **more: Any) -> Json:
     unit = {"ppc": "polyps per colonoscopy", "mean_q": "0 to 1"}.get(indicator.key, indicator.unit)
     title = indicator.label + (f" ({unit})" if unit else "")
     return charts.axis(title, percent=unit == "%", **more)
 
 
-def _guide(name: str, x: list[Any], y: list[Any], **line: Any) -> Json:
+def guide(name: str, x: list[Any], y: list[Any], **line: Any) -> Json:
     style = {"width": 1.3, "color": GREY, **line}
     return {"name": name, "x": x, "y": y, "mode": "lines", "line": style, "hoverinfo": "skip"}
 
 
-def _limits(name: str, x: list[Any], low: list[Any], high: list[Any], **line: Any) -> list[Json]:
+def limits(name: str, x: list[Any], low: list[Any], high: list[Any], **line: Any) -> list[Json]:
     """Two lines with one entry in the legend."""
     return [
-        _guide(name, x, low, **line) | {"legendgroup": name},
-        _guide(name, x, high, **line) | {"legendgroup": name, "showlegend": False},
+        guide(name, x, low, **line) | {"legendgroup": name},
+        guide(name, x, high, **line) | {"legendgroup": name, "showlegend": False},
     ]
 
 
-def _hover_and_click(drawn: list[Json]) -> Json:
+def hover_and_click(drawn: list[Json]) -> Json:
     return {
         "hovertext": ["\n".join(filter(None, each["lines"])) for each in drawn],
         "hoverinfo": "text",
@@ -295,6 +221,6 @@ def _estimate(figure: Figure) -> Json:
     return {"value": figure.value, "low": min(ends, default=None), "high": max(ends, default=None)}
 
 
-def _line(figure: Figure) -> str:
+def hover_line(figure: Figure) -> str:
     spread = figure.spread_text and f" ({figure.spread_text})"
     return f"{figure.label} {figure.text}{spread}, n = {figure.n_text}"

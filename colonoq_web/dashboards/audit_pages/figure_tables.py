@@ -1,4 +1,4 @@
-"""The tables of the audit pages, and the list of physicians who are flagged or not judged."""
+"""The tables of the audit pages."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,32 +11,9 @@ from colonoq_web.audit.indicators import DISPLAY_ORDER, Indicator
 from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
-from colonoq_web.dashboards.audit_pages.charts import month_link
 from colonoq_web.dashboards.common.filters import link, narrowed, procedures_link
 from colonoq_web.dashboards.common.tables import Cell, Column, Table, simple_table
 from colonoq_web.procedures.models import Procedure
-
-
-def indicator_table(noun: str, rows: Sequence[Row], selection: Selection | None) -> Table:
-    """A row for each physician or site. A signed-off audit has no selection, and so no links."""
-    figures = rows[0].figures if rows else {}
-    keys = [key for key in DISPLAY_ORDER if key in figures]
-    columns = [Column(noun.capitalize()), Column("Procedures")]
-    for key in keys:
-        target = figures[key].target_text
-        columns.append(_column(figures[key], target and f"Target {target}"))
-
-    def cells(row: Row) -> list[Cell]:
-        if selection is None:
-            return [Cell(row.name), Cell(row.procedures), *(Cell(row.figures[k]) for k in keys)]
-        behind = _link_behind(selection, noun, row)
-        return [
-            Cell(row.name, link(selection, noun, row.id) if row.id else ""),
-            Cell(row.procedures, behind),
-            *(Cell(row.figures[k], narrowed(behind, "counted_in", k)) for k in keys),
-        ]
-
-    return Table(f"{noun}s", f"Indicators by {noun}", columns, [*map(cells, rows)])
 
 
 def point_table(
@@ -46,16 +23,16 @@ def point_table(
     stands_in = any(point.stand_in for point in points)
     columns = [
         Column(noun.capitalize()),
-        _column(x),
-        _column(y),
+        column_of(x),
+        column_of(y),
         Column("Video coverage", "Share of their procedures with a comparable score"),
     ]
     if stands_in:
-        columns.append(_column(selection.indicators["q_offline"], "Stands in, removal included"))
+        columns.append(column_of(selection.indicators["q_offline"], "Stands in, removal included"))
 
     def cell(point: Point, figure: Figure) -> Cell:
         keys = f"{x.key},{y.key}" if comparison.is_the_papers else figure.key
-        return Cell(figure, _link_behind(selection, noun, point, counted_in=keys))
+        return Cell(figure, link_behind(selection, noun, point, counted_in=keys))
 
     def cells(point: Point) -> list[Cell]:
         stand_in = cell(point, point.stand_in) if point.stand_in else Cell(None)
@@ -81,7 +58,7 @@ def fifths_table(selection: Selection, fifths: list[Fifth]) -> Table:
         ]
         for fifth in fifths
     ]
-    columns.append(_column(selection.indicators["ppc"]))
+    columns.append(column_of(selection.indicators["ppc"]))
     return Table("fifths", "PPC by fifths of Q_offline", columns, rows)
 
 
@@ -105,21 +82,6 @@ def funnel_table(funnel: Funnel, url_of: Callable[[int], str]) -> Table:
     return Table(f"funnel_{funnel.key}", f"{funnel.label} adjusted for case mix", columns, rows)
 
 
-def trend_table(selection: Selection, trend: Trend) -> Table:
-    columns = [Column("Month"), _column(trend.whole)]
-    columns += map(Column, ["Lower control limit", "Upper control limit", "Signal"])
-    rows = [
-        [
-            Cell(f"{month.first_day:%Y-%m}"),
-            Cell(month.figure, month_link(selection, month)),
-            *(Cell(at, shown=trend.whole.text_of(at)) for at in month.limits or (None, None)),
-            Cell(month.signal or None),
-        ]
-        for month in trend.months
-    ]
-    return Table("trend", f"{trend.whole.label} by month", columns, rows)
-
-
 def card_table(selection: Selection, row: Row, peers: dict[str, Peers] | None) -> Table:
     """One physician's or site's indicators, a row each."""
     columns = [Column("Indicator"), Column("Result", of_figures=True), Column("Target")]
@@ -127,10 +89,10 @@ def card_table(selection: Selection, row: Row, peers: dict[str, Peers] | None) -
         quartiles = ("lower quartile", "median", "upper quartile")
         columns += [Column(f"Peers' {each} (rounded)") for each in quartiles]
     rows = []
-    for key in DISPLAY_ORDER:
+    for key in selection.indicators:
         figure = row.figures[key]
         cells = [
-            Cell(_column(figure).label),
+            Cell(column_of(figure).label),
             Cell(figure, procedures_link(selection, counted_in=key)),
             Cell(figure.target_text or None),
         ]
@@ -160,63 +122,12 @@ def review_table(picked: list[tuple[Procedure, str]]) -> Table:
     return simple_table("review", "Worth reviewing together", labels, rows)
 
 
-def states_table(assessments: list[Assessment]) -> Table:
-    rows = [
-        [
-            each.physician,
-            each.state_text,
-            " ".join(flag.sentence for flag in each.flags) or None,
-            " ".join(reason.sentence for reason in each.unjudged) or None,
-        ]
-        for each in assessments
-    ]
-    labels = ("Physician", "State", "Flags", "What could not be judged")
-    return simple_table("states", "Every physician's state", labels, rows)
-
-
-def assessments_section(
-    assessments: list[Assessment], selection: Selection | None
-) -> dict[str, Any]:
-    """What audit/_assessments.html shows. A signed-off audit has no selection, and so no links."""
-    by_state: dict[str, list[dict[str, Any]]] = {state: [] for state in State.values}
-    for each in assessments:
-        if each.flags or each.unjudged:
-            by_state[each.state].append(
-                {
-                    "name": each.physician,
-                    "url": selection and link(selection, "physician", each.physician_id),
-                    "state": each.state_text,
-                    "flags": each.flags,
-                    "unjudged": unjudged_with_links(each, selection),
-                }
-            )
-    return {
-        "flagged": by_state[State.NEEDS_ATTENTION],
-        "unjudged": by_state[State.NOT_JUDGED] + by_state[State.NO_CONCERN],
-    }
-
-
-def unjudged_with_links(
-    assessment: Assessment, selection: Selection | None
-) -> list[tuple[str, str]]:
-    who = assessment.physician_id
-    return [
-        (
-            each.sentence,
-            procedures_link(selection, physician=who, unknown_in=each.indicator)
-            if selection and each.unknown
-            else "",
-        )
-        for each in assessment.unjudged
-    ]
-
-
-def _column(of: Indicator | Figure, meaning: str = "") -> Column:
+def column_of(of: Indicator | Figure, meaning: str = "") -> Column:
     unit = f" ({of.unit})" if of.unit not in ("", "%") else ""
     return Column(of.label + unit, meaning, of_figures=True)
 
 
-def _link_behind(selection: Selection, noun: str, row: Row | Point, **filters: str) -> str:
+def link_behind(selection: Selection, noun: str, row: Row | Point, **filters: str) -> str:
     """The address of the procedures behind a physician's, a site's or the total's row."""
     if row.id is None:
         return procedures_link(selection, **filters)

@@ -7,6 +7,9 @@ from colonoq_web.audit.cards import Card
 from colonoq_web.audit.comparison import FEWEST_ACROSS, FEWEST_UP, Comparison, Fifth
 from colonoq_web.audit.figures import Row, Trend
 from colonoq_web.audit.funnels import Funnel
+from colonoq_web.audit.indicators import Indicator
+from colonoq_web.audit.periods import Change
+from colonoq_web.audit.rolling import Rolling
 from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS, FEWEST_PROCEDURES
 from colonoq_web.audit.statistics.intervals import Estimate
 from colonoq_web.audit.verdicts import Verdict
@@ -98,6 +101,21 @@ def trend_sentence(trend: Trend) -> str:
     return f"{sentence}. Outside the control limits: {', '.join(signals)}."
 
 
+def rolling_sentence(indicator: Indicator, rolling: Rolling) -> str:
+    if not (windows := [each for each in rolling.windows if each.figure.n]):
+        return f"No procedure counts towards {indicator.label} in this period."
+    last = windows[-1]
+    sentence = f"{indicator.label} was {last.figure.text} in {last.period}"
+    before = next((each for each in windows if each.period == last.period.before), None)
+    if before is None or not (change := Change(before.figure, last.figure)).text:
+        return f"{sentence}."
+    chance = "more than chance would explain" if change.is_beyond_chance else "within chance"
+    return (
+        f"{sentence}, against {before.figure.text} in the {rolling.months} months before. "
+        f"The difference is {chance}."
+    )
+
+
 def physician_sentence(card: Card) -> str:
     name, procedures = card.row.name, counted(card.row.procedures, "procedure")
     [found] = card.assessments
@@ -138,12 +156,19 @@ def site_sentence(card: Card) -> str:
     return f"{sentence} {summary_of(card.assessments)}" if card.physicians else sentence
 
 
+def failures_sentence(row: Row) -> str:
+    """Empty unless a site, or several, fail a target as a whole."""
+    failing = [each for each in row.figures.values() if each.fails]
+    said = "; ".join(f"{each.label} is {each.wrong_side} {each.floor_text}" for each in failing)
+    return said and f"As a whole: {said}."
+
+
 def whole_sentence(row: Row) -> str:
     """How a site, or several, stand as a whole."""
     figures = [each for each in row.figures.values() if each.target is not None]
     said = []
-    if below := [f"{each.label} is below {each.floor_text}" for each in figures if each.is_below]:
-        said.append(f"As a whole: {'; '.join(below)}.")
+    if failures := failures_sentence(row):
+        said.append(failures)
     elif any(each.is_judged for each in figures):
         said.append("As a whole, nothing that could be judged is below the standard.")
     if undecided := [each.label for each in figures if each.is_undecided]:

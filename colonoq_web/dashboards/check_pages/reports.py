@@ -76,7 +76,6 @@ def reports(request: FilteredRequest) -> HttpResponse:
     context = {
         "physician": selection.physician,
         "everyone_url": link(request.selection, "report-check"),
-        "kept": {"physician": selection.physician.pk} if selection.physician else {},
         "kinds": [(key, label, key == kind) for key, (_, label) in _KINDS.items()],
         "checked": len(check.procedures),
         "answer": _answer(check, physicians),

@@ -55,7 +55,6 @@ def results(request: FilteredRequest) -> HttpResponse:
     listed = found.answered[::-1] if wanted_format(request) else list(shown)
     context: dict[str, Any] = {
         "sample": sample,
-        "kept": {"sample": sample.pk} if sample else {},
         "drawn": found.drawn,
         "counted": len(found.counted),
         "waiting": found.standings[Standing.WAITING],

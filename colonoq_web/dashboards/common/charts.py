@@ -46,13 +46,13 @@ def template() -> Json:
     axes = {
         "title": {"standoff": 10},
         "showgrid": True,
-        "gridcolor": "#e9edf0",
+        "gridcolor": "#eef1f4",
         "zeroline": False,
         "automargin": True,
         "fixedrange": True,
     }
     layout = go.Layout(
-        font={"family": "var(--bs-body-font-family)", "size": 13, "color": INK},
+        font={"family": "var(--bs-body-font-family)", "size": 12, "color": INK},
         margin={"l": 60, "r": 20, "t": 10, "b": 50},
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         hovermode="closest",

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import lru_cache, wraps
 from typing import Any
-from urllib.parse import quote_plus
+from urllib.parse import quote_plus, urlencode
 
-from django.http import Http404, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404, render
 from django.urls import get_script_prefix, reverse
 
@@ -16,6 +16,9 @@ from colonoq_web.audit.selection import Selection, SelectionForm
 from colonoq_web.dashboards.common.access import PageView, SignedInRequest
 from colonoq_web.procedures.models import Physician
 
+NOUNS = ("physician", "site")  # what a page's rows or points are, by ?by=
+FILTERS = ("from", "to", "site", "profile", "trainees")
+
 # A large unit's page has thousands of links, so their parts are cached.
 _quoted = lru_cache(maxsize=1024)(quote_plus)
 
@@ -23,7 +26,7 @@ _quoted = lru_cache(maxsize=1024)(quote_plus)
 class FilteredRequest(SignedInRequest):
     filters: SelectionForm
     selection: Selection
-    filter_query: str
+    filter_query: str  # as a link ends, or empty
 
 
 def filtered(view: PageView) -> PageView:
@@ -42,6 +45,16 @@ def filtered(view: PageView) -> PageView:
         return response
 
     return with_selection
+
+
+def filters_in(request: HttpRequest) -> str:
+    """A page that has no filters of its own still hands on those that it was opened with."""
+    if hasattr(request, "filter_query"):
+        return str(request.filter_query)
+    if hasattr(request, "filters"):
+        return ""  # They could not be read.
+    given = {name: request.GET[name] for name in FILTERS if request.GET.get(name)}
+    return f"?{urlencode(given)}" if given else ""
 
 
 def _note_figures_of(selection: Selection, in_address: dict[str, Any]) -> None:

@@ -16,6 +16,8 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from colonoq_web.accounts import access_log
+from colonoq_web.audit.attention import State
+from colonoq_web.audit.periods import Change
 from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.common.simulated import download_name
 
@@ -44,6 +46,8 @@ class Cell:
     value: Any  # text, a number, a date, a Figure, or None for unknown
     url: str = ""
     shown: str = ""  # in place of the value on a page; a spreadsheet gets the value itself
+    state: State | None = None  # beside a name
+    change: Change | None = None  # beside a figure
 
     @property
     def figure(self) -> Figure | None:
@@ -71,6 +75,8 @@ class Table:
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
+    compact: bool = False  # Its verdicts are signs, for a table of many figures.
+    ends_with_total: bool = False  # which then stays last, however it is sorted
 
 
 def simple_table(name: str, title: str, labels: Iterable[str], rows: _Rows) -> Table:

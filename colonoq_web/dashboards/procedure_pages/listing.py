@@ -1,6 +1,7 @@
 """The list of procedures, which every point and row of the audit pages leads to."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,15 @@ from colonoq_web.dashboards.common.filters import (
     with_physician_filter,
 )
 from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
+from colonoq_web.audit.indicators import Indicator
+from colonoq_web.audit.verdicts import Figure
+from colonoq_web.dashboards.procedure_pages import behind
+from colonoq_web.dashboards.procedure_pages.behind import Share
+from colonoq_web.dashboards.procedure_pages.export import exported
 from colonoq_web.procedures.models import Physician, Procedure, Status
 from colonoq_web.procedures.models.procedure import SEGMENTS, TIMES
 
-_BEHIND_A_FIGURE = ("counted_in", "unknown_in", "fifth", "gap")
-_KEPT_IN_THE_FILTER_FORM = ("physician", *_BEHIND_A_FIGURE, "sort")
+_OF_AN_INDICATOR = ("counted_in", "unknown_in", "left_out_of")
 _SORTS = {
     "reference": ("Reference", "reference"),
     "date": ("Date", "performed_on"),
@@ -41,57 +46,37 @@ _SORTS = {
     "withdrawal": ("Withdrawal", "score__withdrawal_s"),
     "status": ("Status", "status"),
 }
-# They include the columns of an import, so that an export can be edited and imported again.
-_EXPORTED_FIELDS = [
-    "reference",
-    "site__name",
-    "physician__name",
-    "performed_on",
-    "polyps",
-    "adenomas",
-    "serrated_lesions",
-    "age",
-    "sex",
-    "indication",
-    "cecum_reached",
-    "bbps",
-    "withdrawal_min",
-    "status",
-    "score__q_offline",
-    "score__inspection_q_offline",
-    "score__mean_q",
-    "score__withdrawal_s",
-    "score__withdrawal_source",
-    "score__comparable",
-    "score__model",
-    "score__model_kind",
-    *SEGMENTS,
-    "room",
-    *TIMES,
-    "trainee",
-    "score__rule",
-    *(f"score__{part}" for part in PARTS),
-]
-_TIME_COLUMNS = [_EXPORTED_FIELDS.index(name) for name in TIMES]
-_EXPORTED_AT_ONCE = 2000
 
 
 @page(Right.VIEW)
 @filtered
 def procedures(request: FilteredRequest) -> HttpResponse:
     selection = with_physician_filter(request)
-    chosen, words = _chosen(request, selection)
+    chosen = _chosen(request, selection)
     sort = request.GET.get("sort") or "-date"
     ids = _ids_in_order(selection, chosen, sort, request.GET.get("reference", "").strip())
     if file_format := wanted_format(request):
-        header = [name.removeprefix("score__").removesuffix("__name") for name in _EXPORTED_FIELDS]
-        return spreadsheet("procedures", file_format, header, _exported_rows(selection, ids))
+        return exported(selection, ids, file_format)
+    shown = page_of_procedures(request, ids)
+    parts = [behind.parts_in(selection, each, shown.object_list) for each in chosen.indicators]
+    labels = {key: label for key, (label, _) in _SORTS.items()}
+    if chosen.indicators:
+        labels = {key: labels[key] for key in ("reference", "date", "site", "physician", "polyps")}
+        labels["part"] = f"Part in {chosen.indicators[0].label}"
     context = {
-        "page": page_of_procedures(request, ids),
-        "words": [*([selection.physician.name] if selection.physician else []), *words],
-        "kept": {
-            name: request.GET[name] for name in _KEPT_IN_THE_FILTER_FORM if request.GET.get(name)
-        },
+        "page": shown,
+        "rows": [(each, [of.get(each.pk) for of in parts]) for each in shown],
+        "whose": selection.physician,
+        "chosen": chosen,
+        "shares": [
+            {
+                "label": each.label,
+                "count": int(each.among.sum()),
+                "url": _narrowed_to(request, each.parameters),
+                "current": each is chosen.share,
+            }
+            for each in chosen.shares
+        ],
         "fix": _fix(request),
         "statuses": Status.choices,
         "model": model_in_use(),
@@ -101,34 +86,66 @@ def procedures(request: FilteredRequest) -> HttpResponse:
                 "next": f"-{key}" if sort == key else key,
                 "sorted": {key: "ascending", f"-{key}": "descending"}.get(sort),
             }
-            for key, (label, _) in _SORTS.items()
+            for key, label in labels.items()
         ],
     }
     return render(request, "procedures/list.html", context)
 
 
-def _chosen(request: FilteredRequest, selection: Selection) -> tuple[Columns, list[str]]:
-    """The procedures that the address asks for, and its filters in words."""
-    query, words = request.GET, []
-    procedures = selection.columns if any(map(query.get, _BEHIND_A_FIGURE)) else selection.listed
+@dataclass
+class _Chosen:
+    """The procedures that the address asks for, and the figures that they are behind."""
+
+    procedures: Columns
+    words: list[str] = field(default_factory=list)
+    indicators: list[Indicator] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
+    shares: list[Share] = field(default_factory=list)
+    share: Share | None = None
+
+
+def _chosen(request: FilteredRequest, selection: Selection) -> _Chosen:
+    query = request.GET
+    of_a_figure = any(map(query.get, ("fifth", "gap", *_OF_AN_INDICATOR)))
+    chosen = _Chosen(selection.columns if of_a_figure else selection.listed)
+    keys = query.get("counted_in", "").split(",")[:5] if query.get("counted_in") else []
     if fifth := query.get("fifth"):
-        procedures = in_fifth(selection, _one_of({str(n): n for n in range(1, 6)}, fifth))
-        words.append(f"Fifth {fifth} of 5 by Q_offline")
-    if keys := query.get("counted_in"):
-        indicators = [_one_of(selection.indicators, key) for key in keys.split(",")[:5]]
-        procedures = counted_in(procedures, *indicators)
-        words.append("Counted in " + " and ".join(each.label for each in indicators))
-    if key := query.get("unknown_in"):
-        indicator = _one_of(selection.indicators, key)
-        procedures = procedures.where(indicator.of(procedures).unknown)
-        words.append(f"Eligible for {indicator.label}, with no known outcome")
+        chosen.procedures = in_fifth(selection, _one_of({str(n): n for n in range(1, 6)}, fifth))
+        chosen.words.append(f"Fifth {fifth} of 5 by Q_offline")
+        keys = keys or ["ppc", "q_offline"]
+    if len(keys) > 1:  # No guideline speaks of the procedures that two figures share.
+        chosen.indicators = [_one_of(selection.indicators, key) for key in keys]
+        chosen.procedures = counted_in(chosen.procedures, *chosen.indicators)
+        chosen.figures = [behind.figure_over(e, chosen.procedures, None) for e in chosen.indicators]
+        chosen.words.append("Counted in both" if len(keys) == 2 else "Counted in each")
+    elif name := next(filter(query.get, _OF_AN_INDICATOR), None):
+        indicator = _one_of(selection.indicators, query[name])
+        asked = {name: indicator.key}
+        if outcome := query.get("outcome"):
+            asked["outcome"] = outcome
+        chosen.indicators = [indicator]
+        chosen.figures = [behind.figure_over(indicator, chosen.procedures, selection)]
+        chosen.shares = behind.shares_of(indicator, chosen.procedures)
+        chosen.share = next((each for each in chosen.shares if each.parameters == asked), None)
+        if chosen.share is None:
+            raise Http404("There is no such filter.")
+        chosen.procedures = chosen.procedures.where(chosen.share.among)
+        chosen.words.append(chosen.share.label)
     if key := query.get("gap"):
         gap = _one_of(gaps(selection), key)
-        procedures = procedures.where(gap.condition)
-        words.append(gap.label)
+        chosen.procedures = chosen.procedures.where(gap.condition)
+        chosen.words.append(gap.label)
     if status := query.get("status"):
-        procedures = procedures.where(Q(status=status))
-    return procedures, words
+        chosen.procedures = chosen.procedures.where(Q(status=status))
+    return chosen
+
+
+def _narrowed_to(request: FilteredRequest, parameters: dict[str, str]) -> str:
+    query = request.GET.copy()
+    for name in (*_OF_AN_INDICATOR, "outcome", "page"):
+        query.pop(name, None)
+    query.update(parameters)
+    return f"?{query.urlencode()}"
 
 
 def _fix(request: FilteredRequest) -> tuple[str, bool] | None:
@@ -139,9 +156,10 @@ def _fix(request: FilteredRequest) -> tuple[str, bool] | None:
     return ("Complete", True) if request.GET.get("unknown_in") else None
 
 
-def _ids_in_order(selection: Selection, chosen: Columns, sort: str, search: str) -> Ids:
+def _ids_in_order(selection: Selection, asked: _Chosen, sort: str, search: str) -> Ids:
     """Unknown values come last either way, and among equals the last entered comes first."""
-    name, descending = _one_of(_SORTS, sort.removeprefix("-"))[1], sort.startswith("-")
+    chosen, key, descending = asked.procedures, sort.removeprefix("-"), sort.startswith("-")
+    name = key if key == "part" and asked.indicators else _one_of(_SORTS, key)[1]
     # References are not mirrored, and text is searched and sorted by the database's rules.
     found = selection.procedures().values_list("pk", flat=True)
     if search:
@@ -153,7 +171,7 @@ def _ids_in_order(selection: Selection, chosen: Columns, sort: str, search: str)
         return ids[np.isin(ids, chosen["pk"].astype(int))].astype(float)
     if search:
         chosen = chosen.where(np.isin(chosen["pk"].astype(int), np.fromiter(found, int)))
-    values = _sortable(chosen, name)
+    values = asked.indicators[0].measure(chosen) if name == "part" else _sortable(chosen, name)
     return chosen["pk"][np.lexsort((-chosen["pk"], -values if descending else values))]
 
 
@@ -174,19 +192,3 @@ def _one_of(options: Any, key: str) -> Any:
     return options[key]
 
 
-def _exported_rows(selection: Selection, in_order: Ids) -> Iterator[list[Any]]:
-    ids, exported = np.fromiter(in_order, int), list[int]()
-    for start in range(0, len(ids), _EXPORTED_AT_ONCE):
-        some = ids[start : start + _EXPORTED_AT_ONCE].tolist()
-        visible = Procedure.objects.visible_to(selection.user).filter(pk__in=some)
-        rows = {pk: row for pk, *row in visible.values_list("pk", *_EXPORTED_FIELDS)}
-        yield from (_with_local_times(rows[pk]) for pk in some if pk in rows)
-        exported += rows
-    access_log.note_procedures(exported)
-
-
-def _with_local_times(row: list[Any]) -> list[Any]:
-    for index in _TIME_COLUMNS:
-        if row[index]:
-            row[index] = timezone.localtime(row[index]).isoformat(timespec="seconds")
-    return row

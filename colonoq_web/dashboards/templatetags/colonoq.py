@@ -1,10 +1,11 @@
 """The templates' tags and filters."""
 
-from html import escape
+from typing import Any, cast
 
 from django import template
 from django.conf import settings
 from django.db import Error as DatabaseError
+from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
 from colonoq_web.accounts.models import User
@@ -12,24 +13,18 @@ from colonoq_web.analysis.fitting.catalog import entry_named
 from colonoq_web.analysis.scoring.active_model import active_model, awaits_rescoring
 from colonoq_web.analysis.scoring.review import format_clock
 from colonoq_web.analysis.videos.picture_checks import unchecked_pictures
-from colonoq_web.audit.verdicts import Figure, Verdict
+from colonoq_web.audit.periods import Period, presets
+from colonoq_web.audit.selection import Selection
+from colonoq_web.dashboards.common import table_html
+from colonoq_web.dashboards.common.filters import filters_in
+from colonoq_web.dashboards.menu import menu_for
 from colonoq_web.dashboards.common.access import SignedInRequest
 from colonoq_web.dashboards.common.charts import map_style_id
 from colonoq_web.dashboards.common.simulated import NOTICE
-from colonoq_web.dashboards.common.tables import Cell, Table
 from colonoq_web.dashboards.model_pages.sentences import caveat
 from colonoq_web.dashboards.waiting_pages.backlog import Backlog
 from colonoq_web.operations.retention import pictures_are_gone
 from colonoq_web.procedures.models import Procedure, Video
-
-_WAITING_PAGES = {
-    "waiting",
-    "videos",
-    "room-day",
-    "waiting-jars",
-    "waiting-diagnoses",
-    "withdrawals",
-}
 
 register = template.Library()
 register.filter("clock", format_clock)
@@ -66,7 +61,50 @@ def active_model_name() -> str:
 register.simple_tag(awaits_rescoring)
 
 
-# The menu.
+register.filter(table_html.standing)
+register.simple_tag(table_html.table_body)
+register.simple_tag(table_html.figure_details)
+
+
+# The menu and the filters.
+
+
+@register.simple_tag(takes_context=True)
+def menu(context: template.RequestContext) -> list[dict[str, Any]]:
+    return menu_for(cast(SignedInRequest, context.request))
+
+
+register.filter(filters_in)
+
+
+@register.simple_tag(takes_context=True)
+def other_parameters(context: template.RequestContext, *own: str) -> SafeString:
+    """Hidden fields, so that a form changes only its own part of the address."""
+    given = context.request.GET.lists()
+    kept = ((n, v) for n, values in given if n not in (*own, "page") for v in values if v)
+    return format_html_join("", '<input type="hidden" name="{}" value="{}">', kept)
+
+
+@register.simple_tag(takes_context=True)
+def period_choices(context: template.RequestContext) -> list[dict[str, Any]]:
+    query, choices = context.request.GET.copy(), []
+    chosen = [query.get("from", ""), query.get("to", "")]
+    query.pop("page", None)
+    for label, period in {**presets(), "All time": ("", "")}.items():
+        days = [*map(str, period)]
+        for name, day in zip(("from", "to"), days, strict=True):
+            query.setlist(name, [day] if day else [])
+        choices.append({"label": label, "url": f"?{query.urlencode()}", "current": days == chosen})
+    return choices
+
+
+@register.filter
+def scope(selection: Selection) -> str:
+    """The filters in words."""
+    first, last = selection.first_day, selection.last_day
+    period = f"From {first}" if first else f"Up to {last}" if last else "All time"
+    said = [str(Period(first, last)) if first and last else period, selection.profile.name]
+    return " · ".join(said)
 
 
 @register.filter
@@ -75,11 +113,6 @@ def waiting_count(request: SignedInRequest) -> int | None:
         return Backlog.of(request).total
     except DatabaseError:
         return None  # The page may be one that explains an error, and must still be shown.
-
-
-@register.filter
-def is_a_waiting_page(request: SignedInRequest) -> bool:
-    return bool(request.resolver_match and request.resolver_match.view_name in _WAITING_PAGES)
 
 
 # Why a video is not shown. A procedure stands for any of its parts.
@@ -104,38 +137,3 @@ def _videos(subject: Procedure | Video) -> list[Video]:
     return [subject] if isinstance(subject, Video) else list(subject.videos.all())
 
 
-# Tables as HTML. The template language would take over a second for a large unit's.
-
-
-@register.simple_tag
-def table_rows(table: Table) -> SafeString:
-    return SafeString(
-        "\n".join(
-            f"<tr>{_cell(first, heads_row=True)}{''.join(map(_cell, others))}</tr>"
-            for first, *others in table.rows
-        )
-    )
-
-
-def _cell(cell: Cell, *, heads_row: bool = False) -> str:
-    figure, content, order = cell.figure, escape(cell.text), escape(cell.order)
-    if cell.url and not (figure and figure.n == 0):
-        content = f'<a href="{escape(cell.url)}">{content}</a>'
-    if figure:
-        content = f"{content} {figure_details(figure)}"
-    if heads_row:
-        return f'<th scope="row" data-order="{order}">{content}</th>'
-    below = ' class="is-below"' if figure and figure.is_below else ""
-    return f'<td data-order="{order}"{below}>{content}</td>'
-
-
-@register.simple_tag
-def figure_details(figure: Figure) -> SafeString:
-    details = figure.remarks
-    if figure.verdict != Verdict.NOT_RECORDED:
-        details = [figure.spread_text, f"n = {figure.n_text}", *details]
-    spans = [f'<span class="detail">{escape(detail)}</span>' for detail in details]
-    if figure.verdict and figure.shows_verdict:
-        verdict, words = escape(figure.verdict), escape(figure.verdict_text)
-        spans.append(f'<span class="verdict {verdict}">{words}</span>')
-    return SafeString(" ".join(spans))

@@ -1,0 +1,85 @@
+"""A table's rows as HTML. The template language would take over a second for a large unit's."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from django.utils.safestring import SafeString
+
+from colonoq_web.audit.verdicts import Figure, Verdict
+from colonoq_web.dashboards.common.tables import Cell, Table
+
+_MEETING = (Verdict.MEETS, Verdict.MEETS_MINIMUM)
+
+
+def standing(figure: Figure) -> str:
+    """The CSS class that gives a verdict its sign and colour."""
+    if figure.verdict is None:
+        return ""
+    if figure.fails:
+        return f"fails is-{figure.wrong_side}"
+    if figure.is_judged:
+        return "meets" if figure.verdict in _MEETING else "near"
+    return "undecided" if figure.is_undecided else "withheld"
+
+
+def table_body(table: Table) -> SafeString:
+    def lines(rows: Iterable[Sequence[Cell]]) -> str:
+        return "\n".join(
+            f"<tr>{_heading(first)}{''.join(_cell(each, table.compact) for each in others)}</tr>"
+            for first, *others in rows
+        )
+
+    if table.ends_with_total:
+        body, total = lines(table.rows[:-1]), lines(table.rows[-1:])
+        return SafeString(f"<tbody>{body}</tbody><tfoot>{total}</tfoot>")
+    return SafeString(f"<tbody>{lines(table.rows)}</tbody>")
+
+
+def _linked(cell: Cell) -> str:
+    text = escape(cell.text)
+    leads_nowhere = not cell.url or (cell.figure and not cell.figure.eligible)
+    return text if leads_nowhere else f'<a href="{escape(cell.url)}">{text}</a>'
+
+
+def _heading(cell: Cell) -> str:
+    state = f' <span class="state {cell.state}">{cell.state.label}</span>' if cell.state else ""
+    return f'<th scope="row" data-order="{escape(cell.order)}">{_linked(cell)}{state}</th>'
+
+
+def _cell(cell: Cell, compact: bool) -> str:
+    start = f'<td data-order="{escape(cell.order)}"'
+    if not (figure := cell.figure):
+        return f"{start}>{_linked(cell)}</td>"
+    if not compact:
+        return f'{start} class="{standing(figure)}">{_linked(cell)} {figure_details(figure)}</td>'
+    words = escape(figure.verdict_text) if figure.shows_verdict else ""
+    sign = f'<i class="sign" role="img" aria-label="{words}"></i>' if words else ""
+    said = escape("; ".join(filter(None, (figure.verdict_text, *figure.remarks))))
+    details = "<br>".join(_in_brief(cell, figure))
+    return (
+        f'{start} class="{standing(figure)}" title="{said}">{sign}{_linked(cell)}'
+        f'{"*" * figure.provisional} <span class="detail">{details}</span></td>'
+    )
+
+
+def _in_brief(cell: Cell, figure: Figure) -> list[str]:
+    if figure.verdict == Verdict.NOT_RECORDED:
+        return ["not recorded"]
+    spread = figure.spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
+    n = f"n {figure.n:,} of {figure.eligible:,}" if figure.shown_range else f"n {figure.n:,}"
+    lines = [spread.replace(" where ", " "), n] if figure.eligible else []
+    if (change := cell.change) and change.text:
+        words = change.text.replace(" points", "")
+        lines.append(f"<strong>{words} (clear)</strong>" if change.is_beyond_chance else words)
+    return [*filter(None, lines)]
+
+
+def figure_details(figure: Figure) -> SafeString:
+    details = figure.remarks
+    if figure.verdict != Verdict.NOT_RECORDED:
+        details = [figure.spread_text, f"n = {figure.n_text}", *details]
+    spans = [f'<span class="detail">{escape(detail)}</span>' for detail in details]
+    if figure.verdict and figure.shows_verdict:
+        words = escape(figure.verdict_text)
+        spans.append(f'<span class="verdict {standing(figure)}">{words}</span>')
+    return SafeString(" ".join(spans))

@@ -1,0 +1,81 @@
+// Names a chart's points where there is room. Plotly itself would print one name over another.
+//
+// A trace asks for it with `meta.names`, a rank for each of its `text`. Higher ranks are placed
+// first, and rank 2 is stressed. A name that finds no room is left to the hover label.
+
+const SIZE = 11;
+const HEIGHT = 14;
+const POINT = 7;
+const GAPS = [8, 20, 34, 50, 68, 88];
+const TURNS = [0, 8, 4, 12, 2, 14, 6, 10, 1, 15, 7, 9, 3, 13, 5, 11].map((n) => (n * Math.PI) / 8);
+const ruler = document.createElement("canvas").getContext("2d");
+
+const box = (x, y, width, height) => ({ x, y, width, height });
+const overlap = (a, b) => Math.abs(a.x - b.x) < (a.width + b.width) / 2 && Math.abs(a.y - b.y) < (a.height + b.height) / 2;
+
+function pointsOf(element, area) {
+  const [[left, right], [bottom, top]] = [element.layout.xaxis.range, element.layout.yaxis.range];
+  return element.data.flatMap((trace) =>
+    (trace.meta?.names ?? []).map((rank, at) => ({
+      rank,
+      name: trace.text[at],
+      at: { x: trace.x[at], y: trace.y[at] },
+      ...box(((trace.x[at] - left) / (right - left)) * area.width, ((top - trace.y[at]) / (top - bottom)) * area.height, 2 * POINT, 2 * POINT),
+    })),
+  );
+}
+
+// The line from a point to its name, as small boxes.
+function leader(point, turn, gap) {
+  const steps = Array.from({ length: Math.floor((gap - POINT) / 5) }, (_, step) => POINT + 3 + 5 * step);
+  return steps.map((far) => box(point.x + far * Math.cos(turn), point.y - far * Math.sin(turn), 1, 1));
+}
+
+function place(point, width, area, points, names) {
+  for (const gap of GAPS) {
+    for (const turn of TURNS) {
+      const [across, up] = [Math.cos(turn), Math.sin(turn)];
+      const reach = gap + Math.min(width / 2 / Math.abs(across), HEIGHT / 2 / Math.abs(up));
+      const name = box(point.x + reach * across, point.y - reach * up, width, HEIGHT);
+      const inside = Math.abs(name.x - area.width / 2) <= (area.width - width) / 2 && Math.abs(name.y - area.height / 2) <= (area.height - HEIGHT) / 2;
+      if (!inside || points.some((each) => overlap(name, each)) || names.some((each) => overlap(name, each))) continue;
+      const line = leader(point, turn, gap);
+      if (!line.some((step) => names.some((each) => overlap(step, each)))) return { name, line };
+    }
+  }
+}
+
+export async function namePoints(element) {
+  if (!element.data.some((trace) => trace.meta?.names)) return;
+  await document.fonts.ready;
+  const area = element.querySelector(".nsewdrag").getBoundingClientRect();
+  const points = pointsOf(element, area);
+  const crowding = (point) => points.filter((each) => Math.hypot(each.x - point.x, each.y - point.y) < 45).length;
+  const named = points.filter((point) => point.name).map((point) => ({ ...point, crowding: crowding(point) }));
+  // In a crowd of hundreds, names with long lines would hide the points.
+  const many = named.length > 40;
+  named.sort((a, b) => b.rank - a.rank || (many ? a.crowding - b.crowding : b.crowding - a.crowding));
+  const taken = [];
+  const annotations = [];
+  for (const point of named) {
+    const stressed = point.rank === 2;
+    const text = stressed ? `▼ ${point.name}` : point.name;
+    ruler.font = `${stressed ? 700 : 400} ${SIZE}px ${getComputedStyle(element).fontFamily}`;
+    const found = (stressed || !many || point.crowding < 8) && place(point, ruler.measureText(text).width + 4, area, points, taken);
+    if (!found) continue;
+    taken.push(found.name, ...found.line);
+    annotations.push({
+      ...point.at,
+      text,
+      ax: found.name.x - point.x,
+      ay: found.name.y - point.y,
+      borderpad: 0,
+      standoff: POINT - 2,
+      arrowhead: 0,
+      arrowwidth: 0.8,
+      arrowcolor: "#8a96a1",
+      font: { size: SIZE, ...(stressed && { weight: 700, color: "#a33d00" }) },
+    });
+  }
+  await Plotly.relayout(element, { annotations });
+}
