@@ -1,31 +1,25 @@
-"""What a report card is drawn with: its fonts, colours and kinds of text, and its charts.
+"""What a PDF is drawn with: its colours and kinds of text, and its charts.
 
-The colours are those of the pages. The charts hold no text that a user wrote.
+The colours are those of the pages.
 """
 
 import math
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
-from functools import cache
-from itertools import groupby
 from typing import Any, Literal
-from xml.sax.saxutils import escape
 
-from django.contrib.staticfiles import finders
+from django.utils.text import Truncator
 from reportlab.graphics.charts.utils import find_good_grid
 from reportlab.graphics.shapes import Circle, Drawing, Group, Line, Polygon, PolyLine, String
 from reportlab.lib.colors import Color, HexColor, white
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
-from reportlab.pdfbase.pdfmetrics import registerFont
-from reportlab.pdfbase.ttfonts import TTFont
-from reportlab.platypus import Paragraph
 
 from colonoq_web.audit.figures import Trend
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.peers import Peers
-from colonoq_web.audit.verdicts import Figure
+from colonoq_web.audit.verdicts import Figure, Verdict
+from colonoq_web.dashboards.audit_pages.pdf_text import BOLD, REGULAR, Text, load_font, one_line  # noqa: F401
 
 MARGIN = 42
 WIDTH = A4[0] - 2 * MARGIN
@@ -35,16 +29,10 @@ _BRAND, _BLUE, _GREEN = HexColor("#0b4f78"), HexColor("#0072b2"), HexColor("#006
 ALERT, ALERT_TINT = HexColor("#a33d00"), HexColor("#fff3ea")
 _PEERS, _BAND, NOTICE_TINT = HexColor("#bcc5cd"), HexColor("#e6f0f7"), HexColor("#ffe9a8")
 
-REGULAR, BOLD, _EAST_ASIAN = "DejaVu", "DejaVu-Bold", "MicroHei"
-_FONT_FILES = {
-    REGULAR: "vendor/dejavu/DejaVuSansCondensed.ttf",
-    BOLD: "vendor/dejavu/DejaVuSansCondensed-Bold.ttf",
-    _EAST_ASIAN: "vendor/wqy-microhei/wqy-microhei.ttc",
-}
-
 # The room around a chart's plotting area, for its labels.
 _LEFT, _RIGHT, _BOTTOM, _TOP = 40, 8, 24, 6
 _MOST_MONTH_LABELS = 9
+_LONGEST_AXIS_TITLE = 32
 _DASHED, _DOTTED = (4, 2), (1, 1.5)
 
 _Point = tuple[float, float]
@@ -73,36 +61,20 @@ MEETS, BELOW = _style(7.2, colour=_GREEN), _style(7.2, BOLD, ALERT)
 UNDECIDED = _style(7.2, colour=MUTED)
 
 
-def text(words: str, style: ParagraphStyle = BODY) -> Paragraph:
-    """Words reach a card only through here, so that none is ever read as markup."""
-    return Paragraph(_markup(words, style.fontName), style)
+def text(words: str, style: ParagraphStyle = BODY) -> Text:
+    return Text.of(words, style)
 
 
-def definition(term: str, meaning: str) -> Paragraph:
-    bold_term = f'<font name="{BOLD}">{_markup(term, BOLD)}</font>'
-    return Paragraph(f"{bold_term} {_markup(meaning, REGULAR)}", NOTE)
+def definition(term: str, meaning: str, style: ParagraphStyle = NOTE) -> Text:
+    return Text.of(meaning, style, term=term)
 
 
-def _markup(text: str, font: str) -> str:
-    """A character that no font has is written as its code, so that two names never look alike."""
-
-    def font_of(character: str) -> str | None:
-        candidates = (font, REGULAR, _EAST_ASIAN)
-        return next((each for each in candidates if ord(character) in load_font(each)), None)
-
-    runs = []
-    for found, run in groupby(unicodedata.normalize("NFC", " ".join(text.split())), font_of):
-        shown = escape("".join(each if found else f"[U+{ord(each):04X}]" for each in run))
-        runs.append(shown if found in (font, None) else f'<font name="{found}">{shown}</font>')
-    return "".join(runs)
-
-
-@cache
-def load_font(name: str) -> frozenset[int]:
-    """Registers it with reportlab, and returns the characters that it has."""
-    font = TTFont(name, str(finders.find(_FONT_FILES[name])))
-    registerFont(font)
-    return frozenset(font.face.charToGlyph)
+def verdict(figure: Figure) -> Text:
+    if figure.fails:
+        return text(f"{'▼' if figure.higher_is_better else '▲'} {figure.verdict_text}", BELOW)
+    if figure.verdict in (Verdict.MEETS, Verdict.MEETS_MINIMUM):
+        return text(f"✓ {figure.verdict_text}", MEETS)
+    return text(figure.verdict_text if figure.shows_verdict else "", UNDECIDED)
 
 
 # Charts
@@ -134,14 +106,14 @@ def interval_chart(figure: Figure, peers: Peers | None, width: float) -> Drawing
             x = at(level)
             drawing.add(Line(x, 0, x, 18, strokeColor=INK, strokeWidth=1.1, strokeDashArray=dashes))
     if low is not None and high is not None:
-        colour, dashes = ALERT if figure.is_below else _BLUE, _DASHED if figure.shown_range else ()
+        colour, dashes = ALERT if figure.fails else _BLUE, _DASHED if figure.shown_range else ()
         drawing.add(
             Line(
                 at(low), y, at(high), y, strokeColor=colour, strokeWidth=1.5, strokeDashArray=dashes
             )
         )
     if figure.point is not None:
-        drawing.add(_marker(at(figure.point), y, alarming=figure.is_below))
+        drawing.add(_marker(at(figure.point), y, alarming=figure.fails))
     return drawing
 
 
@@ -164,7 +136,7 @@ def trend_chart(trend: Trend, width: float, height: float) -> Drawing:
     for x, (low, high) in limits.items():
         plot.area([(x - 0.5, low), (x + 0.5, low), (x + 0.5, high), (x - 0.5, high)], _BAND)
     unit = f" ({whole.unit})" if whole.unit else ""
-    plot.y_axis(whole.label + unit, lambda tick: _tick_text(whole, tick))
+    plot.y_axis(_shortened(whole.label) + unit, lambda tick: _tick_text(whole, tick))
     labelled = range(first, last + 1, math.ceil((last + 1 - first) / _MOST_MONTH_LABELS))
     plot.x_axis("Month", [(x, f"{date(x // 12, x % 12 + 1, 1):%b %Y}") for x in labelled])
     if whole.point is not None:
@@ -190,7 +162,8 @@ def funnel_chart(funnel: Funnel, numbers: dict[int, int], width: float, height: 
     # The mouth of the funnel can be far wider than any point, and would flatten the rest.
     ceiling = max(*ratios, min(max(highest), 2.0))
     plot = _Plot(width, height, (0, x_ticks[-1]), [*ratios, *lowest, ceiling])
-    plot.y_axis(f"{funnel.label}, found over expected", lambda tick: f"{round(tick, 6):g}")
+    title = "Found over expected" if funnel.local else f"{funnel.label}, found over expected"
+    plot.y_axis(title, lambda tick: f"{round(tick, 6):g}")
     x_labels = [(tick, f"{round(tick, 6):,g}") for tick in x_ticks]
     plot.x_axis("Procedures, weighted for case mix", x_labels)
     plot.level(1, MUTED)
@@ -229,7 +202,7 @@ class _Plot:
                 Line(_LEFT, y, _LEFT + self._width, y, strokeColor=LINE, strokeWidth=0.4)
             )
             self.drawing.add(_label(_LEFT - 4, y - 2, text_of(tick), "end"))
-        turned = Group(_label(0, 0, title))
+        turned = _label(0, 0, title)
         turned.translate(7, _BOTTOM + self._height / 2)
         turned.rotate(90)
         self.drawing.add(turned)
@@ -268,6 +241,11 @@ def round_ticks(values: Sequence[float]) -> list[float]:
     return [first + step * count for count in range(round((last - first) / step) + 1)]
 
 
+def _shortened(label: str) -> str:
+    """A local measure's name can be longer than an axis."""
+    return Truncator(label).chars(_LONGEST_AXIS_TITLE)
+
+
 def _tick_text(figure: Figure, number: float) -> str:
     return figure.number_text(round(number, 6))
 
@@ -279,8 +257,14 @@ def _label(
     anchor: Literal["start", "middle", "end"] = "middle",
     colour: Color = MUTED,
     size: float = 6.5,
-) -> String:
-    return String(x, y, words, fontName=REGULAR, fontSize=size, fillColor=colour, textAnchor=anchor)
+) -> Group:
+    runs = one_line(words)
+    x -= size * sum(run.width for run in runs) * {"start": 0, "middle": 0.5, "end": 1}[anchor]
+    label = Group()
+    for run in runs:
+        label.add(String(x, y, run.glyphs, fontName=run.font, fontSize=size, fillColor=colour))
+        x += size * run.width
+    return label
 
 
 def _marker(x: float, y: float, *, alarming: bool, hollow: bool = False) -> Circle | Polygon:
