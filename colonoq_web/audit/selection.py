@@ -12,7 +12,7 @@ from django.http import Http404, QueryDict
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Role
-from colonoq_web.audit.indicators import Indicator, indicators_for
+from colonoq_web.audit.indicators import Indicator, indicators_in
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.audit.mirror.current import Mirror, current_mirror
 from colonoq_web.audit.models import Profile
@@ -43,9 +43,7 @@ class Selection:
 
     @cached_property
     def indicators(self) -> dict[str, Indicator]:
-        sites_with = self.mirror().sites_with
-        defined = indicators_for(self.profile).items()
-        return {key: each.in_installation(sites_with) for key, each in defined}
+        return indicators_in(self.mirror(), self.profile)
 
     @cached_property
     def targets(self) -> dict[str, tuple[float | None, float]]:

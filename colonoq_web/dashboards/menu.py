@@ -24,14 +24,15 @@ _RECORD, _MANAGE, _ADMINISTER = Right.RECORD, Right.MANAGE, Right.ADMINISTER
 
 TASKS = {
     "Results": (
-        Page("home", "Overview", _AUDIT),
+        Page("home", "Overview", _AUDIT, ("/physicians/",)),
         Page("indicators", "Scorecard", _COMPARE, ("/physicians/", "/sites/")),
         Page("trends", "Trends", _COMPARE),
         Page("funnels", "Funnel plots", _COMPARE),
     ),
-    "Sign-off": (Page("audits", "Audits", _COMPARE),),
+    "Sign-off": (Page("audits", "Audits", _COMPARE), Page("follow-ups", "Follow-ups", _COMPARE)),
     "Procedures": (
         Page("procedures", "All procedures", _VIEW),
+        Page("disputes", "My disputes", Right.DISPUTE),
         Page("new-procedure", "Add a procedure", _RECORD),
         Page("import", "Import", _MANAGE, ("/marks/",)),
         Page("sources", "Sources", _MANAGE, ("/deliveries/",)),
@@ -41,6 +42,7 @@ TASKS = {
         Page("waiting", "Everything", _RECORD),
         Page("videos", "Videos", _RECORD),
         Page("room-day", "Rooms", _RECORD, has_own_filters=True),
+        Page("disputes", "Disputes", _MANAGE),
         Page("waiting-jars", "Jars", _MANAGE),
         Page("waiting-diagnoses", "Diagnoses", _MANAGE),
         Page("withdrawals", "Withdrawals", _RECORD),
@@ -67,7 +69,7 @@ TASKS = {
 
 def menu_for(request: SignedInRequest) -> list[dict[str, Any]]:
     """What parts/menu.html shows."""
-    rights, here = request.user.rights, _page_at(request.path)
+    rights, here = request.user.rights, _page_at(request.path, request.user.rights)
     query = "" if here and here.has_own_filters else filters_in(request)
 
     def entry(page: Page) -> dict[str, Any]:
@@ -90,7 +92,7 @@ def menu_for(request: SignedInRequest) -> list[dict[str, Any]]:
     return tasks
 
 
-def _page_at(path: str) -> Page | None:
+def _page_at(path: str, rights: frozenset[Right]) -> Page | None:
     """The one whose address shares the most with this."""
     root = reverse("home")
     if path == root:
@@ -100,6 +102,6 @@ def _page_at(path: str) -> Page | None:
         for pages in TASKS.values()
         for page in pages
         for start in (reverse(page.route), *(root + each[1:] for each in page.below))
-        if start != root and path.startswith(start)
+        if page.right in rights and start != root and path.startswith(start)
     }
     return starts[max(starts, key=len)] if starts else None

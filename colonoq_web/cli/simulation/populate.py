@@ -14,10 +14,10 @@ from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Role
 from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.analysis.scoring.rescoring import rescore
-from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signoff import record_follow_up, sign_off
 from colonoq_web.cli.simulation import unit
+from colonoq_web.cli.simulation.audits import sign_off_and_follow_up
 from colonoq_web.cli.simulation.checks import add_blind_reviews, misreport
+from colonoq_web.cli.simulation.disputes import add_disputes
 from colonoq_web.cli.simulation.exports import EXPORTED_DAYS, import_exports
 from colonoq_web.cli.simulation.footage import (
     FootageLibrary,
@@ -46,7 +46,7 @@ def populate(password: str) -> list[User]:
     clerical = np.random.default_rng([SEED, 1])
     visits = schedule(with_last_lists(cases, chosen, yesterday), clerical)
     _save_unit([each for each in visits if each.case.days_ago >= EXPORTED_DAYS])
-    manager, _, admin = users = _add_users(password)
+    manager, physician, admin = users = _add_users(password)
     recent = [each for each in visits if each.case.days_ago < EXPORTED_DAYS]
     import_exports(recent, settings.DATA_DIR / "exports", admin, today, clerical)
     procedures = {each.reference: each for each in Procedure.objects.select_related("site")}
@@ -65,7 +65,8 @@ def populate(password: str) -> list[User]:
         misreport(recorded)
         add_blind_reviews(recorded, manager, admin, SEED)
         add_segmented_frames(settings.DATA_DIR / "frames", SEED)
-        _sign_off_first_year(manager, today)
+        sign_off_and_follow_up(manager, today)
+        add_disputes(physician, manager)
     return users
 
 
@@ -112,12 +113,3 @@ def _add_users(password: str) -> list[User]:
     ]
     User.objects.update(password=make_password(password))
     return users
-
-
-def _sign_off_first_year(manager: User, today: date) -> None:
-    year = timedelta(days=365)
-    audit = sign_off(
-        Selection(manager, today - 2 * year, today - year), title="Simulated first year"
-    )
-    note = "Simulated follow-up: reviewed three recordings together, and agreed on a new audit."
-    record_follow_up(user=manager, audit=audit, flag=0, note=note)

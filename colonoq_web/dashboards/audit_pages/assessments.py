@@ -30,6 +30,9 @@ def at_a_glance(
         return {
             "name": row.name,
             "url": link(selection, noun, row.id),
+            "follow_up_url": link(selection, "follow-ups", physician=row.id)
+            if found.flags and noun == "physician"
+            else "",
             "state": State(found.state),
             "state_text": found.state_text,
             "reasons": _flags_in_brief(found, row) or [_why_not_judged(row)],

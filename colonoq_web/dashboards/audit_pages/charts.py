@@ -4,20 +4,17 @@ Each function returns the points, bars or months to be drawn, and under "figure"
 that draws them. Each of those has the `lines` shown on hovering and the `url` that a click opens.
 """
 
-import math
 from collections.abc import Callable, Collection
 from typing import Any
 
-from colonoq_web.audit.comparison import Comparison, Fifth, Point
-from colonoq_web.audit.figures import Month, Trend
+from colonoq_web.audit.comparison import Comparison, Fifth
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.common import charts
-from colonoq_web.dashboards.common.charts import BLUE, GREEN, GREY, INK, VERMILION, Json
+from colonoq_web.dashboards.common.charts import BLUE, GREY, INK, VERMILION, Json
 from colonoq_web.dashboards.common.filters import link, procedures_link
-
 
 
 def scatter_chart(

@@ -1,17 +1,16 @@
 """The tables of the audit pages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from colonoq_web.audit.attention import Assessment, State
 from colonoq_web.audit.comparison import Comparison, Fifth, Point
-from colonoq_web.audit.figures import Row, Trend
+from colonoq_web.audit.figures import Row
 from colonoq_web.audit.funnels import Funnel
-from colonoq_web.audit.indicators import DISPLAY_ORDER, Indicator
+from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
-from colonoq_web.dashboards.common.filters import link, narrowed, procedures_link
+from colonoq_web.dashboards.common.filters import link, procedures_link
 from colonoq_web.dashboards.common.tables import Cell, Column, Table, simple_table
 from colonoq_web.procedures.models import Procedure
 
@@ -133,3 +132,17 @@ def link_behind(selection: Selection, noun: str, row: Row | Point, **filters: st
         return procedures_link(selection, **filters)
     subject = {"physician": row.id} if noun == "physician" else {"site": row.name}
     return procedures_link(selection, **subject, **filters)
+
+
+def __getattr__(name: str) -> Any:  # TEMPORARY, until its callers have moved
+    from colonoq_web.dashboards.audit_pages import assessments, scorecard
+
+    moved = {
+        "indicator_table": scorecard.scorecard_table,
+        "assessments_section": lambda *_: {"unjudged": []},
+        "states_table": assessments.states_table,
+        "unjudged_with_links": assessments.unjudged_with_links,
+    }
+    if name not in moved:
+        raise AttributeError(name)
+    return moved[name]

@@ -17,6 +17,7 @@ from colonoq_web.audit.gaps import gaps
 from colonoq_web.audit.rolling import History
 from colonoq_web.dashboards.audit_pages import charts, figure_tables, sentences
 from colonoq_web.dashboards.audit_pages.assessments import assess_sites, at_a_glance, states_table
+from colonoq_web.dashboards.audit_pages.follow_ups import overdue_section
 from colonoq_web.dashboards.audit_pages.tiles import HEADLINE_KEYS, tiles_of
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.filters import (
@@ -63,6 +64,7 @@ def _overview(request: FilteredRequest) -> HttpResponse:
         "answer": summary_of(assessments, noun),
         "whole": sentences.failures_sentence(figures.total),
         "attention": at_a_glance(selection, noun, rows, assessments),
+        **overdue_section(selection),
         **comparison,
     }
     tables.append(states_table(assessments, noun))
@@ -100,3 +102,15 @@ def _comparison_section(
         "model": model_in_use(),
     }
     return context, [*tables.values(), figure_tables.fifths_table(selection, fifths)]
+
+
+def __getattr__(name: str) -> Any:  # TEMPORARY, until its callers have moved
+    from colonoq_web.dashboards.audit_pages import funnels, trends
+
+    moved = {
+        "funnel_section": funnels.funnel_section,
+        "trend_section": lambda request, chosen: trends.trend_section(request, History(chosen)),
+    }
+    if name not in moved:
+        raise AttributeError(name)
+    return moved[name]

@@ -9,9 +9,9 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.attention import Assessment, State, assess, flagging, summary_of
 from colonoq_web.audit.figures import Row, figures_of
 from colonoq_web.audit.funnels import funnels_of
-from colonoq_web.audit.verdicts import in_display_order
 from colonoq_web.audit.periods import Change, Period, during
 from colonoq_web.audit.selection import Selection
+from colonoq_web.audit.verdicts import in_display_order
 from colonoq_web.dashboards.audit_pages import sentences
 from colonoq_web.dashboards.audit_pages.assessments import assess_sites
 from colonoq_web.dashboards.audit_pages.figure_tables import column_of, link_behind
@@ -61,7 +61,9 @@ def scorecard(request: FilteredRequest) -> HttpResponse:
     if first and last and can_compare and request.GET.get("change"):
         before = Period(first, last).before
         then = figures_of(during(selection, before), keys)
-        earlier = {r.id: r for r in (*(then.sites if noun == "site" else then.physicians), then.total)}
+        earlier = {
+            r.id: r for r in (*(then.sites if noun == "site" else then.physicians), then.total)
+        }
     table = scorecard_table(noun, [*rows, figures.total], selection, keys, assessments, earlier)
     context = {
         "noun": noun,

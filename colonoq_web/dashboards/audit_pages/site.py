@@ -46,6 +46,8 @@ def site(request: FilteredRequest, site_id: int) -> HttpResponse:
         physicians = scorecard_table("physician", card.physicians, selection)
     else:
         keys = with_outcomes(card.row, usual_keys(selection))
-        physicians = scorecard_table("physician", card.physicians, selection, keys, card.assessments)
+        physicians = scorecard_table(
+            "physician", card.physicians, selection, keys, card.assessments
+        )
     tables = [figure_tables.card_table(selection, card.row, None), rolling, physicians]
     return render_with_tables(request, "audit/site.html", context, [*tables, *mucosa_tables])

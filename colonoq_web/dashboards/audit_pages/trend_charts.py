@@ -7,7 +7,13 @@ from colonoq_web.audit.periods import Period
 from colonoq_web.audit.rolling import Rolling
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
-from colonoq_web.dashboards.audit_pages.charts import axis_of, guide, hover_and_click, hover_line, limits
+from colonoq_web.dashboards.audit_pages.charts import (
+    axis_of,
+    guide,
+    hover_and_click,
+    hover_line,
+    limits,
+)
 from colonoq_web.dashboards.common import charts
 from colonoq_web.dashboards.common.charts import BLUE, GREEN, VERMILION, Json
 from colonoq_web.dashboards.common.filters import procedures_link
@@ -33,7 +39,9 @@ def rolling_chart(selection: Selection, key: str, rolling: Rolling) -> Json:
         for each in rolling.windows
     ]
     dates = [month["month"] for month in months]
-    ends = [[at for at in (f.low, f.high, *(f.shown_range or ())) if at is not None] for f in figures]
+    ends = [
+        [at for at in (f.low, f.high, *(f.shown_range or ())) if at is not None] for f in figures
+    ]
     low, high = ([end(each, default=None) for each in ends] for end in (min, max))
     band = limits("95% interval", dates, low, high, width=0)
     band[0]["showlegend"] = False

@@ -1,38 +1,22 @@
 """What is missing from the procedures, with a link to each fix."""
 
-from collections.abc import Callable
-from typing import Any
-
-from django.http import HttpResponse, HttpResponseBase
-from django.shortcuts import redirect
+from django.http import HttpResponse
 from django.urls import reverse
 
-from colonoq_web.accounts.roles import Right, Role
-from colonoq_web.analysis.fitting.material import awaits_first_fit
-from colonoq_web.audit.attention import assess, flagging, summary_of
-from colonoq_web.audit.comparison import PAPERS_X, X_AXES, Y_AXES, comparison_of, fifths_of
-from colonoq_web.audit.figures import figures_of, trend_of
-from colonoq_web.audit.funnels import Funnel, funnels_of
+from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.gaps import count_gaps, gaps
-from colonoq_web.audit.indicators import DISPLAY_ORDER
-from colonoq_web.audit.selection import Selection
-from colonoq_web.dashboards.audit_pages import charts, figure_tables, sentences
-from colonoq_web.dashboards.common.access import SignedInRequest, page
+from colonoq_web.dashboards.common.access import page
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,
-    choice,
     filtered,
-    link,
-    model_in_use,
     procedures_link,
 )
 from colonoq_web.dashboards.common.tables import (
     Cell,
-    Table,
     render_with_tables,
     simple_table,
 )
-from colonoq_web.procedures.models import Physician, Video
+from colonoq_web.procedures.models import Video
 
 
 @page(Right.VIEW)

@@ -39,7 +39,9 @@ class Share:
 
 def figure_over(indicator: Indicator, procedures: Columns, judged_by: Selection | None) -> Figure:
     [tally] = as_tallies(indicator.of(procedures).sums_in(np.zeros(len(procedures), np.intp), 1))
-    return judged_figure(judged_by, indicator, tally) if judged_by else plain_figure(indicator, tally)
+    return (
+        judged_figure(judged_by, indicator, tally) if judged_by else plain_figure(indicator, tally)
+    )
 
 
 def shares_of(indicator: Indicator, procedures: Columns) -> list[Share]:

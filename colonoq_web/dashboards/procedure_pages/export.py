@@ -4,29 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from django.db.models import Q
-from django.http import Http404, HttpResponse
-from django.shortcuts import render
+from django.http import HttpResponse
 from django.utils import timezone
 
 from colonoq_web.accounts import access_log
-from colonoq_web.accounts.models import Site
-from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.comparison import in_fifth
-from colonoq_web.audit.gaps import gaps
-from colonoq_web.audit.mirror.columns import Columns, Numbers
-from colonoq_web.audit.selection import Selection, counted_in
-from colonoq_web.audit.tallies import distinct
+from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.withdrawal_parts import PARTS
-from colonoq_web.dashboards.common.access import Ids, page, page_of_procedures
-from colonoq_web.dashboards.common.filters import (
-    FilteredRequest,
-    filtered,
-    model_in_use,
-    with_physician_filter,
-)
-from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
-from colonoq_web.procedures.models import Physician, Procedure, Status
+from colonoq_web.dashboards.common.access import Ids
+from colonoq_web.dashboards.common.tables import spreadsheet
+from colonoq_web.procedures.models import Procedure
 from colonoq_web.procedures.models.procedure import SEGMENTS, TIMES
 
 # They include the columns of an import, so that an export can be edited and imported again.

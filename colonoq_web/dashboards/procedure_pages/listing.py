@@ -1,6 +1,5 @@
 """The list of procedures, which every point and row of the audit pages leads to."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,17 +7,16 @@ import numpy as np
 from django.db.models import Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
-from django.utils import timezone
 
-from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.comparison import in_fifth
 from colonoq_web.audit.gaps import gaps
+from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.audit.tallies import distinct
-from colonoq_web.audit.withdrawal_parts import PARTS
+from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.common.access import Ids, page, page_of_procedures
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,
@@ -26,14 +24,11 @@ from colonoq_web.dashboards.common.filters import (
     model_in_use,
     with_physician_filter,
 )
-from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
-from colonoq_web.audit.indicators import Indicator
-from colonoq_web.audit.verdicts import Figure
+from colonoq_web.dashboards.common.tables import wanted_format
 from colonoq_web.dashboards.procedure_pages import behind
 from colonoq_web.dashboards.procedure_pages.behind import Share
 from colonoq_web.dashboards.procedure_pages.export import exported
-from colonoq_web.procedures.models import Physician, Procedure, Status
-from colonoq_web.procedures.models.procedure import SEGMENTS, TIMES
+from colonoq_web.procedures.models import Physician, Status
 
 _OF_AN_INDICATOR = ("counted_in", "unknown_in", "left_out_of")
 _SORTS = {
@@ -190,5 +185,3 @@ def _one_of(options: Any, key: str) -> Any:
     if key not in options:
         raise Http404("There is no such filter.")
     return options[key]
-
-

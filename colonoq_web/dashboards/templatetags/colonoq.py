@@ -16,11 +16,11 @@ from colonoq_web.analysis.videos.picture_checks import unchecked_pictures
 from colonoq_web.audit.periods import Period, presets
 from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.common import table_html
-from colonoq_web.dashboards.common.filters import filters_in
-from colonoq_web.dashboards.menu import menu_for
 from colonoq_web.dashboards.common.access import SignedInRequest
 from colonoq_web.dashboards.common.charts import map_style_id
+from colonoq_web.dashboards.common.filters import filters_in
 from colonoq_web.dashboards.common.simulated import NOTICE
+from colonoq_web.dashboards.menu import menu_for
 from colonoq_web.dashboards.model_pages.sentences import caveat
 from colonoq_web.dashboards.waiting_pages.backlog import Backlog
 from colonoq_web.operations.retention import pictures_are_gone
@@ -135,5 +135,3 @@ def has_unchecked_pictures(user: User) -> bool:
 
 def _videos(subject: Procedure | Video) -> list[Video]:
     return [subject] if isinstance(subject, Video) else list(subject.videos.all())
-
-
