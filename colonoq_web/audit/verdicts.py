@@ -212,14 +212,18 @@ def plain_figure(indicator: Indicator, tally: Tally) -> Figure:
     return Figure(**_measured(indicator, tally))
 
 
+def levels_of(selection: Selection, indicator: Indicator) -> tuple[float | None, float] | None:
+    """Its minimum, if any, and its target."""
+    if indicator.local_target is not None:
+        return None, indicator.local_target
+    return selection.targets.get(indicator.target_kind or "")
+
+
 def judged_figure(selection: Selection, indicator: Indicator, tally: Tally) -> Figure:
     fields = _measured(indicator, tally)
-    if indicator.local_target is not None:
-        minimum, target = None, indicator.local_target
-    elif indicator.target_kind in selection.targets:
-        minimum, target = selection.targets[indicator.target_kind]
-    else:
+    if (levels := levels_of(selection, indicator)) is None:
         return Figure(**fields)
+    minimum, target = levels
     worst, best = indicator.bounds(tally)
     fewest = selection.profile.fewest_for_verdict
     if indicator.higher_is_better:

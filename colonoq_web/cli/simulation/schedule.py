@@ -14,8 +14,13 @@ from colonoq_web.cli.simulation.unit import Case, working_day
 ROOMS = ("Room 1", "Room 2")
 # On the last day these two alone work at North, and all that they do is in the recorders' files.
 _LAST_LISTS = {"A": 7, "E": 5}
-_TRAINEES = {"A": "Trainee U", "H": "Trainee V", "P": "Trainee W"}
-_WITH_TRAINEE_SHARE = 0.3
+# Each site's trainee, who began so many days ago.
+_TRAINEES = {
+    unit.NORTH: ("Trainee U", 640),
+    unit.SOUTH: ("Trainee V", 400),
+    unit.WEST: ("Trainee W", 120),
+}
+_WITH_TRAINEE_SHARE, _DAYS_TO_LEARN = 0.09, 450
 _FIRST_START = time(8)
 _TURNOVER_MIN = (9, 28)
 _DAY = timedelta(days=1)
@@ -64,8 +69,20 @@ def schedule(cases: list[Case], random: np.random.Generator) -> list[Visit]:
         start = free_at.get((*place, room), opens) + turnover
         length = timedelta(minutes=round((recording_s(case.withdrawal_s) - 2 * OUTSIDE_S) / 60))
         end = free_at[*place, room] = start + length
-        trainee = _TRAINEES.get(letter, "") if random.random() < _WITH_TRAINEE_SHARE else ""
+        trainee = _trainee_at(case, random.random())
         visits.append(
             Visit(case, f"SIM-{number:05}", f"SIMP{7_000_000 + number}", trainee, room, start, end)
         )
     return visits
+
+
+def _trainee_at(case: Case, draw: float) -> str:
+    """A beginner is given more of the cases that went badly, so no planted result moves."""
+    name, began = _TRAINEES[case.site]
+    to_learn = max(1 - (began - case.days_ago) / _DAYS_TO_LEARN, 0)
+    share = _WITH_TRAINEE_SHARE
+    if case.reported.get("cecum_reached") is False:
+        share += (1 - share) * to_learn**2
+    elif case.reported.get("polyps"):
+        share *= 1 - 0.6 * to_learn
+    return name if case.days_ago < began and draw < share else ""
