@@ -1,11 +1,13 @@
 """Entering, editing and deleting procedures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.http import Http404
+from django.utils import timezone
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, User
@@ -18,7 +20,9 @@ from colonoq_web.analysis.scoring.rescoring import (
     rescore_holders_of,
 )
 from colonoq_web.analysis.videos import parts
-from colonoq_web.procedures import laboratory, sent_findings
+from colonoq_web.procedures import corrections, history, laboratory, sent_findings
+from colonoq_web.procedures.corrections import Guard, Withheld
+from colonoq_web.procedures.directory import with_names_looked_up
 from colonoq_web.procedures.findings import (
     LESION_COUNTS,
     forget_unused_wordings,
@@ -26,10 +30,19 @@ from colonoq_web.procedures.findings import (
     with_counts_entered,
     write_findings,
 )
-from colonoq_web.procedures.models import CountsFrom, Procedure
+from colonoq_web.procedures.models import Correction, CountsFrom, Event, Procedure, Via
 from colonoq_web.procedures.models.procedure import TIMES, implied_preparation, implied_times
 from colonoq_web.procedures.revisions import Entry
 from colonoq_web.procedures.transactions import hold_site
+from colonoq_web.procedures.values import (
+    Values,
+    as_fields,
+    flat,
+    plain,
+    typed,
+    values_of,
+    with_answers,
+)
 
 _NOTHING_TO_CONFIRM = {"marks_confirmed": "Marks can be confirmed once there is a video."}
 _IDENTIFYING = {"reference", "site", "performed_on"}
@@ -43,6 +56,7 @@ class Edit:
         self.procedure, self.is_new = procedure, procedure.pk is None
         self.changed: dict[str, Any] = {}  # with their former values
         self.ignored: list[str] = []  # counts that the findings overrule
+        self.withheld: list[Withheld] = []  # what corrections keep out
         self.findings_before: Sequence[Entry] = []
         self.findings_after: Sequence[Entry] = []
         self._sent: Sequence[Entry] = []
@@ -55,6 +69,23 @@ class Edit:
     @property
     def concerns_the_laboratory(self) -> bool:
         return bool(self.changed.keys() & {*_IDENTIFYING, *LESION_COUNTS})
+
+    @property
+    def changes(self) -> history.Changes:
+        before = flat(self.changed)
+        after = flat({name: getattr(self.procedure, name) for name in self.changed})
+        return history.differences(before, dict.fromkeys(before) | after)
+
+    def without_corrected(
+        self, fields: Mapping[str, Any], guard: Guard | None, *, takes_new: bool = False
+    ) -> dict[str, Any]:
+        """For what another system sends. Between `replace_findings` and `change`."""
+        if guard:
+            stored, origin = values_of(self.procedure), self.procedure.counts_from
+            self.withheld = guard.withheld(flat(fields), stored, origin, takes_new=takes_new)
+        names = {each.name for each in self.withheld}
+        given = {**fields, **fields.get("measures", {})}
+        return as_fields({n: value for n, value in given.items() if n not in {*names, "measures"}})
 
     def replace_findings(self, stored: Sequence[Entry], sent: Sequence[Entry]) -> None:
         """Before `change`, since it decides whether counts can be entered."""
@@ -74,6 +105,8 @@ class Edit:
         procedure, stored = self.procedure, vars(self.procedure)
         fields = self._without_derived_counts(fields, lenient=lenient)
         fields |= implied_preparation(fields, stored) | implied_times(fields, stored)
+        if "measures" in fields:
+            fields["measures"] = with_answers(procedure.measures, fields["measures"])
         start_s = fields.get("withdrawal_start_s")
         if not self.is_new and start_s is not None and start_s != procedure.withdrawal_start_s:
             marks.check_typed_start(procedure, start_s)
@@ -126,9 +159,11 @@ def create_procedure(
 ) -> Procedure:
     user.require(Right.RECORD)
     procedure = Procedure()
-    with transaction.atomic():
+    with transaction.atomic(), history.made_by(user):
         hold_site(fields["site"].pk)  # A batch may be about to add the same reference.
-        _carry_out(procedure, fields, findings)
+        _carry_out(_begin(procedure, findings), fields)
+        if findings is not None:
+            forget_unused_wordings()
         access_log.note(action=Action.CHANGED, procedure_id=procedure.pk)
     procedure.refresh_from_db()
     return procedure
@@ -141,50 +176,120 @@ def update_procedure(
     fields: dict[str, Any],
     findings: Sequence[Entry] | None = None,
 ) -> None:
-    """Changes the given fields alone, so that two people's edits do not undo each other."""
+    """Changes the given fields alone, so that two people's edits do not undo each other.
+
+    It may be another system's repeat, so a value that a person has corrected does not come back.
+    """
     user.require(Right.RECORD)
-    with lock_unstamped(procedure.pk):
-        try:
-            procedure.refresh_from_db()
-        except Procedure.DoesNotExist:
-            raise Http404(_GONE) from None
-        edit = _carry_out(procedure, fields, findings)
-        if edit.changed:
-            rescore(procedure.pk)
-        access_log.note(", ".join([*edit.changed, *["findings"] * edit.revises_findings]))
-    procedure.refresh_from_db()
+    with _editing(user, procedure, findings) as edit:
+        guard = corrections.guards_of(procedure.corrections.all()).get(procedure.pk)
+        _carry_out(edit, edit.without_corrected(fields, guard, takes_new=True))
+        corrections.put_to_managers({procedure.pk: edit.withheld})
+        if findings is not None:
+            forget_unused_wordings()
+
+
+def edit_by_hand(*, user: User, procedure: Procedure, fields: dict[str, Any]) -> list[str]:
+    """Changing a known value corrects it, and filling one in does not. Returns the corrections."""
+    user.require(Right.RECORD)
+    with _editing(user, procedure) as edit:
+        before, given = values_of(procedure), flat(fields)
+        corrected = set(procedure.corrections.values_list("name", flat=True))
+        names = [
+            name
+            for name, old, _ in history.differences(before, given)
+            if (old is not None or name in corrected) and not _follows_date(name, before, given)
+        ]
+        _carry_out(edit, fields, Event.CORRECTED if names else Event.CHANGED)
+        names = [name for name, _, _ in edit.changes if name in names]
+        corrections.protect(procedure, names, before, undoable=True)
+    return list(procedure.corrections.filter(name__in=names).values_list("name", flat=True))
+
+
+def _follows_date(name: str, before: Values, given: Values) -> bool:
+    """Whether this is a time that stays as it was by the clock, in whole minutes."""
+    times = (before.get(name), given[name])
+    return (
+        name in TIMES and len({each and f"{timezone.localtime(each):%H:%M}" for each in times}) == 1
+    )
 
 
 def correct_procedure(
     *, user: User, procedure: Procedure, fields: dict[str, Any], reason: str
 ) -> None:
-    """A manager's correction, such as an accepted dispute."""
+    """An accepted dispute. Each of these values is then a correction, even if it was so before."""
     user.require(Right.MANAGE)
-    update_procedure(user=user, procedure=procedure, fields=fields)
+    with history.made_by(user, Via.DISPUTE, reason=reason), _editing(user, procedure) as edit:
+        before = values_of(procedure)
+        _carry_out(edit, fields, Event.CORRECTED)
+        names = list(flat(fields))
+        if procedure.counts_from == CountsFrom.FINDINGS:
+            names = [name for name in names if name not in LESION_COUNTS]
+        corrections.protect(procedure, names, before)
+        if not edit.changes:
+            confirmed = [(name, plain(before.get(name)), plain(before.get(name))) for name in names]
+            history.record(Event.CORRECTED, [(procedure.pk, confirmed)])
+            lock_procedure(procedure.pk)  # The change feed lists its corrections.
 
 
-def _carry_out(
-    procedure: Procedure, fields: dict[str, Any], findings: Sequence[Entry] | None
-) -> Edit:
+@transaction.atomic
+def take_offer(*, user: User, correction: Correction) -> None:
+    """What a source has sent since replaces the corrected value, and is the correction now."""
+    correction = corrections.held_for_decision(user, correction)
+    procedure = correction.procedure
+    offered = {name: typed(name, value) for name, value in correction.offered.items()}
+    fields = with_names_looked_up(as_fields(offered), user=user, procedure=procedure)
+    with _editing(user, procedure) as edit:
+        before = values_of(procedure)
+        _carry_out(edit, fields, Event.CORRECTED)
+        corrections.protect(procedure, [correction.name], before)
+        # A physician may have been sent under a name that has since become an alias.
+        Correction.objects.filter(pk=correction.pk).update(offered={}, waits_since=None)
+
+
+@contextmanager
+def _editing(
+    user: User, procedure: Procedure, findings: Sequence[Entry] | None = None
+) -> Iterator[Edit]:
+    with lock_unstamped(procedure.pk), history.made_by(user):
+        try:
+            procedure.refresh_from_db()
+        except Procedure.DoesNotExist:
+            raise Http404(_GONE) from None
+        yield (edit := _begin(procedure, findings))
+        if edit.changed:
+            corrections.drop_offers_taken([procedure.pk])
+            rescore(procedure.pk)
+        access_log.note(", ".join([*edit.changed, *["findings"] * edit.revises_findings]))
+    procedure.refresh_from_db()
+
+
+def _begin(procedure: Procedure, findings: Sequence[Entry] | None) -> Edit:
     edit = Edit(procedure)
     if findings is not None:
         stored = [] if edit.is_new else stored_findings([procedure.pk])[procedure.pk]
         edit.replace_findings(stored, findings)
+    return edit
+
+
+def _carry_out(edit: Edit, fields: dict[str, Any], event: Event = Event.CHANGED) -> None:
+    procedure = edit.procedure
     edit.change(fields)
     if edit.changed:
         procedure.clean_fields()
         edit.check()
         _save(procedure)
         procedure.videos.update(site=procedure.site)
+        if edit.is_new:
+            history.record_new([procedure.pk])
+        else:
+            history.record(event, [(procedure.pk, edit.changes)])
     if edit.revises_findings:
         write_findings({procedure.pk: edit.findings_before}, {procedure.pk: edit.findings_after})
-    if findings is not None:
-        forget_unused_wordings()
     if edit.changed.keys() & {*_IDENTIFYING, "room", *TIMES}:
         parts.match_waiting_videos(procedure.site)
     if edit.concerns_the_laboratory:
         laboratory.follow_up(procedure.site_id, [procedure.pk])
-    return edit
 
 
 def _save(procedure: Procedure) -> None:

@@ -61,7 +61,8 @@ class _RowResultSerializer(serializers.Serializer[Any]):
     reference = serializers.CharField()
     outcome = serializers.ChoiceField(Outcome.choices)
     ignored = serializers.ListField(
-        child=serializers.CharField(), help_text="The sent counts that its findings overrule."
+        child=serializers.CharField(),
+        help_text="The sent values that its findings, or a correction, overrule.",
     )
 
 

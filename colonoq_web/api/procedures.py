@@ -25,15 +25,19 @@ from colonoq_web.analysis.videos import reanalysis
 from colonoq_web.api.access import user_of
 from colonoq_web.api.errors import refusal
 from colonoq_web.api.serializers import (
+    HistoryEntrySerializer,
     ProcedurePageSerializer,
     ProcedureSerializer,
     ProcedureTimelineSerializer,
     validated,
+    whole_list,
 )
 from colonoq_web.importing.batch import entries_of
 from colonoq_web.importing.diagnoses import Diagnoses
+from colonoq_web.procedures import history
+from colonoq_web.procedures.corrections import FormerReferences
 from colonoq_web.procedures.directory import find_site, with_names_looked_up
-from colonoq_web.procedures.models import Physician, Procedure, Removal, Status
+from colonoq_web.procedures.models import Physician, Procedure, Removal, Status, Via
 from colonoq_web.procedures.models.procedure import ProcedureQuerySet
 from colonoq_web.procedures.models.removal import RemovalQuerySet
 from colonoq_web.procedures.revisions import Entry
@@ -128,7 +132,7 @@ class ProcedureList(APIView):
         """By id, or with updated_since in the order of their changes and with those removed."""
         filters, paging = _Filters(data=request.query_params.dict()), _ByCursor()
         filters.is_valid(raise_exception=True)
-        procedures = filters.matching(_visible(request)).prefetch_related("findings")
+        procedures = filters.matching(_visible(request)).prefetch_related("findings", "corrections")
         if since := filters.validated_data.get("updated_since"):
             removals = filters.removals(user_of(request))
             size = paging.get_page_size(request) or paging.page_size
@@ -147,8 +151,12 @@ class ProcedureList(APIView):
     def post(self, request: Request) -> Response:
         """Enter a procedure. A first use of a name creates the physician or, for an admin, site."""
         given = validated(ProcedureSerializer, request)
-        with transaction.atomic():
+        with transaction.atomic(), history.made_by(user_of(request), Via.API):
             fields, findings = _looked_up(given, user_of(request))
+            site_id, day = fields["site"].pk, fields["performed_on"]
+            if FormerReferences([site_id]).find(site_id, fields["reference"], day):
+                message = "This procedure is stored, and its site or reference has been corrected."
+                raise serializers.ValidationError({"reference": message})
             procedure = edits.create_procedure(
                 user=user_of(request), fields=fields, findings=findings
             )
@@ -162,11 +170,11 @@ class ProcedureDetail(APIView):
         return Response(ProcedureSerializer(procedure_or_404(request, procedure_id)).data)
 
     def patch(self, request: Request, procedure_id: int) -> Response:
-        """Change the fields that are sent. The score follows."""
+        """Change the fields that are sent, unless that would undo a person's correction."""
         procedure = procedure_or_404(request, procedure_id)
         given, user = ProcedureSerializer(data=request.data, partial=True), user_of(request)
         given.is_valid(raise_exception=True)
-        with transaction.atomic():
+        with transaction.atomic(), history.made_by(user, Via.API):
             fields, findings = _looked_up(given.validated_data, user, procedure)
             edits.update_procedure(user=user, procedure=procedure, fields=fields, findings=findings)
         return Response(ProcedureSerializer(procedure).data)
@@ -176,6 +184,14 @@ class ProcedureDetail(APIView):
         procedure = procedure_or_404(request, procedure_id)
         edits.delete_procedure(user=user_of(request), procedure=procedure)
         return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class ProcedureHistory(APIView):
+    @extend_schema(responses=whole_list(HistoryEntrySerializer))
+    def get(self, request: Request, procedure_id: int) -> Response:
+        """Who or what changed which value, the latest first."""
+        entries = history.history_of(procedure_or_404(request, procedure_id), user_of(request))
+        return Response({"results": HistoryEntrySerializer(entries, many=True).data, "next": None})
 
 
 class ProcedureRetry(APIView):

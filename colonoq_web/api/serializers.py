@@ -7,19 +7,24 @@ use lies beside them.
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from rest_framework import serializers
 from rest_framework.request import Request
 
+from colonoq_web.accounts.names import name_key
 from colonoq_web.analysis.models import Score, WithdrawalLength
 from colonoq_web.api.access import unknown_among
 from colonoq_web.api.errors import by_path
 from colonoq_web.procedures.models import (
+    Correction,
     CountsFrom,
     Finding,
     Histology,
+    HistoryEntry,
     Indication,
+    LocalMeasure,
     Place,
     Procedure,
     Removal,
@@ -92,6 +97,33 @@ class _UtcTime(serializers.DateTimeField):
 
     def __init__(self) -> None:
         super().__init__(read_only=True, default_timezone=UTC)
+
+
+class _Answers(serializers.DictField):
+    def __init__(self) -> None:
+        advice = (
+            "Yes or no for local measures, by key. An unknown one is absent. When you write, a "
+            "measure's name may stand for its key, null erases, and those left out stay."
+        )
+        child = serializers.BooleanField(allow_null=True)
+        super().__init__(child=child, required=False, help_text=advice)
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        """Read once for a whole batch."""
+        every = list(LocalMeasure.objects.all())
+        return {name_key(m.name): m.key for m in every} | {m.key: m.key for m in every}
+
+    def to_internal_value(self, data: Any) -> dict[str, bool | None]:
+        answers: dict[str, bool | None] = {}
+        for name, answer in super().to_internal_value(data).items():
+            if not (key := self._keys.get(name_key(name))):
+                known = ", ".join(dict.fromkeys(self._keys.values())) or "none"
+                message = f'There is no local measure "{name[:70]}". The keys are: {known}.'
+                raise serializers.ValidationError(message)
+            if answers.setdefault(key, answer) != answer:
+                raise serializers.ValidationError(f"{key} has two different answers.")
+        return answers
 
 
 class ScoreSerializer(serializers.ModelSerializer[Score]):
@@ -202,6 +234,14 @@ class ProcedureSerializer(_Nestable):
     )
     sex = _OptionalChoice(Sex.choices)
     indication = _OptionalChoice(Indication.choices)
+    measures = _Answers()
+    corrected = serializers.SlugRelatedField[Correction](
+        source="corrections",
+        slug_field="name",
+        many=True,
+        read_only=True,
+        help_text="The fields and measures that a person has corrected.",
+    )
     score = ScoreSerializer(read_only=True, allow_null=True)
     updated_at = _UtcTime()
 
@@ -231,6 +271,8 @@ class ProcedureSerializer(_Nestable):
             "withdrawal_min",
             "withdrawal_start_s",
             "marks_confirmed",
+            "measures",
+            "corrected",
             "status",
             "error",
             "score",
@@ -241,6 +283,27 @@ class ProcedureSerializer(_Nestable):
 
     def required_in(self, data: Mapping[str, Any]) -> list[str]:
         return [] if self.partial or data.get("physician_identifier") else ["physician"]
+
+
+class _ChangeSerializer(serializers.Serializer[Any]):
+    field = serializers.CharField()
+    before = serializers.JSONField(allow_null=True)
+    after = serializers.JSONField(allow_null=True)
+
+    def to_representation(self, instance: list[Any]) -> dict[str, Any]:
+        return dict(zip(self.fields, instance, strict=True))
+
+
+class HistoryEntrySerializer(serializers.ModelSerializer[HistoryEntry]):
+    at = _UtcTime()
+    user = _OptionalText(help_text="Null for a command, a watched folder and ColonoQ itself.")
+    source = _OptionalText()  # type: ignore[assignment]
+    reason = _OptionalText()
+    changes = _ChangeSerializer(many=True)
+
+    class Meta:
+        model = HistoryEntry
+        fields = ["at", "event", "via", "user", "source", "reason", "changes"]
 
 
 class RemovalSerializer(serializers.ModelSerializer[Removal]):

@@ -12,6 +12,7 @@ urlpatterns = [
     path("procedures/", procedures.ProcedureList.as_view(), name="procedures"),
     path("procedures/batch/", batch.ProcedureBatch.as_view(), name="batch"),
     path(_PROCEDURE, procedures.ProcedureDetail.as_view(), name="procedure"),
+    path(_PROCEDURE + "history/", procedures.ProcedureHistory.as_view(), name="history"),
     path(_PROCEDURE + "retry/", procedures.ProcedureRetry.as_view(), name="retry"),
     path(_PROCEDURE + "timeline/", procedures.ProcedureTimeline.as_view(), name="timeline"),
     path(_PROCEDURE + "fhir/", fhir.ProcedureBundle.as_view(), name="fhir"),

@@ -34,6 +34,8 @@ _OPTION_FOR_REMEDY = {
     "PATIENTS": "colonoq source NAME --site SITE --join-by-patient",
 }
 
+_KEPT_SHOWN = 20
+
 _Plan = TypeVar("_Plan", bound="Plan")
 
 
@@ -68,6 +70,10 @@ def import_table(
     physician_and_date: Annotated[
         str, typer.Option(help="keep or replace the stored ones, where the file has others.")
     ] = "",
+    replace_corrected: Annotated[
+        bool,
+        typer.Option("--replace-corrected", help="Let further values replace corrected ones."),
+    ] = False,
     namesake: Annotated[
         list[str] | None,
         typer.Option(help="same or another, for a physician at a further site. Or NAME=same."),
@@ -94,7 +100,7 @@ def import_table(
     from colonoq_web.importing.cells.dates import ORDERS
     from colonoq_web.importing.cells.values import UNITS
     from colonoq_web.importing.columns import CONFLICT_ANSWERS, Memory
-    from colonoq_web.importing.reports.procedure_columns import MAPPABLE
+    from colonoq_web.importing.reports.procedure_columns import all_fields, mappable
     from colonoq_web.importing.tables import KINDS, plan_table, read_table, write_table
 
     choices = Memory(operator(), _source_id(source)).choices()
@@ -103,12 +109,15 @@ def import_table(
         "date_order": _one_of(ORDERS, date_order, "a date order"),
         "withdrawal_unit": _one_of(UNITS, withdrawal_unit, "a unit"),
         "physician_and_date": _one_of(CONFLICT_ANSWERS, physician_and_date, "an answer"),
-        "rest_unknown": [_one_of(MAPPABLE, each, "a field") for each in rest_unknown or []],
+        "rest_unknown": [
+            _one_of(mappable(all_fields()), _field(each), "a field") for each in rest_unknown or []
+        ],
         "filters": [_filter(each) for each in only or []],
         "encoding": encoding,
         "sheet": sheet,
         "site": site,
         "empty_erases": empty_erases,
+        "replaces_corrected": replace_corrected,
     }
     vars(choices).update({name: chosen for name, chosen in given.items() if chosen})
     named = _add_columns(choices, column or [])
@@ -218,7 +227,14 @@ def _refuse_for(problems: "list[Problem]", options: Mapping[str, str]) -> NoRetu
 def _description(plan: "TablePlan") -> Iterator[str]:
     """It quotes no diagnosis, since a command's output often ends in a log."""
     from colonoq_web.importing.jars.planning import JarPlan
-    from colonoq_web.importing.reports.plan import effects_in_words, shown, unknown_names, words_in
+    from colonoq_web.importing.reports.plan import (
+        effects_in_words,
+        kept_in_words,
+        kept_values,
+        shown,
+        unknown_names,
+        words_in,
+    )
     from colonoq_web.importing.sheet import quoted
 
     if plan.table.sheet_name:
@@ -246,7 +262,18 @@ def _description(plan: "TablePlan") -> Iterator[str]:
                 f"The new {each.kind} {quoted(each.text)} looks like {quoted(each.resembles[0])}. "
                 f"If they are the same, use --value '{each.kind}:TEXT=MEANING'."
             )
-    yield from (*plan.notes, *effects_in_words(plan))
+    yield from (*plan.notes, *effects_in_words(plan), *kept_in_words(plan))
+    for row, _, label, stays, sent, _ in kept_values(plan, _KEPT_SHOWN):
+        yield f"Row {row}, {label}: {quoted(stays)} stays, and the file has {quoted(sent)}."
+
+
+def _field(given: str) -> str:
+    """A local measure may be given by its name, as well as by its key."""
+    from colonoq_web.accounts.names import name_key
+    from colonoq_web.procedures.models import LocalMeasure
+
+    keys = {name_key(each.name): each.key for each in LocalMeasure.objects.all()}
+    return keys.get(name_key(given), given)
 
 
 def _one_of(known: Collection[str], given: str, what: str) -> str:
@@ -258,13 +285,13 @@ def _one_of(known: Collection[str], given: str, what: str) -> str:
 def _add_columns(choices: "Choices", options: list[str]) -> dict[str, str]:
     """Returns the headings by their keys."""
     from colonoq_web.importing.columns import heading_key
-    from colonoq_web.importing.tables import FIELD_NAMES
+    from colonoq_web.importing.tables import fields_of_either
 
-    named = {}
+    named, known = {}, fields_of_either()
     for option in options:
         heading, _, field = option.rpartition("=")
-        if not heading or field not in ("", *FIELD_NAMES):
-            fields = ", ".join(FIELD_NAMES)
+        if not heading or (field := _field(field)) not in ("", *known):
+            fields = ", ".join(known)
             refuse(f"Write --column {option!r} as HEADING=FIELD, with one of {fields}.")
         choices.columns[heading_key(heading)] = field
         named[heading_key(heading)] = heading
@@ -276,13 +303,14 @@ def _add_answers(
 ) -> None:
     from colonoq_web.accounts.names import loose_key, name_key
     from colonoq_web.importing.columns import EMPTY_MEANINGS, EVERY, NAMESAKE_ANSWERS
-    from colonoq_web.importing.reports.procedure_columns import COUNTS, MAPPABLE
+    from colonoq_web.importing.reports.procedure_columns import COUNTS, all_fields, mappable
 
+    known = mappable(all_fields())
     for option in values:
         field, _, rest = option.partition(":")
         text, _, meaning = rest.rpartition("=")
-        if not text.strip() or field not in MAPPABLE:
-            fields = ", ".join(MAPPABLE)
+        if not text.strip() or (field := _field(field)) not in known:
+            fields = ", ".join(known)
             refuse(f"Write --value {option!r} as FIELD:TEXT=MEANING, with one of {fields}.")
         choices.values.setdefault(field, {})[name_key(text)] = meaning.strip()
     for option in empty_means:

@@ -20,11 +20,19 @@ from colonoq_web.analysis.models import OwedScore
 from colonoq_web.analysis.scoring.rescoring import rescore
 from colonoq_web.analysis.videos import parts
 from colonoq_web.importing.diagnoses import Diagnoses
-from colonoq_web.procedures import findings, laboratory
+from colonoq_web.procedures import corrections, findings, history, laboratory
 from colonoq_web.procedures.bulk import batches
 from colonoq_web.procedures.change_feed import record_removals
 from colonoq_web.procedures.directory import NameLookup, find_site
-from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, Video
+from colonoq_web.procedures.models import (
+    Correction,
+    Event,
+    Physician,
+    Procedure,
+    RemovalReason,
+    Via,
+    Video,
+)
 from colonoq_web.procedures.references import reference_key
 from colonoq_web.procedures.revisions import Entry, version_of_values
 from colonoq_web.procedures.transactions import hold_site, stamp
@@ -44,7 +52,7 @@ class Result(NamedTuple):
     id: int
     reference: str
     outcome: Outcome
-    ignored: list[str]  # counts that the stored findings overrule
+    ignored: list[str]  # values that the stored findings, or corrections, overrule
 
 
 class RowsError(Exception):
@@ -71,7 +79,7 @@ def write_batch(*, user: User, rows: Mapping[int, Row], only_check: bool = False
     batch = _Batch(user, rows)
     batch.read_diagnoses()
     try:
-        with transaction.atomic():
+        with transaction.atomic(), history.made_by(user, Via.API):
             batch.plan()
             if batch.errors or only_check:
                 raise RowsError(batch.errors)
@@ -86,7 +94,7 @@ def write_batch(*, user: User, rows: Mapping[int, Row], only_check: bool = False
     # One transaction each, so that other writers to SQLite take turns with them.
     for procedure_id in to_rescore:
         rescore(procedure_id)
-    for site in set(batch.sites.values()):
+    for site in {*batch.sites.values(), *batch.further_sites}:
         with suppress(ValidationError, Http404):  # Someone else has just assigned or deleted it.
             parts.match_waiting_videos(site)
     return results
@@ -98,6 +106,7 @@ class _Batch:
         self._names, self._diagnoses = NameLookup(user), Diagnoses()
         self._edits: dict[int, Edit] = {}
         self.sites: dict[int, Site] = {}
+        self.further_sites: set[Site] = set()  # to which corrections have moved procedures
         self.errors: dict[int, ValidationError] = {}
 
     def read_diagnoses(self) -> None:
@@ -117,13 +126,18 @@ class _Batch:
         for site_id in sorted({site.pk for site in self.sites.values()}):
             hold_site(site_id)  # so that two batches take turns
         stored, first_with = self._stored(), dict[tuple[int, str], int]()
+        moved = self._add_corrected_references(stored)
+        ids = [each.pk for alike in stored.values() for each in alike]
+        guards = {}
+        for some in batches(ids):
+            guards |= corrections.guards_of(Correction.objects.filter(procedure__in=some))
         with_findings = {
             index: entries_of(self._rows[index]["findings"], site.pk, self._diagnoses)
             for index, site in self.sites.items()
             if "findings" in self._rows[index]
         }
         sent = self._diagnoses.keep(with_findings)
-        before = findings.stored_findings(each.pk for alike in stored.values() for each in alike)
+        before = findings.stored_findings(ids)
         for index, site in self.sites.items():
             reference = self._rows[index]["reference"]
             key = site.pk, reference.casefold()
@@ -132,11 +146,32 @@ class _Batch:
                     raise ValidationError({"reference": f"Row {first} has this reference too."})
                 procedure = _meant(reference, stored[key])
                 edit = Edit(procedure or Procedure(site=site, reference=reference))
+                self._edits[index] = edit
+                if procedure and procedure.site_id != site.pk and not moved[procedure.pk]:
+                    edit.ignored = ["site"]  # and with it the whole row
+                    continue
                 if index in sent:
                     edit.replace_findings(before[edit.procedure.pk or 0], sent[index])
-                edit.change(self._fields(self._rows[index], procedure), lenient=True)
+                fields = self._fields(self._rows[index], procedure)
+                guard = guards.get(edit.procedure.pk)
+                edit.change(edit.without_corrected(fields, guard), lenient=True)
                 edit.check()
-                self._edits[index] = edit
+
+    def _add_corrected_references(
+        self, stored: dict[tuple[int, str], list[Procedure]]
+    ) -> dict[int, bool]:
+        """Returns the procedures that rows know by a former one, and whether the user sees each."""
+        former = corrections.FormerReferences({site.pk for site in self.sites.values()})
+        named, found = {each.pk for alike in stored.values() for each in alike}, {}
+        for index, site in self.sites.items():
+            row = self._rows[index]
+            alike = stored[site.pk, row["reference"].casefold()]
+            meant = former.find(site.pk, row["reference"], row.get("performed_on"))
+            if meant and not alike and meant.pk not in {*named, *found}:
+                alike += Procedure.objects.select_for_update().filter(pk=meant.pk)
+                found[meant.pk] = Site.objects.visible_to(self._user).contains(meant.site)
+                self.further_sites |= {meant.site} if found[meant.pk] else set()
+        return found
 
     @contextmanager
     def _errors_of(self, index: int) -> Iterator[None]:
@@ -189,6 +224,9 @@ class _Batch:
             procedure.reference_key, procedure.updated_at = reference_key(procedure.reference), now
         Procedure.objects.bulk_create(new)
         _update(changed, updated_at=now)
+        history.record_new(each.pk for each in new)
+        history.record(Event.CHANGED, ((edit.procedure.pk, edit.changes) for edit in changed))
+        corrections.put_to_managers({edit.procedure.pk: edit.withheld for edit in edits})
         filed = (edit.procedure for edit in edits if "physician" in edit.changed)
         for physician, site_id in {(each.physician, each.site_id) for each in filed}:
             physician.sites.add(site_id)
@@ -204,7 +242,14 @@ class _Batch:
         for site_id, ids in by_site.items():
             laboratory.follow_up(site_id, ids)
         findings.forget_unused_wordings()
-        return [_result(edit) for edit in edits]
+        return [_result(edit, self._reference_of(index)) for index, edit in self._edits.items()]
+
+    def _reference_of(self, index: int) -> str:
+        """As it is stored, unless the procedure is no longer the user's to see."""
+        edit = self._edits[index]
+        return str(
+            self._rows[index]["reference"] if "site" in edit.ignored else edit.procedure.reference
+        )
 
     def to_rescore(self) -> list[int]:
         edits = (edit for edit in self._edits.values() if not edit.is_new)
@@ -230,9 +275,9 @@ def _update(edits: list[Edit], **also: Any) -> None:
     record_removals(left, RemovalReason.MOVED)
 
 
-def _result(edit: Edit) -> Result:
+def _result(edit: Edit, reference: str) -> Result:
     outcome = Outcome.UPDATED if edit.changed or edit.revises_findings else Outcome.UNCHANGED
-    procedure = edit.procedure
+    ignored = [*edit.ignored, *(each.name for each in edit.withheld)]
     return Result(
-        procedure.pk, procedure.reference, Outcome.CREATED if edit.is_new else outcome, edit.ignored
+        edit.procedure.pk, reference, Outcome.CREATED if edit.is_new else outcome, ignored
     )

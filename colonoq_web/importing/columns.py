@@ -90,6 +90,8 @@ class Choices:
     empty_means: dict[str, str] = field(default_factory=dict)
     # What becomes of a stored physician or date where the file has another.
     physician_and_date: str = ""
+    # Whether a further value replaces one that a person has corrected, instead of waiting.
+    replaces_corrected: bool = False
     # For each physician's loose key, whether the name means the same person as at other sites.
     namesakes: dict[str, str] = field(default_factory=dict)
     # A heading's key to a field; to "" for a column that is left out.

@@ -27,6 +27,8 @@ from colonoq_web.importing.models import Delivery, DeliveryState, Source
 from colonoq_web.importing.reports.plan import ProcedurePlan, unknown_names
 from colonoq_web.importing.sheet import MOST_BYTES, Problem, Remedy, UnreadableError
 from colonoq_web.importing.tables import TablePlan, plan_table, read_table, write_table
+from colonoq_web.procedures import history
+from colonoq_web.procedures.models import Via
 
 logger = logging.getLogger(__name__)
 
@@ -155,7 +157,8 @@ def _import(delivery: Delivery) -> str:
         return ""
     if why := _in_few_words(plan.problems) or _doubt_about_names(plan):
         return why
-    with access_log.command("sweep"):
+    via = Via.WATCHED_IMPORT if isinstance(plan, ProcedurePlan) else Via.WATCHED_LABORATORY
+    with access_log.command("sweep"), history.made_by(user, via, source=delivery.source.name):
         access_log.note(f"source {delivery.source}")
         write_delivery(user=user, delivery=delivery, plan=plan)
     return ""

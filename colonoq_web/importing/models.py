@@ -57,6 +57,11 @@ class Source(Named):
         return bool(self.folder) and (bool(self.folder_error) or due < timezone.now())
 
 
+def source_name(source_id: int | None) -> str:
+    """Empty for a file without a source."""
+    return Source.objects.filter(pk=source_id or 0).values_list("name", flat=True).first() or ""
+
+
 def sites_joining_by_patient() -> set[int]:
     """Both the report and the laboratory's file take part, so it holds for a whole site."""
     opted_in = Site.objects.filter(sources__joins_by_patient=True)

@@ -93,6 +93,7 @@ class Table:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sheet_name: str = ""  # if the workbook has other sheets
+    fields: Fields = field(default_factory=lambda: Fields({}))  # that its columns may be
     date_order: str = ""  # once its dates have shown one
 
     @property
@@ -128,7 +129,7 @@ def find_table(sheet: Sheet, fields: Fields, choices: Choices) -> Table:
     """With strict fields, this raises UnreadableError at the first thing that is out of place."""
     position = header_position(sheet, fields, choices) if sheet.header is None else sheet.header
     (number, header), body = sheet.rows[position], sheet.rows[position + 1 :]
-    table = Table(number, map_columns(header, fields, choices))
+    table = Table(number, map_columns(header, fields, choices), fields=fields)
     table.sheet_name = sheet.name if sheet.sheet_names[1:] else ""
     if fields.strict:
         body = _strictly(body, header, table, fields)

@@ -15,7 +15,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from colonoq_web.accounts.models import Site
+from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.names import name_key
 from colonoq_web.analysis import attempts, worker
 from colonoq_web.analysis.jobs import queue
@@ -28,7 +28,8 @@ from colonoq_web.analysis.videos.orphan_files import scratch_folder
 from colonoq_web.importing.reports.plan import ProcedurePlan
 from colonoq_web.importing.reports.records import Name
 from colonoq_web.importing.reports.writing import write_procedures
-from colonoq_web.procedures.models import Physician, Procedure, Sex
+from colonoq_web.procedures import history
+from colonoq_web.procedures.models import Physician, Procedure, Sex, Via
 from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE
 from inference.datasets.real_colon import (
     ListedVideo,
@@ -76,7 +77,8 @@ def import_video(video: ListedVideo, site_name: str, on_step: OnStep) -> Importe
             packed = Path(scratch, file_name)
             pack_frames(frames, packed, partial(on_step, "Packing frames"))
             if not known:
-                write_procedures(_plan(video, site_name))
+                with history.made_by(User(), Via.IMPORT, source="REAL-Colon"):
+                    write_procedures(_plan(video, site_name))
             procedure = stored.get()
             receive_video(packed, name=file_name, site=procedure.site, procedure=procedure)
         imported = Imported(procedure, new=True)

@@ -1,21 +1,28 @@
 """Importing a file that may hold procedures or jars. Its headings say which."""
 
+from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import chain
+
+from django.db.models import QuerySet
 
 from colonoq_web.accounts.models import Site, User
-from colonoq_web.importing.columns import Choices, Fields
+from colonoq_web.importing.columns import Choices, Column, Fields
 from colonoq_web.importing.jars import columns as jar_columns
 from colonoq_web.importing.jars.planning import JARS, JarPlan
 from colonoq_web.importing.models import Source
 from colonoq_web.importing.reader import header_position, read_sheet
 from colonoq_web.importing.reports.plan import ProcedurePlan
 from colonoq_web.importing.reports.planning import PROCEDURES
-from colonoq_web.importing.reports.procedure_columns import find_procedures
+from colonoq_web.importing.reports.procedure_columns import all_fields, find_procedures
 from colonoq_web.importing.sheet import ROWS_SEARCHED_FOR_HEADER, Problem, Remedy, Sheet
+from colonoq_web.procedures.file_names import words
+from colonoq_web.procedures.models import Procedure
+from colonoq_web.procedures.references import folded
+from colonoq_web.procedures.values import is_measure
 
 OF_PROCEDURES, OF_JARS = "procedures", "jars"
 KINDS = {OF_PROCEDURES: "Procedures", OF_JARS: "The laboratory's jars"}
-FIELD_NAMES = list(PROCEDURES.fields | JARS.fields)
 
 _ONLY_IN_REPORTS = {
     *("adenomas", "serrated_lesions", "cecum_reached", "extent", "withdrawal_min"),
@@ -24,14 +31,19 @@ _ONLY_IN_REPORTS = {
 _SELDOM_FROM_LABORATORIES = {"polyps", "started_at", "ended_at"}
 _ONLY_FROM_LABORATORIES = {"received_on", "reported_on", "label"}
 _ROWS_SAMPLED = 50
-_EITHER = Fields({**JARS.fields, **PROCEDURES.fields})
-_EITHER.headings |= JARS.fields.headings | PROCEDURES.fields.headings
 
 TablePlan = ProcedurePlan | JarPlan
 
 
+def fields_of_either() -> Fields:
+    of_procedures = all_fields()
+    either = Fields({**JARS.fields, **of_procedures})
+    either.headings |= JARS.fields.headings | of_procedures.headings
+    return either
+
+
 def read_table(content: bytes, choices: Choices) -> Sheet:
-    return read_sheet(content, _EITHER.headings, choices)
+    return read_sheet(content, fields_of_either().headings, choices)
 
 
 def plan_table(*, user: User, sheet: Sheet, choices: Choices) -> TablePlan:
@@ -39,7 +51,7 @@ def plan_table(*, user: User, sheet: Sheet, choices: Choices) -> TablePlan:
     if source:  # A phrase may have been added while the preview was open.
         choices = replace(choices, phrases=source.choices.get("phrases", {}))
     # By one kind's headings alone, a jar's "Polyp" and "Caecum" could pass for the header.
-    sheet = replace(sheet, header=header_position(sheet, _EITHER, choices))
+    sheet = replace(sheet, header=header_position(sheet, fields_of_either(), choices))
     top = replace(sheet, rows=sheet.rows[: ROWS_SEARCHED_FOR_HEADER + _ROWS_SAMPLED])
     as_report = find_procedures(top, choices).by_field
     as_jars = jar_columns.find_jars(top, choices).by_field
@@ -51,6 +63,10 @@ def plan_table(*, user: User, sheet: Sheet, choices: Choices) -> TablePlan:
         # Jars add no procedure, so they are safe with a user's only site.
         sites = list(source.sites.all() if source else Site.objects.visible_to(user))
         choices = replace(choices, site=sites[0].name if len(sites) == 1 else "")
+    adds_answers = any(map(is_measure, as_report)) and "physician" not in as_report
+    if kind == OF_PROCEDURES and adds_answers and not (has_site or choices.site):
+        sites_meant = source.sites.all() if source else Site.objects.all()
+        sheet = _with_stored_sites(sheet, as_report.get("reference"), sites_meant.visible_to(user))
     if kind == OF_JARS:
         return JARS.plan(user=user, sheet=sheet, choices=choices)
     plan = PROCEDURES.plan(user=user, sheet=sheet, choices=choices)
@@ -58,6 +74,28 @@ def plan_table(*, user: User, sheet: Sheet, choices: Choices) -> TablePlan:
         message = "Its rows may be procedures, or the laboratory's jars. Choose which."
         plan.problems.insert(0, Problem(message, remedy=Remedy.KIND))
     return plan
+
+
+def _with_stored_sites(sheet: Sheet, column: Column | None, sites: QuerySet[Site]) -> Sheet:
+    """With a column for the site, unless two sites have one of its references."""
+    start = (sheet.header or 0) + 1
+    (number, header), body = sheet.rows[start - 1], sheet.rows[start:]
+    if not column or any(cells[len(header) :] for _, cells in body):
+        return sheet
+    holders = defaultdict(set)
+    stored = Procedure.objects.filter(site__in=sites).values_list("reference", "site__name")
+    for reference, site in stored.iterator():
+        holders[folded(reference)].add(site)
+    rows = [(row, cells + [""] * (len(header) - len(cells))) for row, cells in body]
+    found = [holders[folded(cells[column.index])] for _, cells in rows]
+    if any(len(each) > 1 for each in found) or not any(found):
+        return sheet
+    # The import then says of an unknown reference that this site does not have it.
+    usual = Counter(chain.from_iterable(found)).most_common(1)[0][0]
+    for (_, cells), own in zip(rows, found, strict=True):
+        is_a_row = cells != header and words(cells[column.index])
+        cells.append(next(iter(own), usual) if is_a_row else "site" * (cells == header))
+    return replace(sheet, rows=[*sheet.rows[: start - 1], (number, [*header, "site"]), *rows])
 
 
 def write_table(*, user: User, plan: TablePlan) -> None:
@@ -80,5 +118,5 @@ def _kind_of(as_report: set[str], as_jars: set[str]) -> str:
             return OF_JARS
         describes_polyps = as_report & {"polyp_label", "polyp_size"}
         return "" if (names_jars or "place" in as_jars) and not describes_polyps else OF_PROCEDURES
-    updates_procedures = as_report & {"age", "sex", "indication"}
+    updates_procedures = as_report & {"age", "sex", "indication", *filter(is_measure, as_report)}
     return "" if updates_procedures and not (names_jars or "place" in as_jars) else OF_JARS

@@ -1,4 +1,4 @@
-"""The Django app, which connects the change feed's signals."""
+"""The Django app, which connects its signals."""
 
 from importlib import import_module
 
@@ -9,4 +9,5 @@ class ProceduresConfig(AppConfig):
     name = "colonoq_web.procedures"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.change_feed")  # for its signal receivers
+        for module in ("change_feed", "corrections"):  # for their signal receivers
+            import_module(f"{self.name}.{module}")

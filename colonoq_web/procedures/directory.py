@@ -24,8 +24,9 @@ from colonoq_web.accounts.names import (
     without_invisibles,
 )
 from colonoq_web.accounts.roles import Right, Role
+from colonoq_web.procedures import history
 from colonoq_web.procedures.file_names import words
-from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.procedures.models import Event, Physician, Procedure, Via
 from colonoq_web.procedures.models.physician import identifier_key
 
 _TITLES = frozenset("dr dra doctor prof professor mr mrs ms miss md med phd".split())  # noqa: SIM905
@@ -306,9 +307,13 @@ def merge_physicians(
     merged.procedures.touch()
     if merged.user:
         kept.procedures.touch()  # They are new to this user.
-    merged.procedures.update(physician=kept)
-    merged.removals.update(physician=kept)
-    merged.aliases.update(physician=kept)
+    with history.made_by(user, Via.MERGE):
+        ids = merged.procedures.values_list("pk", flat=True)
+        history.record(Event.CHANGED, ((pk, [("physician", merged.name, kept.name)]) for pk in ids))
+    for relation in Physician._meta.related_objects:  # of every app, or they would be deleted
+        if relation.one_to_many:
+            rows = relation.related_model._base_manager.filter(**{relation.field.name: merged})
+            rows.update(**{relation.field.name: kept})
     kept.sites.add(*merged.sites.all())
     merged.delete()
     kept.aliases.create(name=merged.name)

@@ -4,7 +4,8 @@ Every write here ends by counting again, so adenomas and serrated lesions never 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from typing import Any, Literal
 
 from django.core.exceptions import ValidationError
@@ -14,14 +15,18 @@ from django.db.models import Exists, F, OuterRef, Q
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, User
 from colonoq_web.accounts.roles import Right
+from colonoq_web.procedures import history
 from colonoq_web.procedures.bulk import batches, insert
 from colonoq_web.procedures.models import (
+    Correction,
     CountsFrom,
+    Event,
     Finding,
     FindingKind,
     Histology,
     LabReport,
     Procedure,
+    Via,
     Wording,
 )
 from colonoq_web.procedures.revisions import Entries, Entry, revised, version_of_values
@@ -31,6 +36,7 @@ LESION_COUNTS = ("adenomas", "serrated_lesions")
 _ADENOMAS = (Histology.ADENOMA.value, Histology.BOTH.value)
 _SERRATED = (Histology.SERRATED.value, Histology.BOTH.value)
 _OUTSIDE = Histology.OUTSIDE.value
+_IN_THE_HISTORY = ("kind", "label", "place", "size_mm", "histology")
 
 Owner = Literal["procedure", "report"]
 _Counts = tuple[int | None, int | None, str]  # adenomas, serrated lesions, and where they are from
@@ -48,6 +54,9 @@ def stored_findings(ids: Iterable[int], owner: Owner = "procedure") -> dict[int,
 def write_findings(before: Entries, after: Entries, owner: Owner = "procedure") -> None:
     """For each owner in `after`. A finding that stays keeps its id."""
     was = {each.id: each for pk in after for each in before.get(pk, ())}
+    if owner == "procedure":
+        revisions = ((pk, _revisions(before.get(pk, ()), after[pk])) for pk in after)
+        history.record(Event.CHANGED, revisions)
     new = []
     for pk, entries in after.items():
         for each in entries:
@@ -61,6 +70,24 @@ def write_findings(before: Entries, after: Entries, owner: Owner = "procedure") 
     insert(Finding, [f"{owner}_id", *Entry._fields[:-1]], new)
     if owner == "procedure":
         recount(after)
+
+
+def _revisions(before: Sequence[Entry], after: Sequence[Entry]) -> history.Changes:
+    """A source's first findings show in the counts alone."""
+    if not before:
+        return []
+    now = {each.id: each for each in after}
+    pairs = [(each, now.get(each.id)) for each in before]
+    added = [(None, each) for each in after if each.id is None]
+    return [change for old, new in (*pairs, *added) for change in _change(old, new)]
+
+
+def _change(old: Entry | Finding | None, new: Entry | Finding | None) -> history.Changes:
+    """For the history, which never holds a diagnosis in words."""
+    before, after = (
+        each and {name: getattr(each, name) for name in _IN_THE_HISTORY} for each in (old, new)
+    )
+    return [("finding", before, after)] if before != after else []
 
 
 @transaction.atomic
@@ -96,6 +123,7 @@ def declared_complete() -> Q:
 def recount(procedure_ids: Iterable[int]) -> None:
     """It stamps them all, as their findings are in the change feed too."""
     by_counts: dict[_Counts | None, list[int]] = defaultdict(list)
+    changes: dict[int, history.Changes] = {}
     for ids in batches(procedure_ids):
         found = defaultdict(list)
         findings = Finding.objects.filter(procedure__in=ids).exclude(histology=_OUTSIDE).order_by()
@@ -110,11 +138,25 @@ def recount(procedure_ids: Iterable[int]) -> None:
             if jars and pk in expecting:  # A jar that waits may be its adenoma.
                 jars.append("")
             counts = counts_of(jars, polyps, complete=pk in complete)
-            by_counts[None if entered and counts[2] != CountsFrom.FINDINGS else counts].append(pk)
+            stays = entered and counts[2] != CountsFrom.FINDINGS
+            by_counts[None if stays else counts].append(pk)
+            if not stays and tuple(stored) != counts:
+                pairs = zip(LESION_COUNTS, stored, counts, strict=False)
+                changes[pk] = [each for each in pairs if each[1] != each[2]]
+    history.record(Event.COUNTED, changes.items())
+    _end_corrections_of_counts(changes)
     for outcome, procedures_ids in by_counts.items():
         values = dict(zip((*LESION_COUNTS, "counts_from"), outcome or (), strict=False))
         for ids in batches(procedures_ids):
             Procedure.objects.filter(pk__in=ids).update(updated_at=stamp(), **values)
+
+
+def _end_corrections_of_counts(procedure_ids: Collection[int]) -> None:
+    """Once the pathology gives the counts, it is the findings that people correct."""
+    if procedure_ids:
+        typed = Correction.objects.filter(name__in=LESION_COUNTS).values_list("pk", "procedure")
+        for ids in batches([pk for pk, procedure in typed if procedure in procedure_ids]):
+            Correction.objects.filter(pk__in=ids).delete()
 
 
 def counts_of(jars: list[str], polyps: list[str], *, complete: bool) -> _Counts:
@@ -151,7 +193,7 @@ def add_finding(*, user: User, procedure: Procedure, fields: Mapping[str, Any]) 
     hold([procedure.pk])
     kinds = set(procedure.findings.exclude(histology="", kind="polyp").values_list("kind"))
     kind = FindingKind.POLYP if kinds == {(FindingKind.POLYP,)} else FindingKind.JAR
-    return _saved(Finding(procedure=procedure, kind=kind, corrected=True, **fields))
+    return _saved(user, None, Finding(procedure=procedure, kind=kind, corrected=True, **fields))
 
 
 @transaction.atomic
@@ -162,13 +204,14 @@ def correct_finding(*, user: User, finding: Finding, fields: Mapping[str, Any]) 
     if not Finding.objects.filter(pk=finding.pk, procedure=finding.procedure_id).exists():
         raise ValidationError("This finding has just been replaced.")
     finding.refresh_from_db()
+    before = copy(finding)
     # A sender who had fetched it may go on repeating these values.
     finding.superseded = f"{finding.superseded} {version_of_values(finding)}".strip()
     vars(finding).update(fields)
     finding.corrected = True
     if finding.histology:
         finding.wording = None
-    _saved(finding)
+    _saved(user, before, finding)
     forget_unused_wordings()
 
 
@@ -177,15 +220,22 @@ def remove_finding(*, user: User, finding: Finding) -> None:
     user.require(Right.RECORD)
     if finding.version:
         raise ValidationError("The next import would bring it back. Mark it as left out instead.")
-    hold(procedure_ids := [*filter(None, [finding.procedure_id])])
+    hold(filter(None, [finding.procedure_id]))
     finding.delete()
-    recount(procedure_ids)
+    _recount_after(user, finding.procedure_id, _change(finding, None))
 
 
-def _saved(finding: Finding) -> Finding:
+def _recount_after(user: User, procedure_id: int | None, changes: history.Changes) -> None:
+    if procedure_id:
+        with history.made_by(user):
+            history.record(Event.CORRECTED, [(procedure_id, changes)])
+            recount([procedure_id])
+
+
+def _saved(user: User, before: Finding | None, finding: Finding) -> Finding:
     finding.full_clean(exclude=["procedure", "report", "wording", "reported_on"])
     finding.save()
-    recount(filter(None, [finding.procedure_id]))
+    _recount_after(user, finding.procedure_id, _change(before, finding))
     access_log.note(str(finding), action=Action.CHANGED, procedure_id=finding.procedure_id)
     return finding
 
@@ -204,7 +254,8 @@ def classify_wording(*, user: User, wording: Wording, histology: str) -> int:
     alike.update(histology=histology, text="", place="")
     erase_on_commit()
     count = findings.update(histology=histology)
-    recount(procedure_ids)
+    with history.made_by(user, Via.CLASSIFICATION):
+        recount(procedure_ids)
     access_log.note(f"a diagnosis, in {count:,} findings", action=Action.CHANGED)
     access_log.note_procedures(procedure_ids)
     return count

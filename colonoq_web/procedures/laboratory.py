@@ -19,7 +19,7 @@ from django.utils import timezone
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.procedures import findings
+from colonoq_web.procedures import findings, history
 from colonoq_web.procedures.bulk import batches, insert, update
 from colonoq_web.procedures.models import (
     Completeness,
@@ -32,6 +32,7 @@ from colonoq_web.procedures.models import (
     PatientKey,
     Procedure,
     ReportStatus,
+    Via,
 )
 from colonoq_web.procedures.references import as_a_number, folded
 from colonoq_web.procedures.revisions import Entry, is_numbered, revised
@@ -343,21 +344,22 @@ def assign_report(*, user: User, report: LabReport, procedure: Procedure) -> Non
     user.require(Right.MANAGE)
     if procedure.site_id != report.site_id:
         raise ValidationError("That procedure is at another site.")
-    _settle(report, procedure.pk)
+    _settle(user, report, procedure.pk)
 
 
 @transaction.atomic
 def dismiss_report(*, user: User, report: LabReport) -> None:
     """Its jars belong to no colonoscopy, and later files do not bring them back."""
     user.require(Right.MANAGE)
-    _settle(report, None)
+    _settle(user, report, None)
 
 
-def _settle(report: LabReport, procedure_id: int | None) -> None:
+def _settle(user: User, report: LabReport, procedure_id: int | None) -> None:
     hold_site(report.site_id)
     if not LabReport.objects.waiting().select_for_update().filter(pk=report.pk).first():
         raise ValidationError("These jars no longer wait.")
-    _move([(report, _Found(procedure_id))], by_hand=True)
+    with history.made_by(user, Via.ASSIGNMENT):
+        _move([(report, _Found(procedure_id))], by_hand=True)
     report.jars.all().delete()
     LabReport.objects.filter(pk=report.pk).update(by_hand=True)
     findings.forget_unused_wordings()
@@ -390,5 +392,6 @@ def declare_complete(
         if not first <= last <= timezone.localdate():
             raise ValidationError(f"The last day must lie between {first} and today.")
         Completeness.objects.update_or_create(site=site, defaults={"first": first, "last": last})
-    _apply_completeness(site.pk)
+    with history.made_by(user, Via.COMPLETENESS):
+        _apply_completeness(site.pk)
     access_log.note(f"site {site}: jars complete until {last}", action=Action.CHANGED)

@@ -1,5 +1,9 @@
 """A reviewer's marks, and their answers to a score's doubts. Each rescores at once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import zip_longest
+
 from django.core.exceptions import ValidationError
 
 from colonoq_web.accounts.models import User
@@ -7,9 +11,36 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.models import LengthDecision, Mark, MarkKind, Score, WithdrawalLength
 from colonoq_web.analysis.scoring.clock import ProcedureClock, TimedMark
 from colonoq_web.analysis.scoring.rescoring import rescoring
-from colonoq_web.procedures.models import Procedure
+from colonoq_web.procedures import history
+from colonoq_web.procedures.models import Event, Procedure
 from inference.clock import format_clock
 from inference.quality.withdrawal import END_TOLERANCE_S, SHORTEST_WITHDRAWAL_S
+
+
+@contextmanager
+def _marking(user: User, procedure: Procedure) -> Iterator[None]:
+    """Rescores, and enters the marks that came and went in the procedure's history."""
+
+    def spans() -> set[tuple[str, float, float]]:
+        marks = ProcedureClock(procedure).marks()
+        return {(each.kind, round(each.start_s, 1), round(each.end_s, 1)) for each in marks}
+
+    with rescoring(procedure):
+        before = spans()
+        yield
+        after, changes = spans(), list[tuple[str, object, object]]()
+        for kind in MarkKind.values:
+            went, came = (
+                sorted(span[1:] for span in some if span[0] == kind)
+                for some in (before - after, after - before)
+            )
+            changes += [(f"{kind}_mark", old, new) for old, new in zip_longest(went, came)]
+        _record(user, procedure, changes)
+
+
+def _record(user: User, procedure: Procedure, changes: history.Changes) -> None:
+    with history.made_by(user):
+        history.record(Event.CHANGED, [(procedure.pk, [c for c in changes if c[1] != c[2]])])
 
 
 def add_mark(
@@ -17,7 +48,7 @@ def add_mark(
 ) -> TimedMark:
     """A withdrawal mark replaces the earlier one; the same mark sent twice is stored once."""
     user.require(Right.RECORD)
-    with rescoring(procedure):
+    with _marking(user, procedure):
         mark = _store(ProcedureClock(procedure), user, kind, start_s, end_s)
     return mark
 
@@ -27,7 +58,7 @@ def replace_marks(
 ) -> None:
     """Each span is a kind, a start and an end. Marks of other kinds stay."""
     user.require(Right.RECORD)
-    with rescoring(procedure):
+    with _marking(user, procedure):
         procedure.marks.filter(kind__in={kind for kind, _, _ in spans}).delete()
         clock = ProcedureClock(procedure)
         for span in spans:
@@ -80,7 +111,7 @@ def check_typed_start(procedure: Procedure, start_s: float) -> None:
 
 def delete_mark(*, user: User, mark: Mark) -> None:
     user.require(Right.RECORD)
-    with rescoring(mark.procedure):
+    with _marking(user, mark.procedure):
         mark.delete()
 
 
@@ -88,7 +119,9 @@ def decide_organ(*, user: User, procedure: Procedure, all_colon: bool) -> None:
     """Overrule the verdict that some footage is no colon, or take that back."""
     user.require(Right.RECORD)
     with rescoring(procedure):
-        procedure.videos.update(all_colon=all_colon)
+        before = procedure.videos.filter(all_colon=True).exists()
+        if procedure.videos.update(all_colon=all_colon):
+            _record(user, procedure, [("all_colon", before, all_colon)])
 
 
 def decide_length(*, user: User, procedure: Procedure, length: str) -> None:
@@ -98,6 +131,7 @@ def decide_length(*, user: User, procedure: Procedure, length: str) -> None:
         score = Score.objects.filter(procedure=procedure).first()
         if not (score and score.length_doubts):
             raise ValidationError("Nothing puts this withdrawal's length in doubt.")
+        _record(user, procedure, [("withdrawal_length", score.withdrawal_length, length)])
         LengthDecision.objects.filter(procedure=procedure).delete()
         if length in (WithdrawalLength.RIGHT, WithdrawalLength.WRONG):
             is_right = length == WithdrawalLength.RIGHT

@@ -26,9 +26,10 @@ from colonoq_web.importing.models import Delivery, Source
 from colonoq_web.importing.reports.plan import (
     ProcedurePlan,
     effects_in_words,
+    kept_in_words,
+    kept_values,
     shown,
 )
-from colonoq_web.importing.reports.procedure_columns import LABELS
 from colonoq_web.importing.sheet import Remedy, UnreadableError
 from colonoq_web.importing.staging import StagedTable
 from colonoq_web.importing.tables import (
@@ -93,7 +94,7 @@ def _import(request: SignedInRequest, staged: StagedTable, choices: Choices) -> 
             return redirect(sources.keep_as_source(user=user, name=new_source, plan=plan))
         except ValidationError as error:
             messages.warning(request, f"No source was saved. {' '.join(error.messages)}")
-    leaves_work = delivery or (isinstance(plan, JarPlan) and plan.leaves_some_waiting)
+    leaves_work = delivery or plan.leaves_some_waiting
     return redirect("waiting" if leaves_work else "procedures")
 
 
@@ -134,7 +135,8 @@ def _show(request: SignedInRequest, staged: StagedTable) -> HttpResponse:
         context |= {
             "new_sites": plan.new_names("site"),
             "new_physicians": plan.new_names("physician"),
-            "effects": effects_in_words(plan),
+            "effects": [*effects_in_words(plan), *kept_in_words(plan)],
+            "kept": kept_values(plan, _CHANGES_SHOWN),
             "first_rows": _first_rows(plan),
             "first_changes": _first_changes(plan),
         }
@@ -145,15 +147,16 @@ def _first_rows(plan: ProcedurePlan) -> dict[str, Any] | None:
     if not plan.new:
         return None
     first = plan.new[:_ROWS_SHOWN]
-    names = [name for name in LABELS if any(name in values for _, values in first)]
+    names = [name for name in plan.table.fields if any(name in values for _, values in first)]
     rows = [(row, [shown(n, values.get(n)) for n in names]) for row, values in first]
-    return {"headings": [LABELS[name] for name in names], "rows": rows}
+    return {"headings": [plan.label(name) for name in names], "rows": rows}
 
 
 def _first_changes(plan: ProcedurePlan) -> list[tuple[Any, ...]]:
     """Those that overwrite something come first."""
     changes = sorted(
-        plan.changes, key=lambda each: all(each.stored.values[name] is None for name in each.values)
+        plan.changes,
+        key=lambda each: all(each.stored.values.get(name) is None for name in each.values),
     )
     physicians = Physician.objects.in_bulk()
     lines = []
@@ -161,6 +164,6 @@ def _first_changes(plan: ProcedurePlan) -> list[tuple[Any, ...]]:
         before = change.stored.values
         before["physician"] = physicians.get(before["physician"])
         for name, value in change.values.items():
-            was, becomes = shown(name, before[name]), shown(name, value)
-            lines.append((change.row, change.stored.reference, LABELS[name], was, becomes))
+            was, becomes = shown(name, before.get(name)), shown(name, value)
+            lines.append((change.row, change.stored.reference, plan.label(name), was, becomes))
     return lines[:_CHANGES_SHOWN]

@@ -37,14 +37,14 @@ from colonoq_web.importing.reports.plan import (
     unknown_names,
     words_in,
 )
-from colonoq_web.importing.reports.procedure_columns import COUNTS, FIELDS, LABELS, MAPPABLE
+from colonoq_web.importing.reports.procedure_columns import COUNTS, field_named, mappable
 from colonoq_web.importing.sheet import Remedy
 from colonoq_web.importing.tables import (
-    FIELD_NAMES,
     KINDS,
     OF_JARS,
     OF_PROCEDURES,
     TablePlan,
+    fields_of_either,
 )
 from colonoq_web.procedures.directory import namesake_at
 
@@ -64,10 +64,12 @@ _OFFERED: dict[str, Collection[str]] = {
 
 def apply_answers(choices: Choices, answers: QueryDict) -> None:
     choices.values = {n: rekeyed(n, each, just_given=True) for n, each in choices.values.items()}
+    fields = fields_of_either()
+    with_words = mappable(fields)
     for name in answers:
         answer = answers.get(name, "")
         kind, _, key = name.partition(":")
-        if kind == "column" and answer in (_AUTOMATIC, _NOTHING, *FIELD_NAMES):
+        if kind == "column" and answer in (_AUTOMATIC, _NOTHING, *fields):
             _map(choices.columns, key, answer)
         elif kind == "empty_means" and key in COUNTS and answer in (_AUTOMATIC, *EMPTY_MEANINGS):
             _map(choices.empty_means, key, answer)
@@ -75,16 +77,18 @@ def apply_answers(choices: Choices, answers: QueryDict) -> None:
             _map(choices.namesakes, key, answer)
         elif name in _OFFERED and answer in (_AUTOMATIC, *_OFFERED[name]):
             setattr(choices, name, answer)
-        elif kind in MAPPABLE and key:
+        elif kind in with_words and key:
             _map(choices.values.setdefault(kind, {}), answer_key(kind, key), answer)
     choices.values = {name: mapped for name, mapped in choices.values.items() if mapped}
     choices.sheet = answers.get("sheet", choices.sheet)
     choices.site = answers.get("new_site", "").strip() or answers.get("site", choices.site)
     if "empty" in answers:
         choices.empty_erases = answers["empty"] == "erases"
+    if "corrected" in answers:
+        choices.replaces_corrected = answers["corrected"] == REPLACE
     rest = dict.fromkeys(choices.rest_unknown, _NOTHING)
     choices.rest_unknown = [
-        n for n in MAPPABLE if answers.get(f"rest:{n}", rest.get(n)) == _NOTHING
+        n for n in with_words if answers.get(f"rest:{n}", rest.get(n)) == _NOTHING
     ]
     numbered = enumerate(choices.filters)
     choices.filters = [each for n, each in numbered if answers.get(f"filter:{n}") != _NOTHING]
@@ -199,6 +203,13 @@ def _procedure_selectors(plan: ProcedurePlan) -> list[_Selector]:
     selectors = [
         _Selector("empty", "An empty cell", empties, "erases" if choices.empty_erases else "keeps"),
     ]
+    if plan.leaves_some_waiting or choices.replaces_corrected:
+        further = {KEEP: "Waits for a manager", REPLACE: "Replaces the correction"}
+        chosen = REPLACE if choices.replaces_corrected else KEEP
+        about = "The value that was corrected never comes back."
+        selectors.append(
+            _Selector("corrected", "A further value for a corrected one", further, chosen, about)
+        )
     asked = {problem.remedy for problem in plan.problems}
     if "withdrawal_min" in plan.table.by_field:
         units = {_AUTOMATIC: "Choose" if Remedy.UNIT in asked else "As the heading says", **UNITS}
@@ -284,7 +295,7 @@ def _namesake_selectors(plan: ProcedurePlan) -> list[_Selector]:
 
 
 def _column_selectors(plan: TablePlan) -> list[_Selector]:
-    fields = JARS.fields if isinstance(plan, JarPlan) else FIELDS
+    fields = JARS.fields if isinstance(plan, JarPlan) else plan.table.fields
     labels = {name: each.label for name, each in fields.items()}
     selectors = []
     for column in plan.table.columns:
@@ -303,9 +314,11 @@ def _column_selectors(plan: TablePlan) -> list[_Selector]:
 def _word_selectors(plan: ProcedurePlan) -> list[_Selector]:
     selectors, words, rest = [], words_in(plan), plan.choices.rest_unknown
     unread = Counter(each.kind for each in words if each.is_unread)
-    for name in (each for each in MAPPABLE if each in rest or unread[each] >= _MANY_UNREAD):
+    for name in (
+        each for each in mappable(plan.table.fields) if each in rest or unread[each] >= _MANY_UNREAD
+    ):
         options = {_AUTOMATIC: "Ask about each", _NOTHING: "Read them as unknown"}
-        label = f"{LABELS[name]}: all that are not understood"
+        label = f"{plan.label(name)}: all that are not understood"
         selectors.append(_Selector(f"rest:{name}", label, options, _NOTHING * (name in rest)))
     for each in words[:_MOST_SELECTORS]:
         if each.key in plan.choices.values.get(each.kind, {}):
@@ -315,7 +328,7 @@ def _word_selectors(plan: ProcedurePlan) -> list[_Selector]:
         else:
             how = "remembered" if each.key in plan.readings[each.kind].remembered else "recognised"
             automatic = f"{shown(each.kind, each.outcome)} ({how})"
-        offered = FIELDS[each.kind].options or {"0": "0"}
+        offered = field_named(each.kind).options or {"0": "0"}
         options = {_AUTOMATIC: automatic, **offered, _NOTHING: "Unknown"}
         selectors.append(_spelling_selector(plan, each, options, "Not understood" * each.is_unread))
     return selectors
@@ -326,7 +339,7 @@ def _spelling_selector(
 ) -> _Selector:
     chosen = _chosen(plan.choices.values.get(each.kind, {}), each.key)
     options.setdefault(chosen, chosen)  # A remembered meaning may no longer be on offer.
-    detail = f"{LABELS[each.kind]}, {_rows(each.rows)}"
+    detail = f"{plan.label(each.kind)}, {_rows(each.rows)}"
     name = f"{each.kind}:{name_key(each.written)}"
     return _Selector(name, each.written[:100], options, chosen, detail, warning)
 

@@ -19,16 +19,14 @@ from colonoq_web.importing import sources
 from colonoq_web.importing.cells.dates import ORDERS
 from colonoq_web.importing.cells.free_text import is_hashed
 from colonoq_web.importing.deliveries import discard_delivery
-from colonoq_web.importing.jars.planning import JARS
 from colonoq_web.importing.models import Delivery, Source
-from colonoq_web.importing.reports.planning import PROCEDURES
 from colonoq_web.importing.staging import StagedTable
+from colonoq_web.importing.tables import fields_of_either
 from colonoq_web.importing.wording import TOPICS
 from colonoq_web.procedures.laboratory import MOST_DAYS_TO_RECEIPT
 from colonoq_web.procedures.patients import KEPT_DAYS
 
 _DELIVERIES_SHOWN = 20
-_LABELS = {name: each.label for name, each in (JARS.fields | PROCEDURES.fields).items()}
 _SINGLE_CHOICES = {
     "kind": "The rows are",
     "encoding": "Encoding",
@@ -154,21 +152,23 @@ def _phrases(source: Source) -> Iterator[_Line]:
 
 def _choices(source: Source) -> Iterator[_Line]:
     kept = source.choices
+    labels = {name: each.label for name, each in fields_of_either().items()}
+    gone = "A deleted measure"
     for name, label in _SINGLE_CHOICES.items():
         if said := kept.get(name):
             yield [name], label, "Yes" if said is True else ORDERS.get(said, said)
     for each in kept.get("filters", []):
         yield ["filters", str(each)], "Only rows where", '{} {} "{}"'.format(*each)
     for key, name in kept.get("columns", {}).items():
-        yield ["columns", key], f'The column "{key}"', _LABELS.get(name, "Left out")
+        yield ["columns", key], f'The column "{key}"', labels.get(name, "Left out")
     for name, meanings in kept.get("values", {}).items():
         for number, (key, text) in enumerate(meanings.items(), 1):
             said = f"phrase {number} (its words are not kept)" if is_hashed(key) else f'"{key}"'
-            yield ["values", name, key], f"{_LABELS[name]} {said}", text or "Unknown"
+            yield ["values", name, key], f"{labels.get(name, gone)} {said}", text or "Unknown"
     for name, said in kept.get("empty_means", {}).items():
-        yield ["empty_means", name], f"Empty in {_LABELS.get(name, 'a count')} means", said
+        yield ["empty_means", name], f"Empty in {labels.get(name, 'a count')} means", said
     for name in kept.get("rest_unknown", []):
-        yield ["rest_unknown", name], f"{_LABELS[name]}, where not understood", "Unknown"
+        yield ["rest_unknown", name], f"{labels.get(name, gone)}, where not understood", "Unknown"
 
 
 @page(Right.MANAGE, "POST")

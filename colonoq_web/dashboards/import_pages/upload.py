@@ -19,7 +19,7 @@ from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.marks import MARKS
 from colonoq_web.importing.models import Source
 from colonoq_web.importing.reader import ENCODINGS
-from colonoq_web.importing.reports.procedure_columns import STORED
+from colonoq_web.importing.reports.procedure_columns import STORED, measure_headings
 from colonoq_web.importing.staging import StagedTable
 
 _ENVELOPE_BYTES = 10_000  # what a form adds around its file
@@ -51,7 +51,8 @@ class _UploadForm(forms.Form):
 def upload(request: SignedInRequest) -> HttpResponseBase:
     if request.method != "POST":
         if file_format := wanted_format(request):
-            return spreadsheet("import-template", file_format, STORED, [])
+            header = [*STORED, *measure_headings().values()]
+            return spreadsheet("import-template", file_format, header, [])
         return render(request, "import/upload.html", {"form": _UploadForm(request)})
     length = request.headers.get("Content-Length", "")
     if length.isdecimal() and int(length) > sheet.MOST_BYTES + _ENVELOPE_BYTES:

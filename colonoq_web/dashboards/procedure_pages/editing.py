@@ -26,8 +26,9 @@ from colonoq_web.dashboards.common.access import (
 )
 from colonoq_web.procedures.directory import with_names_looked_up
 from colonoq_web.procedures.findings import LESION_COUNTS
-from colonoq_web.procedures.models import CountsFrom, Physician, Procedure
+from colonoq_web.procedures.models import CountsFrom, LocalMeasure, Physician, Procedure
 from colonoq_web.procedures.models.procedure import SEGMENTS, TIMES
+from colonoq_web.procedures.values import as_fields
 
 _FIRST_FIELDS = ["site", "physician", "performed_on", "reference", "polyps", "withdrawal_start_s"]
 _MORE_FIELDS = [
@@ -100,6 +101,9 @@ class _ProcedureForm(forms.Form):
         for name, label in zip(TIMES, ("Start time", "End time"), strict=True):
             widget = forms.TimeInput({"type": "time"}, format="%H:%M")
             self.fields[name] = forms.TimeField(label=label, required=False, widget=widget)
+        self._measures = list(LocalMeasure.objects.all())
+        for measure in self._measures:
+            self.fields[measure.key] = forms.NullBooleanField(label=measure.name, required=False)
         if procedure is None:
             only_site = self.site_names[0] if len(self.site_names) == 1 else None
             self.initial = {"performed_on": timezone.localdate(), "site": only_site}
@@ -107,7 +111,8 @@ class _ProcedureForm(forms.Form):
             self._start_from(procedure)
 
     def _start_from(self, procedure: Procedure) -> None:
-        self.initial = {name: getattr(procedure, name) for name in self.fields}
+        self.initial = {name: getattr(procedure, name) for name in _FIRST_FIELDS + _MORE_FIELDS}
+        self.initial |= procedure.measures
         self.initial |= {"site": procedure.site.name, "physician": procedure.physician.name}
         for name in filter(self.initial.get, TIMES):
             self.initial[name] = timezone.localtime(self.initial[name]).time()
@@ -132,7 +137,7 @@ class _ProcedureForm(forms.Form):
         return [self[name] for name in _FIRST_FIELDS]
 
     def more_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in _MORE_FIELDS]
+        return [self[name] for name in (*_MORE_FIELDS, *(each.key for each in self._measures))]
 
     def values_of(self, names: list[str]) -> dict[str, Any]:
         """This creates a new site or physician, so call it in the transaction that saves."""
@@ -141,7 +146,7 @@ class _ProcedureForm(forms.Form):
             values |= {name: self.cleaned_data[name] for name in SEGMENTS}
         times = self._times()  # Those that the form shows go with a new date.
         values |= {name: times[name] for name in TIMES if {name, "performed_on"} & set(names)}
-        return with_names_looked_up(values, user=self._user, procedure=self._procedure)
+        return with_names_looked_up(as_fields(values), user=self._user, procedure=self._procedure)
 
     def _times(self) -> dict[str, datetime | None]:
         day, clocks = self.cleaned_data["performed_on"], map(self.cleaned_data.get, TIMES)
@@ -183,11 +188,13 @@ def edit_procedure(request: SignedInRequest, procedure_id: int) -> HttpResponse:
         try:
             with transaction.atomic():
                 fields = form.values_of(form.changed_data)
-                edits.update_procedure(user=request.user, procedure=procedure, fields=fields)
+                corrected = edits.edit_by_hand(
+                    user=request.user, procedure=procedure, fields=fields
+                )
         except ValidationError as error:
             form.add_error(None, error)
         else:
-            messages.success(request, "Saved.")
+            messages.success(request, "Saved." + " Imports will not undo this." * bool(corrected))
             return redirect(procedure)
     return render(request, "procedures/edit.html", {**context, "form": form})
 

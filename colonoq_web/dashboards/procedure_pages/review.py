@@ -35,10 +35,11 @@ from colonoq_web.dashboards.common.access import (
 from colonoq_web.dashboards.common.withdrawal_bars import withdrawal_bars
 from colonoq_web.dashboards.concept_pages import LegendRow, largest_shares
 from colonoq_web.dashboards.procedure_pages.findings import findings_section
+from colonoq_web.dashboards.procedure_pages.history import history_section
 from colonoq_web.dashboards.procedure_pages.videos import unfinished_uploads
 from colonoq_web.environment import frames_per_withdrawal
 from colonoq_web.operations.retention import pictures_are_gone
-from colonoq_web.procedures.models import Procedure, Status
+from colonoq_web.procedures.models import LocalMeasure, Procedure, Status
 
 _TIMELINE_COLOURS = {
     "q": charts.BLUE,
@@ -74,6 +75,8 @@ def procedure(request: SignedInRequest, procedure_id: int) -> HttpResponse:
         "procedure": shown,
         "parts": parts,
         "findings": findings_section(request.user, shown),
+        "answers": [(each, shown.measures.get(each.key)) for each in LocalMeasure.objects.all()],
+        "history": history_section(request.user, shown),
         "marks": marks,
         "polyp_marks": sum(mark.kind == MarkKind.POLYP for mark in marks),
         "denominators": denominators_of(selection, shown),

@@ -16,14 +16,15 @@ from colonoq_web.importing.diagnoses import Diagnoses
 from colonoq_web.importing.jars.columns import FIELDS, find_jars
 from colonoq_web.importing.jars.rows import Reports, Rows
 from colonoq_web.importing.kinds import Plan, TableKind
-from colonoq_web.importing.models import sites_joining_by_patient
+from colonoq_web.importing.models import sites_joining_by_patient, source_name
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.procedure_columns import FIELDS as REPORT_FIELDS
 from colonoq_web.importing.reports.records import Directory, Name, site_directory
 from colonoq_web.importing.sheet import Problem, Remedy, Sheet, quoted
+from colonoq_web.procedures import history
 from colonoq_web.procedures.findings import forget_unused_wordings
 from colonoq_web.procedures.laboratory import Filing
-from colonoq_web.procedures.models import Histology, PatientKey, Procedure
+from colonoq_web.procedures.models import Histology, PatientKey, Procedure, Via
 from colonoq_web.procedures.transactions import hold_site
 
 _KINDS_OF_COUNT = ("new", "changed", "unchanged")
@@ -183,7 +184,8 @@ def _write(*, user: User, plan: JarPlan) -> None:
     """Against what is stored by now, which may be more than the plan saw."""
     user.require(Right.MANAGE)
     plan.require_no_problems()
-    with transaction.atomic():
+    source = source_name(plan.choices.source_id)
+    with transaction.atomic(), history.made_by(user, Via.LABORATORY, source=source):
         for site in sorted(plan.sites, key=lambda each: each.id or 0):
             site_id = site.id or Site.objects.get_or_create(name=site.name)[0].pk
             if not Site.objects.filter(pk=site_id).exists():

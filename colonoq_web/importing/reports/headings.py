@@ -62,6 +62,10 @@ def of(name: str) -> str:
     return ", ".join([*_SURE.get(name, ()), *telling]) or name
 
 
+def is_listed(key: str) -> bool:
+    return any(key in keys for keys in (*_SURE.values(), *_OTHERWISE.values()))
+
+
 def find_columns(sheet: Sheet, fields: Fields, choices: Choices) -> Table:
     head = replace(sheet, rows=sheet.rows[:_ROWS_LOOKED_AT])
     found = _Recognition(find_table(head, fields, replace(choices, filters=[])), fields, choices)

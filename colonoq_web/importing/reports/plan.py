@@ -20,7 +20,7 @@ from colonoq_web.importing.columns import Choices
 from colonoq_web.importing.kinds import Plan
 from colonoq_web.importing.reports.empty_counts import EmptyCells
 from colonoq_web.importing.reports.polyps import Polyp
-from colonoq_web.importing.reports.procedure_columns import FIELDS, LABELS, MAPPABLE, STORED
+from colonoq_web.importing.reports.procedure_columns import FIELDS, STORED, field_named, mappable
 from colonoq_web.importing.reports.records import (
     Directory,
     Name,
@@ -28,9 +28,11 @@ from colonoq_web.importing.reports.records import (
     Record,
     Unread,
 )
-from colonoq_web.importing.sheet import Remedy
+from colonoq_web.importing.sheet import Remedy, listed
+from colonoq_web.procedures.corrections import Withheld
 from colonoq_web.procedures.directory import lookalikes
 from colonoq_web.procedures.models import Procedure
+from colonoq_web.procedures.values import typed
 
 UPDATABLE = [name for name in STORED if name not in ("reference", "site")]
 _NAMES = ("room", "trainee")
@@ -46,17 +48,21 @@ class Stored:
     reference: str
     counts_from: str
     row: tuple[Any, ...]  # its UPDATABLE fields
+    answers: tuple[tuple[str, bool], ...]  # to local measures
 
     @property
     def values(self) -> dict[str, Any]:
-        """The physician is an id, and None is unknown in every field."""
+        """The physician is an id, and None is unknown. An unknown measure is absent."""
         pairs = zip(UPDATABLE, self.row, strict=True)
-        return {name: None if value == "" else value for name, value in pairs}
+        return {name: None if value == "" else value for name, value in (*pairs, *self.answers)}
 
 
 def stored_among(procedures: QuerySet[Procedure]) -> list[Stored]:
-    rows = procedures.values_list("pk", "site", "reference", "counts_from", *UPDATABLE)
-    return [Stored(row[0], row[1], row[2], row[3], row[4:]) for row in rows.iterator()]
+    rows = procedures.values_list("pk", "site", "reference", "counts_from", *UPDATABLE, "measures")
+    return [
+        Stored(row[0], row[1], row[2], row[3], row[4:-1], tuple(sorted(row[-1].items())))
+        for row in rows.iterator()
+    ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +71,15 @@ class Change:
     site: Name
     stored: Stored
     values: dict[str, Any]  # only those that differ from the stored ones; none if only polyps do
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """A row's values that corrections keep out."""
+
+    row: int
+    stored: Stored
+    withheld: list[Withheld]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +105,8 @@ class LowerExamination:
 class ProcedurePlan(Plan):
     new: list[Record] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
+    kept: list[Kept] = field(default_factory=list)
+    further_sites: set[Name] = field(default_factory=set)  # to which corrections moved procedures
     # These two are by site and reference. The polyps are those that are not yet findings.
     polyps: dict[Name, dict[str, list[Polyp]]] = field(default_factory=lambda: defaultdict(dict))
     patients: dict[Name, dict[str, str]] = field(
@@ -112,11 +129,19 @@ class ProcedurePlan(Plan):
     @property
     def counts(self) -> str:
         done = f"{len(self.new):,} new, {len(self.changes):,} changed, {self.unchanged:,} unchanged"
-        return f"{done}, {self.left_out:,} left out" if self.left_out else done
+        further = {"left out": self.left_out, "with corrections kept": len(self.kept)}
+        return ", ".join([done, *(f"{count:,} {what}" for what, count in further.items() if count)])
+
+    @property
+    def leaves_some_waiting(self) -> bool:
+        return any(not each.is_outdated for kept in self.kept for each in kept.withheld)
+
+    def label(self, name: str) -> str:
+        return self.table.fields[name].label
 
     def sites(self) -> set[Name]:
         outcomes = self.readings["site"].outcomes if "site" in self.readings else {}
-        return {each for each in outcomes.values() if isinstance(each, Name)}
+        return {each for each in outcomes.values() if isinstance(each, Name)} | self.further_sites
 
     def places(self) -> set[tuple[Name, Name]]:
         """Each site and physician that a procedure would be filed under anew."""
@@ -146,7 +171,7 @@ class ProcedurePlan(Plan):
     def digest(self) -> str:
         """Equal for two plans that write the same, so that only what was shown gets written."""
         digest = hashlib.sha256()
-        for each in (*self.new, *self.changes, *self.polyps.items(), self.identifiers):
+        for each in (*self.new, *self.changes, *self.kept, *self.polyps.items(), self.identifiers):
             digest.update(repr(each).encode())
         return digest.hexdigest()
 
@@ -176,10 +201,10 @@ def words_in(plan: ProcedurePlan) -> list[Spelling]:
     """Every phrase of a field with few options, and the words among numbers. Unread ones first."""
     found = [
         each
-        for name in MAPPABLE
+        for name in mappable(plan.table.fields)
         if name not in FIELDS.required
         for each in _spellings(plan, name)
-        if FIELDS[name].options
+        if field_named(name).options
         or each.key in plan.meanings(name)
         or getattr(each.outcome, "remedy", None) == Remedy.VALUE
         or not (name in _NAMES or any(map(str.isdigit, each.key)))
@@ -222,19 +247,48 @@ def _spellings(plan: ProcedurePlan, name: str) -> list[Spelling]:
 
 def effects_in_words(plan: ProcedurePlan) -> list[str]:
     """For each field, how many stored values are filled in, replaced and erased."""
-    effects: dict[str, Counter[str]] = {name: Counter() for name in FIELDS}
+    effects: dict[str, Counter[str]] = {name: Counter() for name in plan.table.fields}
     for change in plan.changes:
         before = change.stored.values
         for name, value in change.values.items():
-            known = "filled in" if before[name] is None else "replaced"
+            known = "filled in" if before.get(name) is None else "replaced"
             effects[name]["erased" if value is None else known] += 1
     revised = sum(c.stored.reference in plan.polyps.get(c.site, ()) for c in plan.changes)
     of_polyps = [f"Stored procedures whose polyps are revised: {revised:,}"] if revised else []
     return of_polyps + [
-        f"{LABELS[name]}: " + ", ".join(f"{count:,} {effect}" for effect, count in counts.items())
+        f"{plan.label(name)}: "
+        + ", ".join(f"{count:,} {effect}" for effect, count in counts.items())
         for name, counts in effects.items()
         if counts
     ]
+
+
+def kept_in_words(plan: ProcedurePlan) -> list[str]:
+    """For each field, the rows whose values corrections keep out, and why."""
+    rows = defaultdict(list)
+    for kept in plan.kept:
+        for each in kept.withheld:
+            rows[each.name, each.is_outdated].append(kept.row)
+    why = {
+        True: "the file has what a person has corrected",
+        False: "a person has corrected the procedure. The file has a further value, which waits "
+        "for a manager on the Waiting page",
+    }
+    return [
+        f"{plan.label(name)}: the stored value is kept in {listed(own)}, because {why[outdated]}."
+        for (name, outdated), own in rows.items()
+    ]
+
+
+def kept_values(plan: ProcedurePlan, most: int) -> list[tuple[int, str, str, str, str, bool]]:
+    """Row, reference, label, what stays, what the file has, and whether that waits. Those first."""
+    pairs = ((kept, each) for kept in plan.kept for each in kept.withheld)
+    lines = []
+    for kept, each in sorted(pairs, key=lambda pair: pair[1].is_outdated)[:most]:
+        stays, sent = (shown(each.name, typed(each.name, v)) for v in (each.stored, each.sent))
+        label, waits = plan.label(each.name), not each.is_outdated
+        lines.append((kept.row, kept.stored.reference, label, stays, sent, waits))
+    return lines
 
 
 def shown(name: str, value: Any) -> str:
@@ -244,11 +298,11 @@ def shown(name: str, value: Any) -> str:
     if value == "":
         return "Says nothing" if name == "indication" else "None"
     if isinstance(value, bool):
-        return FIELDS[name].options["yes" if value else "no"]
+        return field_named(name).options["yes" if value else "no"]
     if isinstance(value, datetime):
         return f"{timezone.localtime(value):%Y-%m-%d %H:%M:%S}"
     if isinstance(value, Segments):
         return "+".join(map(str, value))
     if isinstance(value, float):
         return f"{value:g}"
-    return FIELDS[name].options.get(value, str(value))
+    return field_named(name).options.get(value, str(value))

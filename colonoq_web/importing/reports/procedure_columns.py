@@ -13,7 +13,7 @@ from typing import Any
 
 from colonoq_web.accounts.names import name_key
 from colonoq_web.importing.cells import values
-from colonoq_web.importing.columns import Choices, Field, Fields
+from colonoq_web.importing.columns import Choices, Field, Fields, heading_key
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports import headings
 from colonoq_web.importing.reports.examinations import (
@@ -31,7 +31,8 @@ from colonoq_web.importing.reports.finding_types import (
 )
 from colonoq_web.importing.reports.statuses import DONE, NOT_DONE, STATUS, find_status, parse_status
 from colonoq_web.importing.sheet import Sheet, quoted
-from colonoq_web.procedures.models import Indication, Procedure, Sex
+from colonoq_web.procedures.models import Indication, LocalMeasure, Procedure, Sex
+from colonoq_web.procedures.values import is_measure
 
 # An empty cell of these may mean that none was found.
 COUNTS = ("polyps", "adenomas", "serrated_lesions")
@@ -161,8 +162,55 @@ MAPPABLE = [
 ]
 
 
+_A_MEASURE = _one_of(
+    "Local measure",
+    _YES_OR_NO,
+    {
+        True: "yes, y, true, t, 1, 1 0, x, \N{CHECK MARK}, \N{HEAVY CHECK MARK}, checked, ja, j, "
+        "oui, si, sí, sì, sim, wahr, vrai",
+        False: "no, n, false, f, 0, 0 0, none, nil, unchecked, nein, nee, nej, non, não, falsch, "
+        "faux",
+    },
+)
+
+
+def field_named(name: str) -> Field:
+    """To read its values by. The label of a local measure is in `all_fields`."""
+    return _A_MEASURE if is_measure(name) else FIELDS[name]
+
+
+def all_fields() -> Fields:
+    """With the unit's local measures, each known by its name and its key."""
+    local = {
+        each.key: replace(_A_MEASURE, label=each.name, headings=heading_key(_heading_of(each)))
+        for each in LocalMeasure.objects.all()
+    }
+    return Fields(FIELDS | local) if local else FIELDS
+
+
+def measure_headings() -> dict[str, str]:
+    """For a table that is to be imported: each local measure's heading, by its key."""
+    return {each.key: _heading_of(each) for each in LocalMeasure.objects.all()}
+
+
+def _heading_of(measure: LocalMeasure) -> str:
+    """A measure never takes another field's column, or one that holds a patient's number."""
+    is_usable = heading_key(measure.name) and not is_understood(measure.name)
+    return measure.name if is_usable else measure.key
+
+
+def is_understood(heading: str) -> bool:
+    """Whether a column with this heading may be read without any local measure."""
+    return heading_key(heading) in FIELDS.headings or headings.is_listed(heading_key(heading))
+
+
+def mappable(fields: Fields) -> list[str]:
+    """The fields whose words the user can give a meaning."""
+    return [*MAPPABLE, *filter(is_measure, fields)]
+
+
 def find_procedures(sheet: Sheet, choices: Choices) -> Table:
-    table = headings.find_columns(sheet, FIELDS, choices)
+    table = headings.find_columns(sheet, all_fields(), choices)
     find_examinations(table, choices)
     find_status(table, choices)
     for column in (each for each in table.columns if each.field not in ("", *PRIVATE)):

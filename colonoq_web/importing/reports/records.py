@@ -32,7 +32,7 @@ from colonoq_web.importing.columns import Choices, Column, Memory, Parser
 from colonoq_web.importing.reader import Table
 from colonoq_web.importing.reports.examinations import EXAMINATION, OTHER
 from colonoq_web.importing.reports.indications import Indications, first_of
-from colonoq_web.importing.reports.procedure_columns import CLOCKS, FIELDS, OF_A_POLYP, STORED
+from colonoq_web.importing.reports.procedure_columns import CLOCKS, OF_A_POLYP, STORED, field_named
 from colonoq_web.importing.reports.statuses import NOT_DONE, STATUS, parse_status
 from colonoq_web.importing.sheet import Problem, Remedy, Row, quoted
 from colonoq_web.importing.wording import Rules
@@ -188,7 +188,7 @@ class ColumnReader:
             try:
                 reading.outcomes[text] = parse(text) if text else None
             except ValueError as error:
-                mappable = FIELDS[name].options or name == "site"
+                mappable = field_named(name).options or name == "site"
                 reading.outcomes[text] = Unread(str(error), Remedy.VALUE if mappable else None)
         if column and name in self._choices.rest_unknown:
             self._leave_rest_unknown(column, reading.phrases or reading)
@@ -255,12 +255,12 @@ class ColumnReader:
         if name == STATUS:  # Here "Pending" is not just unknown.
             return lambda text: parse_status(mapped.get(name_key(text), text))
         if name in ("cecum_reached", "extent"):
-            parse: Parser = partial(_parse_extent, self._rules, FIELDS[name].parse)
+            parse: Parser = partial(_parse_extent, self._rules, field_named(name).parse)
         elif name == "withdrawal_min":
             unmapped = {text: n for text, n in texts.items() if name_key(text) not in mapped}
             parse = self._withdrawal_parser(column, Counter(unmapped))
         else:
-            parse = FIELDS[name].parse
+            parse = field_named(name).parse
         return lambda text: _checked(
             name, parse, mapped.get(answer_key(name, text), text) if mapped else text
         )
@@ -338,7 +338,7 @@ def _parse_extent(rules: Rules, yes_or_no: Parser, text: str) -> bool:
 def _checked(name: str, parse: Parser, text: str) -> Any:
     """The parsed value, if the model's field takes it."""
     text = without_invisibles(text)
-    if (names_nothing if FIELDS[name].required else means_unknown)(text):
+    if (names_nothing if field_named(name).required else means_unknown)(text):
         return None
     if isinstance(value := parse(text), Unread | Segments) or name not in _MODEL_FIELDS:
         return value

@@ -15,7 +15,7 @@ from colonoq_web.accounts.models import User
 from colonoq_web.accounts.names import name_key, names_nothing
 from colonoq_web.importing.cells import dates
 from colonoq_web.importing.cells.values import parse_patient
-from colonoq_web.importing.columns import KEEP
+from colonoq_web.importing.columns import KEEP, REPLACE
 from colonoq_web.importing.reports.empty_counts import settle_empty_counts
 from colonoq_web.importing.reports.examinations import EXAMINATION, may_be_lower
 from colonoq_web.importing.reports.patients import Ages
@@ -23,6 +23,7 @@ from colonoq_web.importing.reports.physicians import Physicians
 from colonoq_web.importing.reports.plan import (
     UPDATABLE,
     Change,
+    Kept,
     LowerExamination,
     ProcedurePlan,
     Stored,
@@ -37,11 +38,13 @@ from colonoq_web.importing.reports.records import (
 from colonoq_web.importing.reports.times import Times, outdated_times
 from colonoq_web.importing.sheet import Remedy, Row, listed, quoted
 from colonoq_web.procedures import findings
+from colonoq_web.procedures.corrections import FormerReferences, Guard, guards_of
 from colonoq_web.procedures.findings import LESION_COUNTS
-from colonoq_web.procedures.models import CountsFrom, Procedure
+from colonoq_web.procedures.models import Correction, CountsFrom, Procedure
 from colonoq_web.procedures.models.procedure import TIMES, implied_preparation
 from colonoq_web.procedures.references import as_a_number, folded
 from colonoq_web.procedures.revisions import Entry, revised
+from colonoq_web.procedures.values import is_measure
 
 # They say whose procedure it is and which, so another value may mean another examination.
 _IDENTIFYING = ("physician", "performed_on")
@@ -86,6 +89,8 @@ class Sorter:
         self._repeated: list[int] = []
         self._overruled: list[int] = []  # rows whose lesion counts differ from the findings'
         self._kept = 0
+        self._guards: dict[int, Guard] = {}
+        self._no_answers = dict.fromkeys(filter(is_measure, self._columns))
 
     def sort(
         self, records: list[Record], other_examinations: list[Row], not_done: list[Row]
@@ -95,11 +100,16 @@ class Sorter:
         records = physicians.tell_apart(records)
         stored = _StoredProcedures(site.id for site in plan.sites() if site.id)
         matches = [stored.matching(each["site"].id, each["reference"]) for _, each in records]
+        gone = self._match_corrected_references(records, matches)
         in_file = {each.id for found in matches for each in found}
+        site_ids = [site.id for site in plan.sites() if site.id]
+        self._guards = guards_of(Correction.objects.filter(procedure__site__in=site_ids))
         if self._polyps is not None:
             self._stored_findings = findings.stored_findings(in_file)
         for record, found in zip(records, matches, strict=True):
             row, values = record
+            if row in gone:
+                continue
             if found[1:]:
                 message = (
                     "This fits several procedures that differ in letter case. Write it exactly."
@@ -119,6 +129,34 @@ class Sorter:
         self._count_left_out("Left out, since they did not take place", not_done, stored, in_file)
         self._keep_lower_examinations(other_examinations)
         self._add_notes(records)
+
+    def _match_corrected_references(
+        self, records: list[Record], matches: list[list[Stored]]
+    ) -> set[int]:
+        """Fills in `matches`. Returns the rows whose procedures this import cannot reach."""
+        plan, renamed, gone = self._plan, [], []
+        former = FormerReferences(site.id for site in plan.sites() if site.id)
+        sites = {each.id: each for each in plan.directories["site"].known.values()}
+        named = {each.id for found in matches for each in found}
+        for (row, values), found in zip(records, matches, strict=True):
+            naming = values["site"].id, values["reference"], values.get("performed_on")
+            if found or not (meant := former.find(*naming)) or meant.pk in named:
+                continue
+            if site := sites.get(meant.site_id):
+                found += stored_among(Procedure.objects.filter(pk=meant.pk))
+                values["site"] = site
+                plan.further_sites.add(site)
+            (renamed if site else gone).append(row)
+        said = "A person has corrected the site or reference, so these are not added again"
+        if renamed:
+            plan.notes.append(f"{said}: {listed(renamed)}.")
+        if gone:
+            plan.left_out += len(gone)
+            plan.notes.append(
+                "Left out, since a person has moved them to a site that this import does not "
+                f"cover: {listed(gone)}."
+            )
+        return set(gone)
 
     def _add_notes(self, records: list[Record]) -> None:
         plan = self._plan
@@ -259,12 +297,14 @@ class Sorter:
                 self._plan.polyps[values["site"]][reference] = polyps
 
     def _update(self, record: Record, stored: Stored) -> None:
-        row, before = record[0], stored.values
+        row, before = record[0], self._no_answers | stored.values
         values = self._completed(record, stored.reference, before["performed_on"])
         given = self._given(values, before, stored.counts_from)
         if stored.counts_from == CountsFrom.FINDINGS:
             counts = [given.pop(name, before[name]) == before[name] for name in LESION_COUNTS]
             self._overruled += [] if all(counts) else [row]
+        if guard := self._guards.get(stored.id):
+            given = self._without_corrected(row, given, stored, guard)
         if self._plan.choices.physician_and_date == KEEP and _is_of_another_day(given, before):
             given = {name: value for name, value in given.items() if name not in TIMES}
         else:
@@ -281,6 +321,25 @@ class Sorter:
             self._plan.unchanged += 1
         elif self._is_consistent(row, before | changed, counts_from):
             self._plan.changes.append(Change(row, values["site"], stored, changed))
+
+    def _without_corrected(
+        self, row: int, given: dict[str, Any], stored: Stored, guard: Guard
+    ) -> dict[str, Any]:
+        choices, before = self._plan.choices, stored.values
+        before["physician"] = str(self._physicians[before["physician"]])
+        sent = {n: str(value) if isinstance(value, Name) else value for n, value in given.items()}
+        withheld = guard.withheld(
+            sent, before, stored.counts_from, takes_new=choices.replaces_corrected
+        )
+        # A further physician or date may be another examination's, so it is asked about first.
+        unsettled = {each.name for each in withheld if each.is_news and each.name in _IDENTIFYING}
+        if unsettled and choices.physician_and_date != REPLACE:
+            unsettled |= set(TIMES) if "performed_on" in unsettled else set()
+            withheld = [each for each in withheld if each.name not in unsettled]
+        if withheld:
+            self._plan.kept.append(Kept(row, stored, withheld))
+        names = {each.name for each in withheld}
+        return {name: value for name, value in given.items() if name not in names}
 
     def _given(
         self, values: dict[str, Any], before: dict[str, Any], counts_from: str

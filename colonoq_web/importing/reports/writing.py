@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, connections, transaction
+from django.db.models import Max
 from django.http import Http404
 
 from colonoq_web.accounts import access_log
@@ -26,20 +27,21 @@ from colonoq_web.analysis.models import OwedScore
 from colonoq_web.analysis.scoring.rescoring import rescore
 from colonoq_web.analysis.videos import parts
 from colonoq_web.importing.columns import Choices, Memory
-from colonoq_web.importing.models import sites_joining_by_patient
+from colonoq_web.importing.models import sites_joining_by_patient, source_name
 from colonoq_web.importing.reports.plan import Change, ProcedurePlan, stored_among
 from colonoq_web.importing.reports.polyps import POLYP, PolypFindings
 from colonoq_web.importing.reports.procedure_columns import FIELDS, PRIVATE
 from colonoq_web.importing.reports.records import Name
-from colonoq_web.procedures import bulk, findings, laboratory
+from colonoq_web.procedures import bulk, corrections, findings, history, laboratory
 from colonoq_web.procedures.bulk import batches
 from colonoq_web.procedures.change_feed import record_removals
 from colonoq_web.procedures.directory import may_respell
-from colonoq_web.procedures.models import Physician, Procedure, RemovalReason, Video
+from colonoq_web.procedures.models import Event, Physician, Procedure, RemovalReason, Via, Video
 from colonoq_web.procedures.models.procedure import TIMES
 from colonoq_web.procedures.patients import keep_patient_keys, patient_digest
 from colonoq_web.procedures.references import reference_key
 from colonoq_web.procedures.transactions import hold_site, stamp
+from colonoq_web.procedures.values import as_fields, is_measure, with_answers
 
 _OVERTAKEN = "Someone changed these procedures meanwhile, so nothing was imported. Try again."
 _CODE = re.compile(r".*\d.*|\w{1,3}|(\w\W+){1,3}\w?")  # a number, or initials
@@ -68,7 +70,8 @@ def write_import(*, user: User, plan: ProcedurePlan) -> None:
         memory.keep(_lasting_choices(user, plan), in_file.values(), plan.table.date_order)
         access_log.note(f"procedures: {plan.counts}", action=Action.CHANGED)
 
-    sites = write_procedures(plan, before_commit=record)
+    with history.made_by(user, Via.IMPORT, source=source_name(plan.choices.source_id)):
+        sites = write_procedures(plan, before_commit=record)
     moved = [each.site.id for each in plan.changes if not _MATCHED_BY.isdisjoint(each.values)]
     for each in Site.objects.filter(pk__in={*moved, *sites.values()}):
         with suppress(ValidationError, Http404):  # Someone else has just assigned or deleted it.
@@ -110,6 +113,7 @@ def write_procedures(
     statements = [_inserts(values for _, values in plan.new), *_updates(plan.changes)]
     moved = [change.stored for change in plan.changes if "physician" in change.values]
     left = [(each.id, each.site_id, each.values["physician"]) for each in moved]
+    changes = _for_the_history(plan.changes)
     try:
         with transaction.atomic():
             for site_id in sorted(filter(None, (site.id for site in plan.sites()))):
@@ -121,8 +125,16 @@ def write_procedures(
             for name, identifier in plan.identifiers.items():
                 _identify(physicians[name], identifier)
             physician_ids = {name: each.pk for name, each in physicians.items()}
+            last_id = Procedure.objects.aggregate(last=Max("pk"))["last"] or 0
             for batch in statements:
                 batch.run({"site": sites, "physician": physician_ids})
+            # Nobody else adds to these sites meanwhile.
+            added = Procedure.objects.filter(pk__gt=last_id).values_list("pk", "site")
+            held = set(sites.values())
+            history.record_new(pk for pk, site_id in added if site_id in held)
+            history.record(Event.CHANGED, changes.items())
+            corrections.drop_offers_taken(changes)
+            corrections.put_to_managers({each.stored.id: each.withheld for each in plan.kept})
             record_removals(left, RemovalReason.MOVED)
             for site, physician in places:
                 physicians[physician].sites.add(sites[site])
@@ -135,6 +147,17 @@ def write_procedures(
     for procedure_id in unscored:
         rescore(procedure_id)
     return sites
+
+
+def _for_the_history(changes: list[Change]) -> dict[int, history.Changes]:
+    physicians, found = dict(Physician.objects.values_list("pk", "name")), {}
+    for change in changes:
+        before, after = change.stored.values, dict(change.values)
+        if "physician" in after:
+            before["physician"] = physicians.get(before["physician"])
+            after["physician"] = after["physician"].name
+        found[change.stored.id] = history.differences(before, after)
+    return found
 
 
 def _hold_unchanged(changes: list[Change]) -> None:
@@ -215,8 +238,11 @@ class _Batch:
 
 def _inserts(procedures: Iterable[_Values]) -> _Batch:
     adapters, rows = _adapters(), []
+    answered = cache(lambda names: any(map(is_measure, names)))
     for given in procedures:
         values = given | {"reference_key": reference_key(given["reference"])}
+        if answered(tuple(given)):
+            values = _with_answers(values, ())
         rows.append([adapt(values.get(name)) for name, adapt in adapters.items()])
     return _Batch(bulk.insert, list(_MODEL_FIELDS), rows)
 
@@ -225,12 +251,20 @@ def _updates(changes: list[Change]) -> list[_Batch]:
     adapters, rows_by_names = _adapters(), defaultdict(list)
     for change in changes:
         values = findings.with_counts_entered(change.values, change.stored.counts_from)
-        values["updated_at"] = None
+        values = _with_answers(values, change.stored.answers) | {"updated_at": None}
         if "polyps" in values:
             values["marks_confirmed"] = False
         row = [adapters[name](value) for name, value in values.items()]
         rows_by_names[tuple(values)].append([*row, change.stored.id])
     return [_Batch(bulk.update, [*names], rows) for names, rows in rows_by_names.items()]
+
+
+def _with_answers(values: _Values, stored: Iterable[tuple[str, bool]]) -> _Values:
+    """The answers are pairs, which the adapters can cache."""
+    fields = as_fields(values)
+    if "measures" in fields:
+        fields["measures"] = tuple(with_answers(dict(stored), fields["measures"]).items())
+    return fields
 
 
 def _adapters() -> dict[str, Callable[[Any], Any]]:
@@ -240,6 +274,8 @@ def _adapters() -> dict[str, Callable[[Any], Any]]:
     def adapt(field: Any, value: Any) -> Any:
         if isinstance(value, Name):
             return value
+        if field.name == "measures":
+            value = dict(value or ())
         return field.get_db_prep_save(field.get_default() if value is None else value, database)
 
     return {name: cache(partial(adapt, field)) for name, field in _MODEL_FIELDS.items()}

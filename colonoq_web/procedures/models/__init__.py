@@ -1,4 +1,4 @@
-"""Physicians, procedures, findings and videos, and what the change feed keeps of them."""
+"""Physicians, procedures, findings and videos, their history, and what the change feed keeps."""
 
 from colonoq_web.procedures.models.finding import (
     Completeness,
@@ -11,6 +11,13 @@ from colonoq_web.procedures.models.finding import (
     Place,
     ReportStatus,
     Wording,
+)
+from colonoq_web.procedures.models.history import (
+    Correction,
+    Event,
+    FormerReference,
+    HistoryEntry,
+    Via,
 )
 from colonoq_web.procedures.models.measure import LocalMeasure
 from colonoq_web.procedures.models.physician import Physician, PhysicianAlias
@@ -27,11 +34,15 @@ from colonoq_web.procedures.models.video import Video
 
 __all__ = [
     "Completeness",
+    "Correction",
     "CountsFrom",
+    "Event",
     "Finding",
     "FindingKind",
+    "FormerReference",
     "FormerSiteName",
     "Histology",
+    "HistoryEntry",
     "ImportMapping",
     "Indication",
     "LabReport",
@@ -47,6 +58,7 @@ __all__ = [
     "ReportStatus",
     "Sex",
     "Status",
+    "Via",
     "Video",
     "Wording",
 ]
