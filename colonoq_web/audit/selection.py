@@ -20,6 +20,7 @@ from colonoq_web.procedures.directory import find_site
 from colonoq_web.procedures.models import Physician, Procedure
 from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE, visibility
 
+WITHOUT_TRAINEES = "without"
 _UNFILTERED: dict[str, str] = {Role.ADMIN: "All sites", Role.PHYSICIAN: "Any (your own procedures)"}
 
 
@@ -37,6 +38,7 @@ class Selection:
     site: Site | None = None
     physician: Physician | None = None
     profile: Profile = field(default_factory=default_profile)
+    without_trainees: bool = False  # By default their procedures count for the attending physician.
     mirror: Callable[[], Mirror] = field(
         default_factory=lambda: cache(current_mirror), compare=False, repr=False
     )
@@ -78,7 +80,8 @@ class Selection:
             "site": self.site,
             "physician": self.physician,
         }
-        return Q(**{key: value for key, value in conditions.items() if value})
+        alone = {"trainee": ""} if self.without_trainees else {}
+        return Q(**{key: value for key, value in conditions.items() if value}, **alone)
 
 
 def counted_in(procedures: Columns, *indicators: Indicator) -> Columns:
@@ -121,6 +124,11 @@ class SelectionForm(forms.Form):
             to_field_name="name",
             empty_label=None,
         )
+        self.fields["trainees"] = forms.ChoiceField(
+            label="Procedures with a trainee",
+            required=False,
+            choices=[("", "Count for the attending physician"), (WITHOUT_TRAINEES, "Leave out")],
+        )
 
     def clean_site(self) -> Site | None:
         if not (name := self.cleaned_data["site"]):
@@ -141,4 +149,11 @@ class SelectionForm(forms.Form):
         """Call this once the form is valid."""
         chosen = self.cleaned_data
         profile = chosen["profile"] or default_profile()
-        return Selection(self._user, chosen["from"], chosen["to"], chosen["site"], profile=profile)
+        return Selection(
+            self._user,
+            chosen["from"],
+            chosen["to"],
+            chosen["site"],
+            profile=profile,
+            without_trainees=chosen.get("trainees") == WITHOUT_TRAINEES,
+        )

@@ -6,8 +6,8 @@
 const SIZE = 11;
 const HEIGHT = 14;
 const POINT = 7;
-const GAPS = [8, 20, 34, 50, 68, 88];
-const TURNS = [0, 8, 4, 12, 2, 14, 6, 10, 1, 15, 7, 9, 3, 13, 5, 11].map((n) => (n * Math.PI) / 8);
+const GAPS = [8, 22, 34, 48, 64, 82, 104, 130];
+const TURNS = [0, 12, 6, 18, 3, 21, 9, 15, 1, 23, 11, 13, 5, 19, 7, 17, 2, 22, 10, 14, 4, 20, 8, 16].map((n) => (n * Math.PI) / 12);
 const ruler = document.createElement("canvas").getContext("2d");
 
 const box = (x, y, width, height) => ({ x, y, width, height });
@@ -39,8 +39,12 @@ function place(point, width, area, points, names) {
       const name = box(point.x + reach * across, point.y - reach * up, width, HEIGHT);
       const inside = Math.abs(name.x - area.width / 2) <= (area.width - width) / 2 && Math.abs(name.y - area.height / 2) <= (area.height - HEIGHT) / 2;
       if (!inside || points.some((each) => overlap(name, each)) || names.some((each) => overlap(name, each))) continue;
+      // A name with no line to its point must not be as near to another.
+      const near = { ...name, width: width + 12, height: HEIGHT + 12 };
+      if (gap === GAPS[0] && points.some((each) => each.at !== point.at && overlap(near, each))) continue;
       const line = leader(point, turn, gap);
-      if (!line.some((step) => names.some((each) => overlap(step, each)))) return { name, line };
+      const crosses = (step) => names.some((each) => each.height === HEIGHT && overlap(step, each));
+      if (!line.some(crosses)) return { name, line };
     }
   }
 }
@@ -70,6 +74,7 @@ export async function namePoints(element) {
       ax: found.name.x - point.x,
       ay: found.name.y - point.y,
       borderpad: 0,
+      bgcolor: "rgba(255, 255, 255, 0.75)",
       standoff: POINT - 2,
       arrowhead: 0,
       arrowwidth: 0.8,

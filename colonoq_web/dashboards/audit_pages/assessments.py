@@ -16,7 +16,8 @@ _MOST_AT_A_GLANCE = 5
 
 def assess_sites(selection: Selection, sites: list[Row]) -> list[Assessment]:
     """By the rules for physicians, except that sites are in no funnel."""
-    return assess(selection, sites, [Funnel(key, "", [], []) for key in FUNNEL_INDICATORS])
+    empty = [Funnel.of(selection.indicators[key]) for key in FUNNEL_INDICATORS]
+    return assess(selection, sites, empty)
 
 
 def at_a_glance(

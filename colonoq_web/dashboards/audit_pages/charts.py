@@ -157,7 +157,7 @@ def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Json:
             "x": [point["x"] for point in members],
             "y": [point["y"] for point in members],
             "text": [point["name"] if point["outside"] else "" for point in members],
-            "meta": {"names": [2 * point["flagged"] for point in members]},
+            "meta": {"names": [int(point["flagged"]) for point in members]},
             "marker": {"size": 10, **marker},
             **hover_and_click(members),
         }
@@ -172,7 +172,13 @@ def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Json:
         *limits("99.8% limits", weights, lowest, highest, dash="dash"),
         group("Physician", others, color=BLUE),
         group("Much is unknown", hollow, color=GREY, symbol="circle-open"),
-        group("Needs attention", flagged, color=VERMILION, symbol="triangle-down", size=13),
+        group(
+            "Beyond the limit" if funnel.local else "Needs attention",
+            flagged,
+            color=VERMILION,
+            symbol="triangle-down" if funnel.higher_is_better else "triangle-up",
+            size=13,
+        ),
     ]
     # The limits flare without bound for tiny numbers, and would flatten everything else.
     ratios = [*(point["y"] for point in points), lowest[-1], highest[-1]]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from django.http import HttpResponse
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.attention import Assessment, State, assess, flagging, summary_of
+from colonoq_web.audit.attention import Assessment, State, assess, flagging, flags_in, summary_of
 from colonoq_web.audit.figures import Row, figures_of
 from colonoq_web.audit.funnels import funnels_of
 from colonoq_web.audit.periods import Change, Period, during
@@ -114,13 +114,19 @@ def scorecard_table(
         target = figures[key].target_text
         columns.append(column_of(figures[key], target and f"Target {target}"))
     states = {each.physician_id: State(each.state) for each in assessments}
+    flags = {(flag.physician_id, flag.indicator) for flag in flags_in([*assessments])}
     ranks = {State.NEEDS_ATTENTION: 0, State.NOT_JUDGED: 1}
 
     def cells(row: Row) -> list[Cell]:
         own = link(selection, noun, row.id) if selection and row.id else ""
         behind = link_behind(selection, noun, row) if selection else ""
         made = [
-            Cell(row.figures[key], behind and narrowed(behind, "counted_in", key)) for key in shown
+            Cell(
+                row.figures[key],
+                behind and narrowed(behind, "counted_in", key),
+                low_in_funnel=(row.id, key) in flags and not row.figures[key].fails,
+            )
+            for key in shown
         ]
         if earlier and (then := earlier.get(row.id)):
             changes = (Change(then.figures[key], row.figures[key]) for key in shown)

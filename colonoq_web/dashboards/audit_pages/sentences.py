@@ -1,5 +1,7 @@
 """Each page's answer, in words that claim no more than the intervals allow."""
 
+from datetime import timedelta
+
 from django.template.defaultfilters import pluralize
 
 from colonoq_web.audit.attention import State, counted, summary_of
@@ -68,14 +70,15 @@ def fifths_sentence(fifths: list[Fifth]) -> str:
 def funnel_sentence(funnel: Funnel) -> str:
     if not funnel.points:
         return f"A funnel for {funnel.label} needs two physicians, and results that vary."
-    if below := [point.name for point in funnel.points if point.flagged]:
+    side, level = ("below", "low") if funnel.higher_is_better else ("above", "high")
+    if beyond := [point.name for point in funnel.points if point.flagged]:
         sentence = (
-            f"{', '.join(below)} {pluralize(len(below), 'is,are')} below the 99.8% limit for "
+            f"{', '.join(beyond)} {pluralize(len(beyond), 'is,are')} {side} the 99.8% limit for "
             f"{funnel.label}, which case mix and chance are unlikely to explain."
         )
     else:
         among = counted(len(funnel.points), "physician")
-        sentence = f"Of {among}, nobody is flagged for a low {funnel.label} after case mix."
+        sentence = f"Of {among}, nobody is flagged for a {level} {funnel.label} after case mix."
     if undecided := [point.name for point in funnel.points if point.undecided]:
         who = counted(len(undecided), "physician") if undecided[5:] else ", ".join(undecided)
         sentence += f" For {who}, too much is unknown to tell."
@@ -102,17 +105,24 @@ def trend_sentence(trend: Trend) -> str:
 
 
 def rolling_sentence(indicator: Indicator, rolling: Rolling) -> str:
-    if not (windows := [each for each in rolling.windows if each.figure.n]):
+    if not rolling.windows:
         return f"No procedure counts towards {indicator.label} in this period."
+    if not (windows := [each for each in rolling.windows if each.figure.point is not None]):
+        return f"Too much of {indicator.label} is unknown to give a trend."
     last = windows[-1]
     sentence = f"{indicator.label} was {last.figure.text} in {last.period}"
-    before = next((each for each in windows if each.period == last.period.before), None)
-    if before is None or not (change := Change(before.figure, last.figure)).text:
-        return f"{sentence}."
+    since = " Since then, too much is unknown so far." * bool(
+        rolling.windows[-1].figure.shown_range
+    )
+    earlier_end = last.period.first_day - timedelta(days=1)
+    before = next((each for each in windows if each.period.last_day == earlier_end), None)
+    if before is None:
+        return f"{sentence}.{since}"
+    change = Change(before.figure, last.figure)
     chance = "more than chance would explain" if change.is_beyond_chance else "within chance"
     return (
         f"{sentence}, against {before.figure.text} in the {rolling.months} months before. "
-        f"The difference is {chance}."
+        f"The difference is {chance}.{since}"
     )
 
 

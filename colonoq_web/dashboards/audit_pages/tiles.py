@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from colonoq_web.audit.figures import Row
 from colonoq_web.audit.indicators import ADR_COHORTS
 from colonoq_web.audit.periods import Change, Period
 from colonoq_web.audit.rolling import History, Rolling
 from colonoq_web.audit.verdicts import Figure
-from colonoq_web.dashboards.common.filters import procedures_link
+from colonoq_web.dashboards.common.filters import link, procedures_link
 
 # A tile stands for whichever of its indicators knows more procedures.
 _HEADLINE = (
@@ -25,11 +26,11 @@ _GLOSSES = {
     "adr_positive_test": "Found at least one adenoma",
     "serrated_rate": "Found a serrated lesion",
     "cecal_intubation": "Reached the cecum",
-    "adequate_preparation": "The bowel was clean enough",
-    "reported_withdrawal_min": "Mean, where no polyp was found",
-    "video_withdrawal_min": "Mean, where no polyp was found",
+    "adequate_preparation": "Bowel clean enough",
+    "reported_withdrawal_min": "Mean of those with no polyp",
+    "video_withdrawal_min": "Mean of those with no polyp",
     "ppc": "Polyps per colonoscopy",
-    "q_offline": "Minutes of withdrawal, by view",
+    "q_offline": "Time \N{MULTIPLICATION SIGN} quality of the view",
 }
 _UNITS = {"minutes": "min", "Q-minutes": "Q-min"}
 # The line spans at least this share of its level, so that noise does not look like a cliff.
@@ -43,7 +44,6 @@ class Sparkline:
     path: str
     target: str
     label: str
-    months: int
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,11 @@ class Tile:
     url: str
     change: Change | None
     line: Sparkline | None
+    trend_url: str = ""
+
+    @property
+    def target(self) -> str:
+        return self.figure.target_text.replace("minutes", "min")
 
     @property
     def unit(self) -> str:
@@ -67,6 +72,10 @@ class Tiles:
     latest: Period | None  # over which the changes are measured
 
     @property
+    def has_lines(self) -> bool:
+        return any(tile.line for tile in self.each)
+
+    @property
     def has_changes(self) -> bool:
         return any(tile.change and tile.change.text for tile in self.each)
 
@@ -78,6 +87,9 @@ def headline_keys(row: Row) -> list[str]:
 def tiles_of(history: History, row: Row, keys: Iterable[str] | None = None) -> Tiles:
     """The row is that of the history's whole selection. By default they are the headline five."""
     selection = history.selection
+    trends: tuple[Any, ...] = (
+        ("physician", selection.physician.pk) if selection.physician else ("trends",)
+    )
     tiles = [
         Tile(
             row.figures[key],
@@ -85,6 +97,7 @@ def tiles_of(history: History, row: Row, keys: Iterable[str] | None = None) -> T
             procedures_link(selection, counted_in=key),
             history.change(key),
             _sparkline(history.rolling(key)),
+            link(selection, *trends, trend=key) + "#trend",
         )
         for key in (headline_keys(row) if keys is None else keys)
     ]
@@ -112,7 +125,7 @@ def _sparkline(rolling: Rolling) -> Sparkline | None:
             point = f"{100 * place / (len(values) - 1):.1f} {height(at)}"
             path += f"L{point}" if place and values[place - 1] is not None else f"M{point}h0"
     label = (
-        f"Over {rolling.months} months at a time: from {first.figure.text} in {first.period} "
-        f"to {last.figure.text} in {last.period}."
+        f"{last.figure.label} over {rolling.months} months at a time: from {first.figure.text} "
+        f"in {first.period} to {last.figure.text} in {last.period}."
     )
-    return Sparkline(path, "" if target is None else height(target), label, rolling.months)
+    return Sparkline(path, "" if target is None else height(target), label)

@@ -12,7 +12,7 @@ from django.urls import get_script_prefix, reverse
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Site
 from colonoq_web.analysis.scoring.active_model import active_model
-from colonoq_web.audit.selection import Selection, SelectionForm
+from colonoq_web.audit.selection import WITHOUT_TRAINEES, Selection, SelectionForm
 from colonoq_web.dashboards.common.access import PageView, SignedInRequest
 from colonoq_web.procedures.models import Physician
 
@@ -101,6 +101,7 @@ def link(selection: Selection, view: str, *args: Any, **changes: Any) -> str:
         "to": selection.last_day,
         "site": selection.site and selection.site.name,
         "profile": None if selection.profile.is_default else selection.profile.name,
+        "trainees": WITHOUT_TRAINEES if selection.without_trainees else None,
         **changes,
     }
     address = _path(get_script_prefix(), view, args)

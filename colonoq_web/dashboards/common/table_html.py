@@ -68,6 +68,8 @@ def _in_brief(cell: Cell, figure: Figure) -> list[str]:
     spread = figure.spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
     n = f"n {figure.n:,} of {figure.eligible:,}" if figure.shown_range else f"n {figure.n:,}"
     lines = [spread.replace(" where ", " "), n] if figure.eligible else []
+    if cell.low_in_funnel:
+        lines.append('<strong class="funnel-flag">▼ far below<br>colleagues</strong>')
     if (change := cell.change) and change.text:
         words = change.text.replace(" points", "")
         lines.append(f"<strong>{words} (clear)</strong>" if change.is_beyond_chance else words)

@@ -48,6 +48,7 @@ class Cell:
     shown: str = ""  # in place of the value on a page; a spreadsheet gets the value itself
     state: State | None = None  # beside a name
     change: Change | None = None  # beside a figure
+    low_in_funnel: bool = False  # which flags it, whatever its verdict
 
     @property
     def figure(self) -> Figure | None:

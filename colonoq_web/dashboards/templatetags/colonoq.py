@@ -104,7 +104,7 @@ def scope(selection: Selection) -> str:
     first, last = selection.first_day, selection.last_day
     period = f"From {first}" if first else f"Up to {last}" if last else "All time"
     said = [str(Period(first, last)) if first and last else period, selection.profile.name]
-    return " · ".join(said)
+    return " · ".join(said + ["Without trainees' procedures"] * selection.without_trainees)
 
 
 @register.filter

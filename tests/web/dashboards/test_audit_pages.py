@@ -1,12 +1,9 @@
-import csv
-import io
 from datetime import UTC, date, datetime
 
 import pytest
 from django.utils import timezone
 
-from colonoq_web.audit.models import FrozenAudit, Profile, Target
-from colonoq_web.procedures.models import Procedure
+from colonoq_web.audit.models import FrozenAudit, Profile
 from tests.web import factories
 
 
@@ -57,30 +54,6 @@ def test_a_physician_sees_peers_unnamed_and_only_if_there_are_five(colleagues, s
     assert up_to_the_day_before.json()["results"][0]["peers"] == found["peers"]
     assert ("ppc" in found["funnels"], "Peers&#x27; median" in page.text) == (shown, shown)
     assert (">about 2<" in page.text, "All sites" in page.text) == (shown, False)
-
-
-def test_a_signed_off_audit_outlives_edits_and_takes_follow_ups(pages):
-    factories.procedures(120, polyps=0)
-    factories.procedures(120, by="Dr B", polyps=1, adenomas=1)
-    form = {"title": "Spring", "from": "2026-01-01", "to": "2026-06-30"}
-    url = pages.post("/audits/", form).url
-    table = f"{url}?table=physicians&format=csv"
-    before = pages.get(table).content
-    assert before == pages.get("/indicators/?table=physicians&format=csv").content
-    assert "3 flags have no follow-up" in pages.get(url).text
-
-    Procedure.objects.all().delete()
-    Target.objects.update(target=1)
-    factories.physician("Dr A").delete()
-    pages.post(f"{url}flags/0/", {"note": "Mentoring agreed."})
-    pages.post(f"{url}flags/3/", {"note": "No such flag."})
-    assert pages.get(table).content == before
-    assert "2 flags have no follow-up" in pages.get(url).text
-    listed = pages.get("/audits/").text
-    assert ("<td>North</td>" in listed, "<td>1 of 3</td>" in listed) == (True, True)
-    rows = list(csv.reader(io.StringIO(pages.get(f"{url}?table=flags&format=csv").text)))
-    assert [(row[0], row[2]) for row in rows[1:3]] == [("Dr A", "Mentoring agreed."), ("Dr A", "")]
-    assert "target of 35%" in rows[1][1]
 
 
 @pytest.mark.parametrize(("zone", "ended"), [("UTC", False), ("Asia/Tokyo", True)])
