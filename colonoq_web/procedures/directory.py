@@ -29,7 +29,7 @@ from colonoq_web.procedures.file_names import words
 from colonoq_web.procedures.models import Event, Physician, Procedure, Via
 from colonoq_web.procedures.models.physician import identifier_key
 
-_TITLES = frozenset("dr dra doctor prof professor mr mrs ms miss md med phd".split())  # noqa: SIM905
+TITLES = frozenset("dr dra doctor prof professor mr mrs ms miss md med phd".split())  # noqa: SIM905
 _SHORTEST_FOR_TYPOS = 4
 
 
@@ -210,7 +210,7 @@ def _bare_words(name: str) -> tuple[str, ...]:
     plain = re.sub(r"\bsaint\b", "st", loose_key(name)).replace("'", "")
     letters = unicodedata.normalize("NFKD", plain)
     unaccented = words("".join(each for each in letters if not unicodedata.combining(each)))
-    return tuple(word for word in unaccented if word not in _TITLES) or unaccented
+    return tuple(word for word in unaccented if word not in TITLES) or unaccented
 
 
 def _are_alike(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
