@@ -4,26 +4,18 @@ import calendar
 from dataclasses import dataclass, replace
 
 import numpy as np
-from django.db.models import Q
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.attention import Assessment, Flag, assess, flags_in
+from colonoq_web.audit.attention import Assessment, Flag, assess, flagging, flags_in
 from colonoq_web.audit.figures import Row, empty_row, figures_of
-from colonoq_web.audit.funnels import Funnel, funnels_of
+from colonoq_web.audit.funnels import Funnel, funnels_of, local_funnels_of
 from colonoq_web.audit.peers import PeerGroup, Peers, Standing, counts_as_peer, standing_of
-from colonoq_web.audit.selection import Selection, counted_in
+from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS
+from colonoq_web.audit.suggestion import Suggestion, suggest
 from colonoq_web.audit.tallies import as_tallies, distinct
 from colonoq_web.audit.withdrawal_parts import WithdrawalParts, mean_parts
-from colonoq_web.procedures.models import Physician, Procedure
-
-# The indicator that a procedure must count in, the order, how many, and why.
-_PICKS = (
-    ("q_offline", "score__q_offline", 2, "Among the lowest in Q_offline"),
-    ("mean_q", "score__mean_q", 2, "Among the poorest views"),
-    ("video_withdrawal_min", "score__withdrawal_s", 1, "A short withdrawal that found no polyp"),
-    ("mean_q", "-score__mean_q", 1, "One of the best views, for contrast"),
-)
+from colonoq_web.procedures.models import Physician
 
 
 @dataclass(frozen=True)
@@ -36,6 +28,7 @@ class Card:
     peer_group: PeerGroup | None = None  # None also where peers are those of the selection
     withdrawal: WithdrawalParts | None = None
     others_withdrawal: WithdrawalParts | None = None  # the peer group's, or else the unit's
+    suggestion: Suggestion | None = None  # a physician's
 
     @property
     def flags(self) -> list[Flag]:
@@ -46,9 +39,9 @@ def physician_card(selection: Selection, *, to_hand_over: bool) -> Card:
     """What may be handed to the physician tells them no more than their own page does."""
     assert selection.physician is not None
     rows = figures_of(selection).physicians or [empty_row(selection, selection.physician)]
-    if to_hand_over or Right.COMPARE not in selection.user.rights:
-        standing = standing_of(selection, selection.physician)
-    else:
+    standing = standing_of(selection, selection.physician)
+    suggestion = suggest(selection, rows[0], standing)
+    if Right.COMPARE in selection.user.rights and not to_hand_over:
         standing = _among_the_selected(replace(selection, physician=None), selection.physician)
     assessments = assess(selection, rows, standing.funnels)
     return Card(
@@ -60,6 +53,7 @@ def physician_card(selection: Selection, *, to_hand_over: bool) -> Card:
         standing.group,
         mean_parts(selection.columns, selection.indicators["q_offline"]),
         standing.withdrawal,
+        suggestion,
     )
 
 
@@ -67,7 +61,7 @@ def _among_the_selected(everyone: Selection, physician: Physician) -> Standing:
     """For a reader who sees each colleague's figures anyway."""
     funnels = [
         replace(funnel, points=[each for each in funnel.points if each.id == physician.pk])
-        for funnel in funnels_of(everyone)
+        for funnel in funnels_of(everyone) + local_funnels_of(everyone)
     ]
     first, last = everyone.first_day, everyone.last_day
     whole_months = replace(
@@ -93,21 +87,14 @@ def _among_the_selected(everyone: Selection, physician: Physician) -> Standing:
 
 def site_card(selection: Selection) -> Card:
     assert selection.site is not None
-    figures, funnels = figures_of(selection), funnels_of(selection)
+    figures, funnels = figures_of(selection), funnels_of(selection) + local_funnels_of(selection)
     row = figures.sites[0] if figures.sites else empty_row(selection, selection.site)
     assessments = assess(selection, figures.physicians, funnels)
     withdrawal = mean_parts(selection.columns, selection.indicators["q_offline"])
     return Card(row, figures.physicians, funnels, assessments, {}, withdrawal=withdrawal)
 
 
-def worth_reviewing(selection: Selection) -> list[tuple[Procedure, str]]:
-    """The few recordings that a manager and a physician would learn most from together."""
-    reasons: dict[int, str] = {}
-    for key, order, count, reason in _PICKS:
-        fresh = counted_in(selection.columns, selection.indicators[key]).where(~Q(pk__in=reasons))
-        values = -fresh[order[1:]] if order.startswith("-") else fresh[order]
-        first = fresh["pk"][np.lexsort((-fresh["performed_on"], values))[:count]]
-        reasons |= dict.fromkeys(map(int, first), reason)
-    scored = selection.procedures().filter(score__isnull=False).select_related("score", "site")
-    found = scored.in_bulk(reasons)
-    return [(found[pk], reason) for pk, reason in reasons.items() if pk in found]
+def main_keys(selection: Selection, row: Row) -> list[str]:
+    """The primary indicators, PPC and the local measures, where any procedure could count."""
+    wanted = {*flagging(selection), *(k for k, each in selection.indicators.items() if each.local)}
+    return [key for key, f in row.figures.items() if key in wanted and (f.eligible or f.fails)]
