@@ -30,6 +30,7 @@ _SHOWING_ONE = (
     "api:marks",
     "api:polyp-suggestions",
     "api:mucosa",
+    "api:history",
 )
 # These show moments of a few procedures, such as the start of a withdrawal.
 _SHOWING_MOMENTS = ("physician", "physician-card", "all-cards")
