@@ -6,6 +6,7 @@ from colonoq_web.audit.attention import Assessment, State, assess
 from colonoq_web.audit.figures import Row
 from colonoq_web.audit.funnels import FUNNEL_INDICATORS, Funnel
 from colonoq_web.audit.indicators import ADR_COHORTS
+from colonoq_web.audit.periods import Period, months_ending
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure, Verdict
 from colonoq_web.dashboards.common.filters import link, procedures_link
@@ -46,12 +47,23 @@ def at_a_glance(
     partly = [each for each in assessments if each.state == State.NO_CONCERN and each.unjudged]
     entries = [*map(entry, (*flagged, *unjudged, *partly))]
     first = min(len(flagged) + len(unjudged), _MOST_AT_A_GLANCE)
+    too_few = sum(_cohort(by_id[e.physician_id]).verdict == Verdict.TOO_FEW for e in unjudged)
     return {
         "first": entries[:first],
         "more": len(flagged) + len(unjudged) - first,
         "all": entries,
         "any_flagged": bool(flagged),
+        "longer": _longer_period(selection) if 2 * too_few > len(rows) else None,
     }
+
+
+def _longer_period(selection: Selection) -> Period | None:
+    """A month or a quarter is too short for most verdicts."""
+    first, last = selection.first_day, selection.last_day
+    if not (first and last and Period(first, last).has_a_before):
+        return None
+    year = months_ending(last, 12)._replace(last_day=last)
+    return year if year.first_day < first else None
 
 
 def _flags_in_brief(found: Assessment, row: Row) -> list[str]:
@@ -68,9 +80,14 @@ def _against_the_line(figure: Figure) -> str:
     return f"{figure.label} {value} ({line.replace('minutes', 'min')})"
 
 
-def _why_not_judged(row: Row) -> str:
+def _cohort(row: Row) -> Figure:
+    """The ADR that stands between them and a verdict."""
     cohorts = [row.figures[key] for key in ADR_COHORTS]
-    figure = max(cohorts, key=lambda each: (each.is_undecided, each.eligible or each.unrecorded))
+    return max(cohorts, key=lambda each: (each.is_undecided, each.eligible or each.unrecorded))
+
+
+def _why_not_judged(row: Row) -> str:
+    figure = _cohort(row)
     if figure.verdict == Verdict.TOO_FEW:
         return f"Too few procedures for ADR ({figure.eligible:,})"
     return f"ADR: {figure.verdict_text.lower() or 'no target'}"
