@@ -18,6 +18,7 @@ from colonoq_web.audit.verdicts import Figure, judged_figure
 
 WINDOWS = (3, 6, 12)  # in months
 _FEWEST_MONTHS_SHOWN, _MOST_MONTHS_SHOWN = 12, 60
+_FEWEST_FULL_WINDOWS = 4
 # A window is widened until it usually holds this many known outcomes.
 _ENOUGH = {"rate": 100, "count": 100, "mean": 30}
 
@@ -31,7 +32,7 @@ class Window:
 @dataclass(frozen=True)
 class Rolling:
     months: int  # in each window
-    windows: list[Window]  # one ends with each month, from the first that has an outcome
+    windows: list[Window]  # one ends with each month
 
 
 class History:
@@ -103,18 +104,24 @@ class History:
         if not self._shown:
             return Rolling(months or WINDOWS[0], [])
         by_month = self._of(key).sums_in(self._month_of, len(self._months) + 1)[1:]
-        ends = range(max(WINDOWS), len(self._months) + 1)
+        if not (has_outcomes := known_among(by_month)[:, 0] > 0).any():
+            return Rolling(months or WINDOWS[0], [])
+        ends = list(range(max(WINDOWS), len(self._months) + 1))
         if months is None:
             known = known_among(by_month)[max(WINDOWS) - 1 :, 0]
             usual = float(np.mean(np.trim_zeros(known))) if known.any() else 0
             enough = (each for each in WINDOWS if each * usual >= _ENOUGH[indicator.kind])
             months = next(enough, WINDOWS[-1])
+        begun = int(np.argmax(has_outcomes))
+        ends = [end for end in ends if end > begun]
+        # The first windows hold fewer months than they should, and swing for that reason alone.
+        full = [end for end in ends if end - months >= begun]
+        ends = full if len(full) >= _FEWEST_FULL_WINDOWS else ends
         tallies = as_tallies(np.stack([by_month[end - months : end].sum(axis=0) for end in ends]))
-        windows: list[Window] = []
+        windows = []
         for end, tally in zip(ends, tallies, strict=True):
-            figure = judged_figure(self.selection, indicator, tally)
-            if windows or figure.n or figure.shown_range:
-                first, last = months_ending(self._months[end - 1], months)
-                period = Period(first, min(last, self.selection.last_day or last))
-                windows.append(Window(period, figure))
+            last = months_ending(self._months[end - 1], 1).last_day
+            first = self._months[max(end - months, begun)]
+            period = Period(first, min(last, self.selection.last_day or last))
+            windows.append(Window(period, judged_figure(self.selection, indicator, tally)))
         return Rolling(months, windows)

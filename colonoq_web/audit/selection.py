@@ -21,7 +21,7 @@ from colonoq_web.procedures.models import Physician, Procedure
 from colonoq_web.procedures.models.procedure import PLACEHOLDER_DATE, visibility
 
 WITHOUT_TRAINEES = "without"
-_UNFILTERED: dict[str, str] = {Role.ADMIN: "All sites", Role.PHYSICIAN: "Any (your own procedures)"}
+_UNFILTERED: dict[str, str] = {Role.ADMIN: "All sites", Role.PHYSICIAN: "Any site"}
 
 
 def default_profile() -> Profile:

@@ -28,6 +28,7 @@ TASKS = {
         Page("indicators", "Scorecard", _COMPARE, ("/physicians/", "/sites/")),
         Page("trends", "Trends", _COMPARE),
         Page("funnels", "Funnel plots", _COMPARE),
+        Page("trainees", "Trainees", _COMPARE),
     ),
     "Sign-off": (Page("audits", "Audits", _COMPARE), Page("follow-ups", "Follow-ups", _COMPARE)),
     "Procedures": (
@@ -43,6 +44,7 @@ TASKS = {
         Page("videos", "Videos", _RECORD),
         Page("room-day", "Rooms", _RECORD, has_own_filters=True),
         Page("disputes", "Disputes", _MANAGE),
+        Page("waiting-corrections", "Corrections", _MANAGE),
         Page("waiting-jars", "Jars", _MANAGE),
         Page("waiting-diagnoses", "Diagnoses", _MANAGE),
         Page("withdrawals", "Withdrawals", _RECORD),
@@ -60,6 +62,7 @@ TASKS = {
         Page("sites", "Sites", _ADMINISTER),
         Page("physicians", "Physicians", _ADMINISTER),
         Page("profiles", "Guidelines", _ADMINISTER),
+        Page("measures", "Local measures", _ADMINISTER),
         Page("tokens", "API tokens", _ADMINISTER),
         Page("jobs", "Jobs", _ADMINISTER),
         Page("access-log", "Access log", _ADMINISTER, has_own_filters=True),

@@ -23,6 +23,7 @@ from colonoq_web.cli.simulation.footage import (
     FootageLibrary,
     add_segmented_frames,
 )
+from colonoq_web.cli.simulation.local_measures import add_local_measures
 from colonoq_web.cli.simulation.recordings import add_files_named_by_the_clock, add_recordings
 from colonoq_web.cli.simulation.schedule import Visit, schedule, with_last_lists
 from colonoq_web.cli.simulation.unit import Case, simulate_case
@@ -65,6 +66,7 @@ def populate(password: str) -> list[User]:
         misreport(recorded)
         add_blind_reviews(recorded, manager, admin, SEED)
         add_segmented_frames(settings.DATA_DIR / "frames", SEED)
+        add_local_measures(today, SEED)
         sign_off_and_follow_up(manager, today)
         add_disputes(physician, manager)
     return users

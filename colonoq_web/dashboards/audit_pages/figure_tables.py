@@ -11,8 +11,7 @@ from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.common.filters import link, procedures_link
-from colonoq_web.dashboards.common.tables import Cell, Column, Table, simple_table
-from colonoq_web.procedures.models import Procedure
+from colonoq_web.dashboards.common.tables import Cell, Column, Table
 
 
 def point_table(
@@ -102,23 +101,6 @@ def card_table(selection: Selection, row: Row, peers: dict[str, Peers] | None) -
             cells += rounded or [Cell(None)] * 3
         rows.append([*cells, Cell(selection.indicators[key].meaning)])
     return Table("indicators", "Indicators", [*columns, Column("Meaning")], rows)
-
-
-def review_table(picked: list[tuple[Procedure, str]]) -> Table:
-    labels = ("Reference", "Date", "Site", "Q_offline (Q-minutes)", "Mean Q", "Polyps", "Why")
-    rows = [
-        [
-            Cell(procedure.reference, procedure.get_absolute_url()),
-            procedure.performed_on,
-            procedure.site.name,
-            procedure.score.q_offline,
-            procedure.score.mean_q,
-            procedure.polyps,
-            reason,
-        ]
-        for procedure, reason in picked
-    ]
-    return simple_table("review", "Worth reviewing together", labels, rows)
 
 
 def column_of(of: Indicator | Figure, meaning: str = "") -> Column:

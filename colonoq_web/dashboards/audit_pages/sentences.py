@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.template.defaultfilters import pluralize
 
-from colonoq_web.audit.attention import State, counted, summary_of
+from colonoq_web.audit.attention import counted, summary_of
 from colonoq_web.audit.cards import Card
 from colonoq_web.audit.comparison import FEWEST_ACROSS, FEWEST_UP, Comparison, Fifth
 from colonoq_web.audit.figures import Row, Trend
@@ -12,7 +12,6 @@ from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.periods import Change
 from colonoq_web.audit.rolling import Rolling
-from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS, FEWEST_PROCEDURES
 from colonoq_web.audit.statistics.intervals import Estimate
 from colonoq_web.audit.verdicts import Verdict
 
@@ -105,8 +104,8 @@ def trend_sentence(trend: Trend) -> str:
 
 
 def rolling_sentence(indicator: Indicator, rolling: Rolling) -> str:
-    if not rolling.windows:
-        return f"No procedure counts towards {indicator.label} in this period."
+    if not any(each.figure.n for each in rolling.windows):
+        return f"{indicator.label} is known for no procedure in this period."
     if not (windows := [each for each in rolling.windows if each.figure.point is not None]):
         return f"Too much of {indicator.label} is unknown to give a trend."
     last = windows[-1]
@@ -123,41 +122,6 @@ def rolling_sentence(indicator: Indicator, rolling: Rolling) -> str:
     return (
         f"{sentence}, against {before.figure.text} in the {rolling.months} months before. "
         f"The difference is {chance}.{since}"
-    )
-
-
-def physician_sentence(card: Card) -> str:
-    name, procedures = card.row.name, counted(card.row.procedures, "procedure")
-    [found] = card.assessments
-    if found.state == State.NEEDS_ATTENTION:
-        return f"{name}'s results need attention, over {procedures}."
-    if found.state == State.NOT_JUDGED:
-        return f"{name} is not judged, over {procedures}."
-    if found.unjudged:
-        return f"What could be judged of {name}'s results gives no concern, over {procedures}."
-    return f"Nothing in {name}'s results needs attention, over {procedures}."
-
-
-def standing_sentences(card: Card) -> list[str]:
-    return [
-        f"Adjusted for case mix, {funnel.label} is {point.ratio:.2f} times what is expected "
-        f"(99.8% limits {point.limits_998[0]:.2f} to {point.limits_998[1]:.2f}, n = {point.n:,}). "
-        f"{point.position}."
-        for funnel in card.funnels
-        for point in funnel.points
-    ]
-
-
-def peers_sentence(card: Card) -> str:
-    """What the peers' figures cover, in all that a physician reads."""
-    limits = f"{FEWEST_PEERS} colleagues have {FEWEST_PROCEDURES} procedures each that count"
-    if (group := card.peer_group) is None:
-        return f"Peers are shown once {limits}, in months of one year that ended two weeks ago."
-    return (
-        f"Peers are the colleagues at {' and '.join(group.sites)} from {group.first_day} to "
-        f"{group.last_day}, counted as in {group.profile}. What is expected comes from them too. "
-        "So that no colleague's results can be worked out, their figures do not follow the exact "
-        f"filters, are blended and rounded, and appear only where {limits}."
     )
 
 

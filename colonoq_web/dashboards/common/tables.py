@@ -116,7 +116,9 @@ def _spread_out(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
         for cell, own in zip(row, suffixes, strict=True):
             if each := cell.figure:
                 known = each.value, each.low, each.high, each.n, each.verdict_text, each.pending
-                yield from (*known, each.unknown, *(each.unknown_range or (None, None)))[: len(own)]
+                yield from (*known, each.unknown, *(each.worst_and_best or (None, None)))[
+                    : len(own)
+                ]
             else:
                 yield from [cell.value] * len(own)
 

@@ -28,6 +28,7 @@ from colonoq_web.dashboards.common.tables import wanted_format
 from colonoq_web.dashboards.procedure_pages import behind
 from colonoq_web.dashboards.procedure_pages.behind import Share
 from colonoq_web.dashboards.procedure_pages.export import exported
+from colonoq_web.dashboards.trainee_pages import of_trainee
 from colonoq_web.procedures.models import Physician, Status
 
 _OF_AN_INDICATOR = ("counted_in", "unknown_in", "left_out_of")
@@ -103,6 +104,11 @@ def _chosen(request: FilteredRequest, selection: Selection) -> _Chosen:
     query = request.GET
     of_a_figure = any(map(query.get, ("fifth", "gap", *_OF_AN_INDICATOR)))
     chosen = _Chosen(selection.columns if of_a_figure else selection.listed)
+    judged_by: Selection | None = selection
+    if query.get("trainee"):
+        chosen.procedures, words = of_trainee(request, chosen.procedures)
+        chosen.words.append(words)
+        judged_by = None
     keys = query.get("counted_in", "").split(",")[:5] if query.get("counted_in") else []
     if fifth := query.get("fifth"):
         chosen.procedures = in_fifth(selection, _one_of({str(n): n for n in range(1, 6)}, fifth))
@@ -119,7 +125,7 @@ def _chosen(request: FilteredRequest, selection: Selection) -> _Chosen:
         if outcome := query.get("outcome"):
             asked["outcome"] = outcome
         chosen.indicators = [indicator]
-        chosen.figures = [behind.figure_over(indicator, chosen.procedures, selection)]
+        chosen.figures = [behind.figure_over(indicator, chosen.procedures, judged_by)]
         chosen.shares = behind.shares_of(indicator, chosen.procedures)
         chosen.share = next((each for each in chosen.shares if each.parameters == asked), None)
         if chosen.share is None:

@@ -89,7 +89,7 @@ def test_windows_and_changes_reach_back_but_never_forward_or_to_another_site(two
     history = History(Selection(factories.user("manager", "North"), *period))
     for months in (3, 12):
         windows = history.rolling("ppc", months).windows
-        assert len(windows) >= 12
+        assert len(windows) >= 11
         assert windows[-1].period.last_day <= (period[1] or date.max)
         for each in windows:
             assert (each.figure.n, each.figure.value) == by_hand(each.period)

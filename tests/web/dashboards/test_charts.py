@@ -46,14 +46,15 @@ def test_every_chart_of_the_audit_pages_is_valid(pages, unit):
     period = {"title": "Spring", "from": "2026-01-01", "to": "2026-06-30"}
     funnels = {"funnel-ppc", "funnel-adr"}
     expected = {
-        "/": {"by-physician", "by-site"},
-        "/?x=q_offline&y=adr": {"by-physician", "by-site", "by-fifth"},
+        "/": {"by-physician"},
+        "/?by=site": {"by-site"},
+        "/?x=q_offline&y=adr": {"by-physician", "by-fifth"},
         "/funnels/": funnels,
         pages.post("/audits/", period).url: funnels,
-        "/trends/": {"by-month"},
-        "/trends/?trend=q_offline": {"by-month"},
-        f"/physicians/{factories.physician('Dr C').pk}/": {"by-month"},
-        f"/sites/{factories.site().pk}/": {"by-month"},
+        "/trends/": {"rolling", "by-month"},
+        "/trends/?trend=q_offline": {"rolling", "by-month"},
+        f"/physicians/{factories.physician('Dr C').pk}/": {"rolling"},
+        f"/sites/{factories.site().pk}/": {"rolling"},
         "/indicators/": set(),
     }
     assert {url: set(figures_on(pages, url)) for url in expected} == expected
