@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from drf_spectacular.extensions import OpenApiSerializerExtension
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
@@ -22,13 +23,13 @@ from colonoq_web.api.serializers import whole_list
 from colonoq_web.audit.attention import State, assess
 from colonoq_web.audit.comparison import X_AXES, Y_AXES, comparison_of
 from colonoq_web.audit.figures import Row, empty_row, figures_of
-from colonoq_web.audit.funnels import Funnel, funnels_of
+from colonoq_web.audit.funnels import Funnel, funnels_of, local_funnels_of
 from colonoq_web.audit.indicators import built_in_indicators
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.mucosa import MeanShares, MucosaSums
 from colonoq_web.audit.peers import standing_of
 from colonoq_web.audit.selection import Selection, SelectionForm
-from colonoq_web.audit.verdicts import Verdict
+from colonoq_web.audit.verdicts import Figure, Verdict
 from colonoq_web.procedures.models import Physician
 
 _INDICATORS = built_in_indicators(Profile(), model="")
@@ -41,7 +42,9 @@ _FILTERS = [
 
 _DEFAULT_AXES = {"x": X_AXES[0], "y": Y_AXES[0]}
 _AXES = [
-    OpenApiParameter(name, enum=[*_INDICATORS], default=key, description="An indicator.")
+    OpenApiParameter(
+        name, default=key, description=f"A local measure's key, or one of {', '.join(_INDICATORS)}."
+    )
     for name, key in _DEFAULT_AXES.items()
 ]
 
@@ -67,12 +70,21 @@ class FigureSerializer(EstimateSerializer):
         allow_null=True,
         help_text="With every unknown outcome as a miss, and as a hit. Null for a mean.",
     )
-    unrecorded = serializers.IntegerField(help_text="Procedures at sites that never record it.")
+    unrecorded = serializers.IntegerField(
+        help_text="Procedures at sites that never record it, or had not begun to record a local measure."
+    )
     pending = serializers.IntegerField(help_text="Those of the unknown that await pathology.")
     pending_range = serializers.ListField(child=serializers.FloatField(), allow_null=True)
 
 
+class _LocalFigureSerializer(FigureSerializer):
+    label = serializers.CharField(help_text="The measure's name. Its key outlives a change of it.")  # type: ignore[assignment]
+    higher_is_better = serializers.BooleanField(help_text="If not, `above_target` is what fails.")
+
+
 class _SiteSerializer(serializers.Serializer[Any]):
+    """Each local measure is one more property, under its key, such as `local_2_complication`."""
+
     id = serializers.IntegerField()
     name = serializers.CharField()
     procedures = serializers.IntegerField()
@@ -87,6 +99,18 @@ class _SiteSerializer(serializers.Serializer[Any]):
         return {**super().get_fields(), **figures}
 
 
+class _WithLocalMeasures(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+    """The schema is the same for every installation, so it cannot name their keys."""
+
+    target_class = _SiteSerializer
+    match_subclasses = True
+
+    def map_serializer(self, auto_schema: Any, direction: Any) -> dict[str, Any]:
+        named = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
+        local = auto_schema.resolve_serializer(_LocalFigureSerializer, direction)
+        return {**named, "additionalProperties": local.ref}
+
+
 class _FunnelPointSerializer(serializers.Serializer[Any]):
     n = serializers.IntegerField()
     observed = serializers.FloatField()
@@ -94,7 +118,7 @@ class _FunnelPointSerializer(serializers.Serializer[Any]):
     ratio = serializers.FloatField()
     limits_95 = serializers.ListField(child=serializers.FloatField())
     limits_998 = serializers.ListField(child=serializers.FloatField())
-    flagged = serializers.BooleanField()
+    flagged = serializers.BooleanField(help_text="Beyond the 99.8% limit, on the wrong side.")
     unknown = serializers.IntegerField(help_text="Eligible procedures that are not in n.")
     undecided = serializers.BooleanField(help_text="A flag hangs on the unknown outcomes.")
 
@@ -156,7 +180,7 @@ class PhysicianFigures(APIView):
         funnels: list[Funnel] = []
         extra: dict[str, Any] = {}
         if Right.COMPARE in selection.user.rights:
-            funnels = funnels_of(selection)
+            funnels = funnels_of(selection) + local_funnels_of(selection)
         elif own := Physician.objects.visible_to(selection.user).first():
             standing = standing_of(selection, own)
             peers = {key: _plain(_PeersSerializer, each) for key, each in standing.peers.items()}
@@ -220,8 +244,9 @@ class ComparisonChart(APIView):
         """One indicator against another, with a point for each physician."""
         selection = _selection_of(request)
         axes = {name: request.query_params.get(name) or key for name, key in _DEFAULT_AXES.items()}
-        if wrong := [name for name, key in axes.items() if key not in _INDICATORS]:
-            raise ValidationError(dict.fromkeys(wrong, f"Choose one of {', '.join(_INDICATORS)}."))
+        known = selection.indicators
+        if wrong := [name for name, key in axes.items() if key not in known]:
+            raise ValidationError(dict.fromkeys(wrong, f"Choose one of {', '.join(known)}."))
         found, model = comparison_of(selection, axes["x"], axes["y"]), active_model()
         answer = {
             **axes,
@@ -262,10 +287,14 @@ def _results(
             "procedures": row.procedures,
             **context,
             "mucosa": sums_as_data(shares_of(row.id)),
-            **{key: _plain(FigureSerializer, figure) for key, figure in row.figures.items()},
+            **{key: _as_data(figure) for key, figure in row.figures.items()},
         }
         for row in rows
     ]
+
+
+def _as_data(figure: Figure) -> dict[str, Any]:
+    return _plain(_LocalFigureSerializer if figure.local else FigureSerializer, figure)
 
 
 def _plain(serializer: type[serializers.Serializer[Any]], source: object) -> dict[str, Any]:

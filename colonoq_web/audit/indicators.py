@@ -200,11 +200,6 @@ def indicators_in(mirror: Mirror, profile: Profile) -> dict[str, Indicator]:
     return {indicator.key: indicator for indicator in every}
 
 
-def indicators_for(profile: Profile) -> dict[str, Indicator]:
-    local = {each.key: each for each in _local_indicators()}
-    return built_in_indicators(profile, active_model().name) | local
-
-
 def built_in_indicators(profile: Profile, model: str) -> dict[str, Indicator]:
     """They count the scores of the model with this name."""
     unscored = _not_comparable(model)

@@ -42,7 +42,7 @@ _CURVES = (
     "mean_q",
 )
 _IN_TABLES = ("cecal_intubation", "adr", "reported_withdrawal_min")
-_MOST_NAMED = 3
+_MOST_NAMED = 2
 _NUMBERS = re.compile(r"([1-9][0-9]{0,8})-([1-9][0-9]{0,8})")
 
 
@@ -58,7 +58,7 @@ def trainees(request: FilteredRequest) -> HttpResponse:
             Cell(each.name, link(selection, "trainee", each.key)),
             Cell(len(each.selected), procedures_link(selection, trainee=each.key)),
             Cell(len(each.procedures)),
-            Cell(each.day_of(each.selected[-1])),
+            _day(each, each.selected[-1]),
             _attendings(training, each.procedures.take(each.selected - 1)),
             *(Cell(one, _link(training, each, each.latest(length), one.key)) for one in own),
         ]
@@ -145,6 +145,11 @@ def _link(training: Training, trainee: Trainee, stretch: Stretch, key: str | Non
     )
 
 
+def _day(trainee: Trainee, number: int) -> Cell:
+    day = trainee.day_of(number)
+    return Cell(day, shown=f"{day.day} {day:%b %Y}".replace(" ", "\N{NO-BREAK SPACE}"))
+
+
 def _attendings(training: Training, procedures: Columns) -> Cell:
     names = [name for _, name, _ in training.attendings(procedures)]
     more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
@@ -161,7 +166,7 @@ def _sentence(training: Training, trainee: Trainee, indicator: Indicator, length
         f"{each.text}{unit} ({each.spread_text})" if each.n else "not known" for each in figures
     )
     noun = "procedures" if latest.first < latest.last else "procedure"
-    sentence = f"In {noun} {latest}, {indicator.label} is {now}."
+    sentence = f"{indicator.label} is {now} in {noun} {latest}."
     if before:
         sentence += f" In the first {length} it was {before[0]}."
     return sentence
@@ -218,8 +223,8 @@ def _in_turn(training: Training, trainee: Trainee, length: int, keys: list[str])
     rows = [
         [
             Cell(each.last, _link(training, trainee, each), str(each)),
-            Cell(trainee.day_of(each.first)),
-            Cell(trainee.day_of(each.last)),
+            _day(trainee, each.first),
+            _day(trainee, each.last),
             _attendings(training, trainee.during(each)),
             *(Cell(one, _link(training, trainee, each, one.key)) for one in own),
         ]
