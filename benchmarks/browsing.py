@@ -12,7 +12,6 @@ from colonoq_web.analysis.mucosa.concept_sets import active_set
 from colonoq_web.analysis.scoring.active_model import STARTER_NAME
 from colonoq_web.audit.comparison import X_AXES, Y_AXES
 from colonoq_web.audit.gaps import gaps
-from colonoq_web.audit.indicators import DISPLAY_ORDER
 from colonoq_web.audit.models import FrozenAudit, Profile
 from colonoq_web.audit.selection import Selection
 from colonoq_web.procedures.models import Physician, Procedure, Status
@@ -20,7 +19,7 @@ from colonoq_web.procedures.models import Physician, Procedure, Status
 USERS = ("admin", "manager", "physician", "uploader", "integration")
 _SORTS = ("reference", "date", "site", "physician", "polyps", "q_offline", "withdrawal", "status")
 _PAGES = (2, 20, 10**6)  # Beyond the end is the last page.
-_ADMIN_LISTS = ("jobs", "sites", "physicians", "users", "tokens", "profiles")
+_ADMIN_LISTS = ("jobs", "sites", "physicians", "users", "tokens", "profiles", "measures")
 _Choices = dict[str, tuple[object, ...]]
 
 
@@ -44,7 +43,9 @@ class Browsing:
             "site": tuple(sites.values()),
         }
         audit = place | {"profile": tuple(Profile.objects.values_list("name", flat=True))}
-        trend = audit | {"trend": DISPLAY_ORDER}
+        audit["trainees"] = ("", "", "without")
+        keys = tuple(Selection(user).indicators)
+        trend = audit | {"trend": keys}
         listed = {"sort": (*_SORTS, *(f"-{each}" for each in _SORTS)), "page": _PAGES}
         fetched = place | {"status": tuple(Status.values), "physician": tuple(physicians.values())}
         cursors = tuple(b64encode(f"p={pk}".encode()).decode() for pk in procedures[::100])
@@ -53,8 +54,8 @@ class Browsing:
                 "/procedures/": audit | listed | {"reference": ("sim", "12", "SIM-0007919")},
                 "/procedures/?sort=reference": {"page": _PAGES, "reference": ("sim", "12")},
                 "/procedures/?sort=-date": {
-                    "counted_in": DISPLAY_ORDER,
-                    "unknown_in": DISPLAY_ORDER,
+                    "counted_in": keys,
+                    "unknown_in": keys,
                     "gap": tuple(gaps(Selection(user))),
                     "fifth": (1, 2, 3, 4, 5),
                     "physician": tuple(physicians),
@@ -75,9 +76,11 @@ class Browsing:
                 "/api/v1/sites/": audit,
             },
             Right.COMPARE: {
-                "/": audit | {"x": X_AXES, "y": Y_AXES},
-                "/api/v1/comparison/": audit | {"x": DISPLAY_ORDER, "y": Y_AXES},
-                "/indicators/": audit,
+                "/": audit | {"x": X_AXES, "y": Y_AXES, "by": ("site",)},
+                "/api/v1/comparison/": audit | {"x": keys, "y": Y_AXES},
+                "/indicators/": audit | {"by": ("site",), "change": (1,)},
+                "/trainees/": audit,
+                "/follow-ups/": audit,
                 "/funnels/": audit,
                 "/trends/": trend,
                 "/sites/{site}/": trend,
@@ -93,6 +96,8 @@ class Browsing:
             },
             Right.MANAGE: {
                 "/import/": {},
+                "/disputes/": {},
+                "/waiting/corrections/": {},
                 "/waiting/jars/": {"page": _PAGES},
                 "/waiting/diagnoses/": {"page": _PAGES},
                 "/physicians/{physician}/merge/": {},

@@ -27,7 +27,14 @@ from colonoq_web.audit.mirror.current import current_mirror
 from colonoq_web.audit.models import BlindReview, Sample, WithdrawalMethod
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.signoff import sign_off
-from colonoq_web.procedures.models import Indication, Physician, Procedure, Status, Video
+from colonoq_web.procedures.models import (
+    Indication,
+    LocalMeasure,
+    Physician,
+    Procedure,
+    Status,
+    Video,
+)
 
 FIRST_DAY, DAYS = date(2021, 1, 1), 5 * 365
 _SITES, _BATCH = 8, 2000
@@ -47,12 +54,18 @@ def populate(procedures: int, physicians: int, seed: int = 0) -> None:
         User.objects.create(username=role, role=role).sites.set(sites[:3])
     staff[0].user = User.objects.get(username="physician")
     staff[0].save()
+    photo = LocalMeasure.objects.create(name="Simulated photograph", target=90)
+    harm = LocalMeasure.objects.create(name="Simulated harm", target=0.5, higher_is_better=False)
     for start in range(0, procedures, _BATCH):
         batch = []
         for number in range(start, min(start + _BATCH, procedures)):
             who = int(rng.integers(physicians))
             site = sites[(who + (rng.random() < 0.2)) % _SITES]
             batch.append(_procedure(rng, number, site, staff[who], skills[who]))
+            if number % 50:
+                batch[-1].measures = {photo.key: number % 17 > 0, harm.key: number % 293 == 0}
+            if number % 5 == 0:
+                batch[-1].trainee = f"Simulated trainee {number % 61}"
         Procedure.objects.bulk_create(batch)
         _analyse(rng, [each for each in batch if each.status == Status.SCORED])
         AccessEntry.objects.bulk_create(map(_viewing, batch))

@@ -5,6 +5,7 @@ from html import escape
 
 from django.utils.safestring import SafeString
 
+from colonoq_web.audit.tallies import MOST_UNKNOWN_SHARE
 from colonoq_web.audit.verdicts import Figure, Verdict
 from colonoq_web.dashboards.common.tables import Cell, Table
 
@@ -66,7 +67,10 @@ def _in_brief(cell: Cell, figure: Figure) -> list[str]:
     if figure.verdict == Verdict.NOT_RECORDED:
         return ["not recorded"]
     spread = figure.spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
-    n = f"n {figure.n:,} of {figure.eligible:,}" if figure.shown_range else f"n {figure.n:,}"
+    much_unknown = (
+        figure.shown_range or (figure.unknown or 0) > MOST_UNKNOWN_SHARE * figure.eligible
+    )
+    n = f"n {figure.n:,} of {figure.eligible:,}" if much_unknown else f"n {figure.n:,}"
     lines = [spread.replace(" where ", " "), n] if figure.eligible else []
     if cell.low_in_funnel:
         lines.append('<strong class="funnel-flag">▼ far below<br>colleagues</strong>')

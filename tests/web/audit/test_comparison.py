@@ -32,7 +32,7 @@ def unit():
 
 def test_by_default_polyp_free_scores_stand_against_all_routine_counts(unit, pages, api):
     response = pages.get("/")
-    [point] = response.context["scatters"]["physicians"]["points"]
+    [point] = response.context["scatter"]["points"]
     expected = pytest.approx((unit["without"].score.q_offline, 5))
     assert (point["x"]["value"], point["y"]["value"]) == expected
     assert point["lines"][-1] == "Video coverage 50%"
@@ -64,7 +64,7 @@ def test_the_papers_version_is_a_click_away_and_is_no_evidence(unit, pages, api)
 @pytest.mark.parametrize("polyps", [0, 2])
 def test_a_first_upload_is_drawn(pages, api, polyps):
     q_offline = scored(30, polyps=polyps).score.q_offline
-    for chart in pages.get("/").context["scatters"].values():
+    for chart in (pages.get("/", {"by": by}).context["scatter"] for by in ("physician", "site")):
         [point] = chart["points"]
         assert (point["x"]["value"], point["y"]["value"]) == pytest.approx((q_offline, polyps))
         assert point["stands_in"] == bool(polyps)
