@@ -3,14 +3,17 @@
 Importing this creates nothing, so commands that need no server use its constants too.
 `settings.py` turns `ServerSettings` into Django's.
 `inference` stands alone, and reads its two in `inference/machine.py`.
-docs/administrators/installation.md and access.md describe them all.
+docs/administrators/installation.md, access.md and mail.md describe them all.
 """
 
 import os
+import re
 import secrets
 import socket
 import sys
 from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import formataddr, getaddresses
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,6 +24,8 @@ LOOPBACK_HOSTS = ("127.0.0.1", "localhost")
 SIMULATED_MARKER = "simulated"
 # Not for users: it gives a worker's processes one name.
 WORKER_NAME_VARIABLE = "COLONOQ_WORKER_NAME"
+# Nor this: it tells the services of `colonoq up` where its web server listens.
+LOCAL_URL_VARIABLE = "COLONOQ_LOCAL_URL"
 _USUAL_FRAMES, _MOST_FRAMES = 16, 200
 
 
@@ -64,6 +69,62 @@ KEEP_REVIEW_COPIES_DAYS = _days("COLONOQ_KEEP_REVIEW_COPIES_DAYS")
 METRICS_TOKEN = os.environ.get("COLONOQ_METRICS_TOKEN", "")
 
 
+@dataclass(frozen=True)
+class MailSettings:
+    host: str
+    port: int
+    encryption: str  # "tls" for STARTTLS, "ssl" for TLS from the start, or none
+    user: str
+    password: str = field(repr=False)
+    sender: str
+    links_start: str
+
+    def __str__(self) -> str:
+        how = {"tls": "with STARTTLS", "ssl": "with TLS"}.get(self.encryption, "not encrypted")
+        return f"{self.host}:{self.port}, {how}"
+
+
+def mail_settings(public_url: str) -> MailSettings | None:
+    """Its errors quote nothing of EMAIL_URL, which may hold a password in any part."""
+    from environ import Env
+
+    if not (url := os.environ.get("EMAIL_URL", "").strip()):
+        return None
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in ("smtp", "smtp+tls", "smtps", "smtp+ssl"):
+            raise SystemExit("EMAIL_URL must start with smtp://, smtp+tls:// or smtp+ssl://.")
+        given = Env.email_url_config(url)
+        host = (given["EMAIL_HOST"] or "").encode("idna").decode()
+        beyond_the_port = parts.path.strip("/") or parts.query or parts.fragment
+        if beyond_the_port or parts.port == 0 or not re.fullmatch(r"[\w.:-]+", host):
+            raise ValueError
+    except ValueError:
+        raise SystemExit(
+            "EMAIL_URL must look like smtp+tls://user:password@host:587, with nothing after the "
+            "port. In the user and password, write / as %2F, ? as %3F, # as %23 and % as %25."
+        ) from None
+    user, password = given["EMAIL_HOST_USER"] or "", given["EMAIL_HOST_PASSWORD"] or ""
+    if bool(user) != bool(password) or not (user + password).isascii():
+        raise SystemExit("EMAIL_URL needs both a user and a password, in ASCII, or neither.")
+    encryption = "tls" if "EMAIL_USE_TLS" in given else "ssl" if "EMAIL_USE_SSL" in given else ""
+    port = parts.port or {"tls": 587, "ssl": 465}.get(encryption, 25)
+    start = public_url or os.environ.get(LOCAL_URL_VARIABLE) or "http://127.0.0.1:8000"
+    return MailSettings(host, port, encryption, user, password, _sender(user, start), start)
+
+
+def _sender(smtp_user: str, links_start: str) -> str:
+    an_address = re.compile(r"[\w.+'-]+@[\w.-]+", re.ASCII).fullmatch
+    if not (given := os.environ.get("COLONOQ_EMAIL_FROM", "").strip()):
+        host = urlsplit(links_start).hostname or ""
+        domain = host if re.fullmatch(r"[a-z0-9.-]*[a-z]", host) else "localhost"
+        return formataddr(("ColonoQ", smtp_user if an_address(smtp_user) else f"colonoq@{domain}"))
+    (name, address), *more = getaddresses([given]) or [("", "")]
+    if more or not (given.isprintable() and an_address(address)):
+        raise SystemExit("COLONOQ_EMAIL_FROM must be one address, such as audit@hospital.example.")
+    return formataddr((name or "ColonoQ", address))
+
+
 class ServerSettings:
     """Read when Django starts, so that a wrong one stops no command that does without Django."""
 
@@ -82,6 +143,7 @@ class ServerSettings:
         self.proxies = int(number("COLONOQ_PROXIES", 0, least=0, most=10))
         self.database = env.db("DATABASE_URL") if env.str("DATABASE_URL", "") else None
         self.redis_url: str = env.str("REDIS_URL", "")
+        self.mail = mail_settings(self.public_url)
         self.idle_minutes = number("COLONOQ_IDLE_MINUTES", 30, least=0.05, most=1440)
         self.api_requests_per_minute = int(
             number("COLONOQ_API_REQUESTS_PER_MINUTE", 3000, least=1, most=1e9)

@@ -156,6 +156,9 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = _given.redis_url
 EMBEDDED_BROKER_FILE = DATA_DIR / "broker.sqlite3"
 
+# None if no mail is sent. Simulated figures must never reach a real inbox.
+MAIL = None if SIMULATED else _given.mail
+
 AUTH_USER_MODEL = "accounts.User"
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"

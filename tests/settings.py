@@ -10,7 +10,7 @@ from tests.servers import PostgreSQL
 for _name in [name for name in os.environ if name.startswith("COLONOQ_")]:
     if not _name.startswith("COLONOQ_TEST_") and _name != "COLONOQ_WEIGHTS_DIR":
         del os.environ[_name]
-for _name in ("DATABASE_URL", "REDIS_URL"):
+for _name in ("DATABASE_URL", "REDIS_URL", "EMAIL_URL"):
     os.environ.pop(_name, None)
 os.environ["COLONOQ_DATA_DIR"] = tempfile.mkdtemp(prefix="colonoq-tests-")
 atexit.register(shutil.rmtree, os.environ["COLONOQ_DATA_DIR"], ignore_errors=True)

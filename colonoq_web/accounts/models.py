@@ -40,6 +40,7 @@ class User(AbstractBaseUser):
     role = models.CharField(max_length=20, choices=Role)
     sites = models.ManyToManyField(Site, related_name="users", blank=True)
     email = models.EmailField("email address", blank=True)
+    wants_regular_mail = models.BooleanField(default=True, db_default=True)
     is_active = models.BooleanField("active", default=True)
     key = models.TextField(editable=False)
     # Release 0.1.0 let "Anna" and "anna" be two users. Such namesakes are numbered, and stay.

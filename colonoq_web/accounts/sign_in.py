@@ -63,6 +63,11 @@ password_tokens = _PasswordTokens()
 def password_path(user: User) -> str:
     """Where the user chooses a password. It works once, for three days, and ends earlier links."""
     User.objects.filter(pk=user.pk).update(link_generation=F("link_generation") + 1)
+    return current_password_path(user)
+
+
+def current_password_path(user: User) -> str:
+    """One more link, which ends none: a mail that is tried again must not spoil an admin's."""
     token = password_tokens.make_token(User.objects.get(pk=user.pk))
     return reverse("choose-password", args=[urlsafe_base64_encode(str(user.pk).encode()), token])
 

@@ -24,29 +24,39 @@ def adduser(
         typer.Option(help="Whose procedures a physician sees; by default, those of NAME."),
     ] = None,
     email: Annotated[
-        str, typer.Option(help="For single sign-on: their address, in place of a password.")
+        str, typer.Option(help="Their address, for mail and for single sign-on.")
     ] = "",
 ) -> None:
-    """Add a user. In a terminal it asks for a password; elsewhere it prints a link to set one."""
+    """Add a user, and mail their link if it can. If not, ask for a password or print a link."""
     start_django()
+    from django.conf import settings
     from django.core.exceptions import ValidationError
+    from django.db import transaction
 
     from colonoq_web.accounts.roles import Role
+    from colonoq_web.feedback.mail import outbox, schedule
     from colonoq_web.procedures.directory import add_user
 
     if role not in Role.values:
         refuse(f"{role!r} is not a role. Choose from {', '.join(Role.values)}.")
     try:
-        with writing("adduser"):
+        with writing("adduser"), transaction.atomic():
             user = add_user(
                 name=name, role=role, site_names=site or [], physician_name=physician, email=email
             )
+            message = schedule.welcome(user)
     except ValidationError as error:
         refuse(" ".join(error.messages))
     print(f"Added {user.username} as {role}.")
     if role != Role.ADMIN and not site:
         print("Without a site they see nothing. An admin can give them one on the Users page.")
-    if role != Role.INTEGRATION and not email:
+    if message:
+        outbox.send(message)
+        if not message.cause:
+            print(f"Their link is on its way to {user.email}.")
+            return
+        print(f"Mailing their link met a problem; see Admin, Mail. {message.cause}")
+    if role != Role.INTEGRATION and not (email and settings.OIDC_ISSUER):
         _offer_password(user)
 
 

@@ -43,7 +43,7 @@ def demo(port: Port = 8001) -> None:
 def _move_into(folder: Path) -> None:
     """For this process, and for the services that it starts."""
     for name in list(os.environ):
-        ours = name.startswith("COLONOQ_") or name in ("DATABASE_URL", "REDIS_URL")
+        ours = name.startswith("COLONOQ_") or name in ("DATABASE_URL", "REDIS_URL", "EMAIL_URL")
         # Celery prefers its own variables to our settings.
         if (ours or name.startswith("CELERY_")) and name not in _KEPT_VARIABLES:
             del os.environ[name]

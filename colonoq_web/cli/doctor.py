@@ -16,7 +16,7 @@ _NVIDIA_DEVICE = Path("/dev/nvidiactl")
 
 
 def doctor() -> None:
-    """Check database, broker, workers, disk, weights and GPU. Exits 1 if one has a problem."""
+    """Check database, broker, workers, disk, mail, weights and GPU. Exits 1 on a problem."""
     problems = 0
     for result in _results():
         problems += result.level == Level.PROBLEM
@@ -44,6 +44,8 @@ def _results() -> Iterator[CheckResult]:
             f"The data folder cannot be used ({error}), so the rest could not be checked.",
             "Make it writable for this user, or set COLONOQ_DATA_DIR to another.",
         )
+    except SystemExit as error:  # Ours, which says what the setting must be.
+        yield problem("Settings", "One is wrong, so the rest could not be checked.", str(error))
     except Exception as error:  # Each library has its own for a malformed setting.
         yield problem(
             "Settings",

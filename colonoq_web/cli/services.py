@@ -46,6 +46,7 @@ def serve(port: int) -> None:
     prepare_broker()
     name = environment.worker_name()
     named = {environment.WORKER_NAME_VARIABLE: name}
+    os.environ[environment.LOCAL_URL_VARIABLE] = f"http://{_HOST}:{port}"
     stop = StopRequest()
     # Celery's tracker clears up after a killed worker, and would say so at every Ctrl-C.
     worker_env = {**named, "PYTHONWARNINGS": "ignore:semaphore_t"}
@@ -143,7 +144,7 @@ def worker(
 
 
 def sweep() -> None:
-    """Run the sweep, which resumes the jobs of dead workers and applies retention."""
+    """Run the sweep, which resumes the jobs of dead workers, applies retention and sends mail."""
     start_django()
     from colonoq_web.operations.sweep import sweep_for_ever
 

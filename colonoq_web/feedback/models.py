@@ -1,4 +1,4 @@
-"""Physicians' disputes."""
+"""Physicians' disputes, and the state of each email."""
 
 from typing import Self
 
@@ -79,3 +79,57 @@ class Dispute(models.Model):
     @property
     def is_open(self) -> bool:
         return self.state == DisputeState.OPEN
+
+
+class MessageKind(models.TextChoices):
+    MONTHLY = "monthly", "Monthly feedback"
+    DIGEST = "digest", "Weekly digest"
+    WELCOME = "welcome", "New user's link"
+    TEST = "test"
+
+
+class MessageState(models.TextChoices):
+    QUEUED = "queued", "Waiting"
+    CONNECTING = "connecting"
+    SENDING = "sending"
+    SENT = "sent"
+    FAILED = "failed"
+    UNSURE = "unsure", "May have been sent"
+    DROPPED = "dropped", "Left out"
+
+
+class MessageQuerySet(models.QuerySet["Message"]):
+    def troubled(self) -> Self:
+        """Those that an admin should look at. A test has told them already."""
+        given_up = models.Q(state__in=(MessageState.FAILED, MessageState.UNSURE))
+        put_off = models.Q(state=MessageState.QUEUED) & ~models.Q(cause="")
+        return self.filter(given_up | put_off, dismissed=False).exclude(kind=MessageKind.TEST)
+
+
+class Message(models.Model):
+    """An email, without its text. See `mail.outbox`."""
+
+    CAN_BE_SENT_AGAIN = (
+        *(MessageState.QUEUED, MessageState.FAILED),
+        *(MessageState.UNSURE, MessageState.DROPPED),
+    )
+
+    key = models.CharField(max_length=60, unique=True)
+    kind = models.CharField(max_length=10, choices=MessageKind)
+    user = models.ForeignKey(User, models.CASCADE, related_name="messages")
+    period = models.DateField(null=True)  # the first day of the month or week that it is about
+    address = models.EmailField(blank=True)  # of the last attempt
+    state = models.CharField(
+        max_length=10, choices=MessageState, default=MessageState.QUEUED, db_index=True
+    )
+    changed_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+    attempts = models.PositiveIntegerField(default=0)
+    cause = models.TextField(blank=True)
+    dismissed = models.BooleanField(default=False)
+
+    objects = MessageQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"message {self.pk}"

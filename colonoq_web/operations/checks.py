@@ -21,6 +21,8 @@ from colonoq_web.analysis.models import Job, JobState, StoredEncoder
 from colonoq_web.analysis.outages import storage_outage
 from colonoq_web.analysis.videos.orphan_files import put_there_by_others, scratch_folder
 from colonoq_web.celery import app
+from colonoq_web.feedback.mail import smtp
+from colonoq_web.feedback.models import Message
 from colonoq_web.operations import heartbeats, schema
 from colonoq_web.operations.backups import inventory
 from colonoq_web.operations.backups.layout import last_backup_at
@@ -43,11 +45,13 @@ def check_installation() -> Iterator[CheckResult]:
         yield _failed_jobs()
         yield from _files()
         yield from _own_encoders()
+        yield from _unsent_mail()
     else:
         remedy = "Mend the database, then run this again."
         yield warning("Workers", "Workers, jobs and files could not be checked.", remedy)
     yield _writing() or check_space()
     yield _backups()
+    yield from _mail_server()
 
 
 def _database() -> CheckResult:
@@ -247,3 +251,33 @@ def _backups() -> CheckResult:
     text = f"The last was made {timesince(last)} ago."
     stale = timezone.now() - last > _BACKUP_STALE
     return warning("Backups", text, remedy) if stale else fine("Backups", text)
+
+
+def _mail_server() -> Iterator[CheckResult]:
+    if not (server := settings.MAIL):
+        yield fine("Mail", "It is off. EMAIL_URL turns it on.")
+        return
+    try:
+        smtp.check_connection(server)
+    except smtp.NotSentError as error:
+        remedy = "Check EMAIL_URL with those who run the mail server. Messages wait meanwhile."
+        if "certificate verify failed" in str(error):
+            remedy = (
+                "In EMAIL_URL, use a host name that is in its certificate, and name your own "
+                "authority's file in SSL_CERT_FILE."
+            )
+        yield problem("Mail", str(error), remedy)
+    else:
+        yield fine("Mail", f"The server answers at {server}. Send a test under Admin, Mail.")
+    if not server.encryption and server.host not in environment.LOOPBACK_HOSTS:
+        text = "Messages, with new users' password links, cross the network unencrypted."
+        yield warning("Mail", text, "Start EMAIL_URL with smtp+tls:// or smtp+ssl://.")
+    if not settings.PUBLIC_URL:
+        text = "The links in a message open only on this machine."
+        yield warning("Mail", text, "Set COLONOQ_URL to the address at which users reach ColonoQ.")
+
+
+def _unsent_mail() -> Iterator[CheckResult]:
+    if settings.MAIL and (count := Message.objects.troubled().count()):
+        text = f"{count} {pluralize(count, 'message has,messages have')} met a problem."
+        yield warning("Mail", text, "Read the causes under Admin, Mail.")

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from django.conf import settings
 from django.db import connection
 
 from colonoq_web import celery, environment
@@ -19,6 +20,8 @@ from colonoq_web.analysis.scoring.rescoring import rescore_owed
 from colonoq_web.analysis.videos.parts import catch_up_on_matching
 from colonoq_web.analysis.videos.picture_checks import queue_picture_checks
 from colonoq_web.audit.mirror.change_log import shorten_the_change_log
+from colonoq_web.feedback.mail.outbox import send_due_mail
+from colonoq_web.feedback.mail.schedule import forget_old_mail, queue_regular_mail
 from colonoq_web.importing.deliveries import SourceWatch
 from colonoq_web.importing.sources import forget_expired_patients
 from colonoq_web.operations import heartbeats
@@ -57,6 +60,7 @@ _CHORES: dict[Callable[[], object], float] = {
     heartbeats.forget_the_silent: 600,
     shorten_the_change_log: 600,
     forget_expired_patients: 600,
+    forget_old_mail: 600,
 }
 # The others would take absent files for lost ones, or blame videos for their workers' silence.
 _DURING_AN_OUTAGE = {_report_itself}
@@ -123,4 +127,7 @@ def sweep_for_ever() -> None:
         {import_from_folders: _FOLDERS_S, match_waiting_jars: 600, catch_up_on_matching: _SLOW_S}
     )
     threading.Thread(target=imports.turn_for_ever, daemon=True).start()
+    if settings.MAIL:  # A slow server must hold up nothing else.
+        mail = Sweep({queue_regular_mail: _SLOW_S, send_due_mail: _QUICK_S})
+        threading.Thread(target=mail.turn_for_ever, daemon=True).start()
     Sweep().turn_for_ever()

@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.contrib import messages
+from django.db import transaction
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -23,6 +24,7 @@ from colonoq_web.accounts.sign_in import (
 )
 from colonoq_web.accounts.single_sign_on import link_identity
 from colonoq_web.dashboards.common.access import SignedInRequest, page
+from colonoq_web.feedback.mail.schedule import can_be_welcomed, welcome
 from colonoq_web.procedures.change_feed import changing_sight_of
 from colonoq_web.procedures.directory import link_physician, summary_of
 from colonoq_web.procedures.models import Physician
@@ -52,7 +54,7 @@ class _UserForm(forms.ModelForm):  # type: ignore[type-arg]
         widgets = {"sites": forms.CheckboxSelectMultiple}
         help_texts = {
             "role": _ROLES,
-            "email": "The first hospital account with this verified address becomes this user.",
+            "email": "For their link and their regular messages, if mail is set up.",
             "is_active": "Untick to end their sign-ins, tokens and password link for good.",
         }
 
@@ -65,8 +67,11 @@ class _UserForm(forms.ModelForm):  # type: ignore[type-arg]
         field = self.fields["identity"]
         field.queryset = Identity.objects.filter(Q(user=None) | Q(user=self.instance.pk))
         field.initial = getattr(self.instance, "identity", None)
-        if not settings.OIDC_ISSUER:
-            del self.fields["email"], self.fields["identity"]
+        if settings.OIDC_ISSUER:
+            becomes = "The first hospital account with this verified address becomes this user."
+            self.fields["email"].help_text = f"{self.fields['email'].help_text} {becomes}"
+        else:
+            del self.fields["identity"]
 
     def clean(self) -> dict[str, Any]:
         super().clean()
@@ -89,6 +94,7 @@ def users(request: SignedInRequest) -> HttpResponse:
     context = {
         "users": listed,
         "locked": sign_in.locked_among(listed),
+        "can_be_welcomed": [*filter(can_be_welcomed, listed)],
         "waiting": Identity.objects.filter(user=None),
     }
     return render(request, "admin/users.html", context)
@@ -113,7 +119,11 @@ def edit_user(request: SignedInRequest, user_id: int | None = None) -> HttpRespo
             link_identity(user, form.cleaned_data["identity"])
         changed = "new" if is_new else f"changed {', '.join(form.changed_data) or 'nothing'}"
         access_log.note(f"{changed}; {summary_of(user)}", action=Action.CHANGED)
-    by_provider = user.email or form.cleaned_data.get("identity")
+        mailed = "email" in form.changed_data and welcome(user)
+    if mailed:
+        messages.success(request, f"Saved {user.username}. {_is_mailed(user)}")
+        return redirect("users")
+    by_provider = settings.OIDC_ISSUER and (user.email or form.cleaned_data.get("identity"))
     if is_new and user.role != Role.INTEGRATION and not by_provider:
         return _show_password_link(request, user)
     messages.success(request, f"Saved {user.username}.")
@@ -125,6 +135,20 @@ def password_link(request: SignedInRequest, user_id: int) -> HttpResponse:
     user = get_object_or_404(User, pk=user_id)
     access_log.note(action=Action.CHANGED)
     return _show_password_link(request, user)
+
+
+@page(Right.ADMINISTER, "POST")
+@transaction.atomic
+def mail_link(request: SignedInRequest, user_id: int) -> HttpResponse:
+    if welcome(user := get_object_or_404(User, pk=user_id)):
+        messages.success(request, _is_mailed(user))
+    else:
+        messages.error(request, "A link is only mailed to someone who has yet to sign in.")
+    return redirect("users")
+
+
+def _is_mailed(user: User) -> str:
+    return f"Their link is being mailed to {user.email}. The Mail page shows whether it went."
 
 
 @page(Right.ADMINISTER, "POST")

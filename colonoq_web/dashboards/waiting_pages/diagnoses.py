@@ -18,7 +18,7 @@ from django.urls import reverse
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.roles import Right
 from colonoq_web.dashboards.common.access import SignedInRequest, page
-from colonoq_web.dashboards.waiting_pages.backlog import Backlog
+from colonoq_web.feedback.backlog import Backlog
 from colonoq_web.procedures.findings import classify_wording
 from colonoq_web.procedures.models import Histology, Procedure, Wording
 

@@ -18,7 +18,7 @@ from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.selection import iso_date_field
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page
-from colonoq_web.dashboards.waiting_pages.backlog import Backlog
+from colonoq_web.feedback.backlog import Backlog
 from colonoq_web.procedures import laboratory
 from colonoq_web.procedures.laboratory import MOST_DAYS_TO_RECEIPT, PERHAPS
 from colonoq_web.procedures.models import CountsFrom, Finding, FindingKind, LabReport, Procedure

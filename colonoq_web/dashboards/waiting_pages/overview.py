@@ -13,19 +13,11 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.fitting.material import awaits_first_fit
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.waiting_pages import diagnoses, jars
-from colonoq_web.dashboards.waiting_pages.backlog import Backlog
+from colonoq_web.feedback.backlog import Backlog
 from colonoq_web.importing.models import DeliveryState
 from colonoq_web.procedures.models import Procedure
 
 _FEW = 3
-_IN_THE_SINGULAR = {
-    "videos": "video",
-    "disputes": "dispute",
-    "jars": "jar",
-    "diagnoses": "diagnosis",
-    "imports": "import",
-    "withdrawals": "withdrawal",
-}
 
 
 @page(Right.RECORD)
@@ -41,7 +33,7 @@ def waiting(request: SignedInRequest) -> HttpResponse:
     context = {
         "counts": backlog.counts,
         "enough_to_fit": Right.ADMINISTER in request.user.rights and awaits_first_fit(),
-        "answer": _answer(backlog.counts),
+        "answer": _answer(backlog),
         "videos": backlog.videos.select_related("site").order_by("pk")[:_FEW],
         "disputes": disputes,
         "doubtful_matches": doubtful,
@@ -64,13 +56,9 @@ def _for_managers(backlog: Backlog) -> dict[str, Any]:
     }
 
 
-def _answer(counts: dict[str, int]) -> str:
-    kinds: list[Any] = [
-        f"{count:,} {_IN_THE_SINGULAR[kind] if count == 1 else kind}"
-        for kind, count in counts.items()
-        if count
-    ]
+def _answer(backlog: Backlog) -> str:
+    kinds: list[Any] = backlog.in_words
     if not kinds:
         return "Nothing is waiting. Whatever ColonoQ cannot decide by itself will appear here."
-    verb = "is" if sum(counts.values()) == 1 else "are"
+    verb = "is" if backlog.total == 1 else "are"
     return f"{get_text_list(kinds, 'and')} {verb} waiting for someone to decide."

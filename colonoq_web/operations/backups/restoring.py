@@ -16,6 +16,7 @@ from colonoq_web.accounts.models import Action, Site, User
 from colonoq_web.analysis import attempts
 from colonoq_web.analysis.models import Job, JobState
 from colonoq_web.audit.mirror import change_log
+from colonoq_web.feedback.mail.schedule import hold_back_after_restore
 from colonoq_web.operations import schema
 from colonoq_web.operations.backups import inventory, layout
 from colonoq_web.operations.backups.layout import FILES, BackupError, Manifest
@@ -149,6 +150,7 @@ def _load_database(manifest: Manifest, source: Path) -> None:
     for model in apps.get_models():
         layout.continue_ids(model, last_ids.get(model._meta.label_lower))
     Heartbeat.objects.all().delete()
+    hold_back_after_restore()
     for worker in set(Job.objects.filter(state=JobState.RUNNING).values_list("worker", flat=True)):
         attempts.release(worker)
 

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from colonoq_web.accounts.models import AccessEntry
-from colonoq_web.dashboards.waiting_pages.backlog import Backlog
+from colonoq_web.feedback.backlog import Backlog
 from colonoq_web.importing.diagnoses import Diagnoses
 from colonoq_web.importing.models import Delivery, Source
 from colonoq_web.procedures import patients

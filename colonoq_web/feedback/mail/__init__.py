@@ -1,0 +1,1 @@
+"""Mail. `schedule` queues a message, `outbox` sends it once, `contents` words it, `smtp` talks."""
