@@ -19,7 +19,7 @@ from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.audit.selection import Selection
 from colonoq_web.feedback.models import Dispute
 from colonoq_web.importing.models import Delivery, Source
-from colonoq_web.procedures.models import Finding, LabReport, Video, Wording
+from colonoq_web.procedures.models import Correction, Finding, LabReport, Video, Wording
 from colonoq_web.procedures.models.video import TimeMatch
 from colonoq_web.uploads.models import WatchedFile
 
@@ -28,6 +28,7 @@ UNCONFIRMED = Q(score__withdrawal_source__in=timing.UNCONFIRMED) | LENGTH_IN_DOU
 _IN_THE_SINGULAR = {
     "videos": "video",
     "disputes": "dispute",
+    "corrections": "correction",
     "jars": "jar",
     "diagnoses": "diagnosis",
     "imports": "import",
@@ -124,6 +125,7 @@ def _sql_for_counts(user_id: int, role: str) -> tuple[list[str], str, list[Any]]
     if Right.MANAGE in user.rights:
         counted += [
             ("disputes", backlog.disputes.values("pk")),
+            ("corrections", Correction.objects.visible_to(user).waiting().values("pk")),
             ("jars", Finding.objects.filter(report__in=backlog.reports).values("pk")),
             ("diagnoses", backlog.wordings.values("digest").distinct()),
             ("imports", backlog.deliveries.values("pk")),
