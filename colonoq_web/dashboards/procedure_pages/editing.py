@@ -115,7 +115,9 @@ class _ProcedureForm(forms.Form):
         self.initial |= procedure.measures
         self.initial |= {"site": procedure.site.name, "physician": procedure.physician.name}
         for name in filter(self.initial.get, TIMES):
-            self.initial[name] = timezone.localtime(self.initial[name]).time()
+            # As the field shows it, or every save would count as a change of the seconds.
+            clock = timezone.localtime(self.initial[name]).time()
+            self.initial[name] = clock.replace(second=0, microsecond=0)
         for field in self.fields.values():
             field.show_hidden_initial = True  # to tell what this user changed
         for name in LESION_COUNTS if procedure.counts_from else ():

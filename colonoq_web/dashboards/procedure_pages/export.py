@@ -12,6 +12,7 @@ from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.withdrawal_parts import PARTS
 from colonoq_web.dashboards.common.access import Ids
 from colonoq_web.dashboards.common.tables import spreadsheet
+from colonoq_web.importing.reports.procedure_columns import measure_headings
 from colonoq_web.procedures.models import Procedure
 from colonoq_web.procedures.models.procedure import SEGMENTS, TIMES
 
@@ -52,15 +53,20 @@ _EXPORTED_AT_ONCE = 2000
 
 def exported(selection: Selection, ids: Ids, file_format: str) -> HttpResponse:
     header = [name.removeprefix("score__").removesuffix("__name") for name in _EXPORTED_FIELDS]
-    return spreadsheet("procedures", file_format, header, _exported_rows(selection, ids))
+    measures = measure_headings()
+    rows = _exported_rows(selection, ids, list(measures))
+    return spreadsheet("procedures", file_format, [*header, *measures.values()], rows)
 
 
-def _exported_rows(selection: Selection, in_order: Ids) -> Iterator[list[Any]]:
+def _exported_rows(selection: Selection, in_order: Ids, keys: list[str]) -> Iterator[list[Any]]:
     ids, exported = np.fromiter(in_order, int), list[int]()
     for start in range(0, len(ids), _EXPORTED_AT_ONCE):
         some = ids[start : start + _EXPORTED_AT_ONCE].tolist()
         visible = Procedure.objects.visible_to(selection.user).filter(pk__in=some)
-        rows = {pk: row for pk, *row in visible.values_list("pk", *_EXPORTED_FIELDS)}
+        rows = {
+            pk: [*row, *map(answers.get, keys)]
+            for pk, answers, *row in visible.values_list("pk", "measures", *_EXPORTED_FIELDS)
+        }
         yield from (_with_local_times(rows[pk]) for pk in some if pk in rows)
         exported += rows
     access_log.note_procedures(exported)

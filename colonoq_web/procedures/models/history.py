@@ -58,7 +58,9 @@ class HistoryEntry(models.Model):
 
 class CorrectionQuerySet(models.QuerySet["Correction"]):
     def visible_to(self, user: User) -> Self:
-        return self.filter(procedure__in=Procedure.objects.visible_to(user))
+        """Looked up from the few corrections, since every page counts those that wait."""
+        own = Procedure.objects.visible_to(user).filter(pk=models.OuterRef("procedure"))
+        return self.filter(models.Exists(own))
 
     def waiting(self) -> Self:
         """Those for which a source has sent a further value, on which nobody has decided."""
