@@ -71,7 +71,7 @@ class FigureSerializer(EstimateSerializer):
         help_text="With every unknown outcome as a miss, and as a hit. Null for a mean.",
     )
     unrecorded = serializers.IntegerField(
-        help_text="Procedures at sites that never record it, or had not begun to record a local measure."
+        help_text="Procedures at sites that never record it, or before a local measure began."
     )
     pending = serializers.IntegerField(help_text="Those of the unknown that await pathology.")
     pending_range = serializers.ListField(child=serializers.FloatField(), allow_null=True)

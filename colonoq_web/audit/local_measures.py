@@ -14,7 +14,8 @@ from colonoq_web.audit.indicators import built_in_indicators
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.selection import Selection
 from colonoq_web.importing.columns import heading_key
-from colonoq_web.importing.reports.procedure_columns import FIELDS, LABELS
+from colonoq_web.importing.jars.planning import JARS
+from colonoq_web.importing.reports.procedure_columns import is_understood
 from colonoq_web.procedures.models import LocalMeasure, Procedure
 from colonoq_web.procedures.transactions import erase_on_commit, stamp
 
@@ -33,11 +34,8 @@ def checked_name(name: str, measure: LocalMeasure) -> str:
     for each in built_in_indicators(Profile(), model="").values():
         if key in (heading_key(each.label), heading_key(each.key)):
             raise ValidationError(f"ColonoQ has this indicator already, as “{each.label}”.")
-    by_label = {heading_key(label): field for field, label in LABELS.items()}
-    if field := (by_label | FIELDS.headings).get(key):
-        raise ValidationError(
-            f"An import reads a column of this name as “{LABELS[field]}”. Choose another name."
-        )
+    if is_understood(name) or key in JARS.fields.headings:
+        raise ValidationError("An import reads a column of this name as something else already.")
     return name
 
 

@@ -21,7 +21,7 @@ from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.tallies import Tally, as_tallies, distinct
 from colonoq_web.audit.verdicts import Figure, levels_of, plain_figure
 from colonoq_web.importing.cells.values import names_no_one
-from colonoq_web.procedures.directory import _TITLES as TITLES
+from colonoq_web.procedures.directory import TITLES
 from colonoq_web.procedures.models import Physician
 
 WINDOWS = (50, 20, 100)  # in procedures; the first is the default
