@@ -56,7 +56,7 @@ ANSWER = _style(11.5, before=8, after=5)
 BODY = _style(8.5, after=2)
 NOTE = _style(7.2, colour=MUTED, before=3)
 CELL, STRONG_CELL, DETAIL = _style(8), _style(8, BOLD), _style(6.5, colour=MUTED)
-COLUMN_HEAD = _style(7, BOLD, MUTED)
+COLUMN_HEAD, NARROW_HEAD = _style(7, BOLD, MUTED), _style(6.3, BOLD, MUTED)
 MEETS, BELOW = _style(7.2, colour=_GREEN), _style(7.2, BOLD, ALERT)
 UNDECIDED = _style(7.2, colour=MUTED)
 

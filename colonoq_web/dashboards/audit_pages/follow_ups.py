@@ -27,6 +27,7 @@ from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,
     filtered,
+    filters_in,
     link,
     with_physician_filter,
 )
@@ -163,7 +164,7 @@ def follow_up(request: SignedInRequest, audit_id: int, flag: int) -> HttpRespons
             form.data = {**request.POST.dict(), "notes_seen": len(notes)}
         else:
             messages.success(request, "The follow-up has been recorded.")
-            return redirect(signed)
+            return redirect(signed.get_absolute_url() + filters_in(request))
     others = audit.flags.with_subjects().filter(begun=False).exclude(pk=signed.pk)
     context = {
         "flag": signed,
