@@ -78,7 +78,7 @@ def test_a_restored_backup_does_not_send_again(unit, server, tmp_path):
     restored = Installation(tmp_path / "new", EMAIL_URL=server.url)
     [manifest] = (tmp_path / "backup").rglob("manifest.json")
     assert restored.run("restore", manifest.parent).returncode == 0
-    assert stored(restored) == ["dropped"]
+    assert stored(restored) == ["dropped", "dropped"]  # her link, and this week's digest
 
 
 def test_a_bad_email_url_is_named_without_its_password(tmp_path):

@@ -111,10 +111,8 @@ def test_with_nothing_waiting_there_is_no_count_and_videos_can_be_uploaded(pages
     assert "Nothing is waiting" in shown.text
     assert 'href="/videos/">Upload videos' in shown.text
     assert badge(shown) is None
-    for address in ("/videos/", "/videos/rooms/", "/withdrawals/", JARS, DIAGNOSES):
-        assert (
-            '<nav class="nav nav-underline mb-3" aria-label="Waiting">' in pages.get(address).text
-        )
+    for address in ("/videos/", "/videos/rooms/", "/withdrawals/", "/disputes/", JARS, DIAGNOSES):
+        assert ">Everything</a>" in pages.get(address).text
 
 
 def test_the_count_is_no_view_of_procedures_and_its_failure_hides_no_page(pages, monkeypatch):
