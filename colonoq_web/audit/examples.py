@@ -41,25 +41,26 @@ def examples_of(
     # A moment would give away the answer to a blind review.
     waiting = BlindReview.objects.filter(procedure__physician=selection.physician, answered_at=None)
     free = ~np.isin(ids, list(waiting.values_list("procedure", flat=True)))
-    blind = own.matching(Q(score=None)) | np.isin(ids, list(unwatchable))
+    unfilmed = own.matching(Q(score=None)) | np.isin(ids, list(unwatchable))
 
-    def first(wanted: Mask, *order: Numbers) -> list[int]:
+    def in_order(wanted: Mask, rank: Numbers) -> list[int]:
         rows = np.flatnonzero(wanted & free)
-        latest = np.lexsort((-ids[rows], -own["performed_on"][rows], blind[rows]))
+        latest = np.lexsort((-ids[rows], -own["performed_on"][rows], unfilmed[rows]))
         rows = rows[latest[:_AMONG_THE_LATEST]]
-        ranked = np.lexsort([each[rows] for each in (*reversed(order), blind)])
-        return [*map(int, rows[ranked])]
+        return [*map(int, rows[np.lexsort((rank[rows], unfilmed[rows]))])]
 
-    clear_s, showing = own["score__clear_s"], first(pool.shows, -pool.badness)
-    showing = showing[: _SHOWN if suggestion.asks_for_a_change else _SHOWN - 1]
+    clear_s, showing = own["score__clear_s"], in_order(pool.shows, -pool.badness)
     contrasts = pool.contrasts & selection.indicators["q_offline"].counts(own) & (clear_s > 0)
-    if best := first(contrasts, -clear_s * _share(own, "clear_s"))[:1]:
-        # The contrast must be one, so nothing as good or better stays beside it.
-        worse = [row for row in showing if pool.badness[row] > pool.badness[best[0]]]
-        others = [row for row in showing if pool.badness[row] == pool.badness[best[0]]]
-        showing = worse or others or showing
-        best = best if worse or others else []
-    return Examples([int(ids[row]) for row in showing], int(ids[best[0]]) if best else None)
+    best = next(iter(in_order(contrasts, -clear_s * _share(own, "clear_s"))), None)
+    if best is not None:
+        # Nothing is held up as a fault that is better than the contrast.
+        no_better = [row for row in showing if pool.badness[row] >= pool.badness[best]]
+        if showing and not no_better:
+            best = None
+        else:
+            showing = [row for row in no_better if row != best] or no_better
+    showing = showing[: _SHOWN if suggestion.asks_for_a_change else _SHOWN - 1]
+    return Examples([int(ids[row]) for row in showing], None if best is None else int(ids[best]))
 
 
 def _pool(selection: Selection, suggestion: Suggestion) -> _Pool:

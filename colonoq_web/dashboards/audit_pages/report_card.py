@@ -95,7 +95,7 @@ def _scope(selection: Selection) -> str:
         worked_at = Site.objects.filter(pk__in=distinct(selection.columns["site"])[0])
         if sites := [selection.site] if selection.site else list(worked_at):
             scope.insert(1, ", ".join(site.name for site in sites))
-    return " · ".join(scope)
+    return " · ".join(scope + ["Without trainees' procedures"] * selection.without_trainees)
 
 
 def _period(selection: Selection) -> str:

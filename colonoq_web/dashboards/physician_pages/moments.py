@@ -11,6 +11,7 @@ from colonoq_web.audit.attention import counted
 from colonoq_web.audit.examples import examples_of
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.suggestion import Suggestion, Topic
+from colonoq_web.dashboards.common.filters import link, narrowed
 from colonoq_web.dashboards.common.tables import Cell, Table, simple_table
 from colonoq_web.operations.models import Expiry
 from colonoq_web.operations.retention import pictures_are_gone
@@ -38,6 +39,7 @@ _TITLES = {
 @dataclass(frozen=True)
 class Moment:
     procedure: Procedure
+    page: str  # its address, with the filters
     title: str
     sentence: str
     is_best: bool
@@ -51,8 +53,9 @@ class Moment:
 
     @property
     def url(self) -> str:
-        page = self.procedure.get_absolute_url()
-        return f"{page}?t={self.start_s:g}#review" if self.picture else page
+        if not self.picture:
+            return self.page
+        return narrowed(self.page, "t", f"{self.start_s:g}") + "#review"
 
 
 def moments_of(selection: Selection, suggestion: Suggestion) -> list[Moment]:
@@ -68,17 +71,20 @@ def moments_of(selection: Selection, suggestion: Suggestion) -> list[Moment]:
     visible = selection.procedures().select_related("score", "site")
     found = visible.in_bulk([pk for pk, _ in wanted])
     return [
-        _moment(found[pk], suggestion.topic, is_best=best) for pk, best in wanted if pk in found
+        _moment(selection, found[pk], suggestion.topic, is_best=best)
+        for pk, best in wanted
+        if pk in found
     ]
 
 
-def _moment(procedure: Procedure, topic: Topic, *, is_best: bool) -> Moment:
+def _moment(selection: Selection, procedure: Procedure, topic: Topic, *, is_best: bool) -> Moment:
+    page = link(selection, "procedure", procedure.pk)
     title = "One of your best" if is_best else _TITLES.get(topic, "A poor view")
     score: Score | None = getattr(procedure, "score", None)
     fact, clock = _fact(procedure, score, topic, is_best=is_best), ProcedureClock(procedure)
     if score is None or not clock.parts:
         why = "The video has not been analysed." if clock.parts else "There is no video."
-        return Moment(procedure, title, fact, is_best, no_picture=why)
+        return Moment(procedure, page, title, fact, is_best, no_picture=why)
     part = "clear_s" if is_best else _PARTS.get(topic)
     start_s, picture_s = score.withdrawal_start_s, score.withdrawal_start_s
     if part and (stretch := longest_stretch(clock, part)):
@@ -94,7 +100,7 @@ def _moment(procedure: Procedure, topic: Topic, *, is_best: bool) -> Moment:
     if not why:
         video, offset_s = clock.locate(picture_s + 1e-3)
         picture = reverse("picture", args=[video.pk, int(offset_s)])
-    return Moment(procedure, title, f"{fact} {here}".strip(), is_best, start_s, picture, why)
+    return Moment(procedure, page, title, f"{fact} {here}".strip(), is_best, start_s, picture, why)
 
 
 def _why_unwatchable(clock: ProcedureClock) -> str:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.quality.breakdown import Breakdown, break_down
+from inference.quality.breakdown import Breakdown, break_down, longest_of
 from inference.quality.model import load_model
 from inference.quality.timeline import build_timeline
 from inference.quality.withdrawal import Withdrawal, WithdrawalSource
@@ -42,3 +42,18 @@ def test_the_parts_add_up_to_the_withdrawal(script, data):
     parts = astuple(broken_down(features_of(script), start_s, end_s, marks))
     assert min(parts) >= 0
     assert sum(parts) == pytest.approx(end_s - start_s, abs=1e-5)
+
+
+@given(st.text("GGPOMF", min_size=3, max_size=60).filter(lambda s: "G" in s), st.data())
+def test_the_longest_stretch_of_a_part_holds_nothing_else(script, data):
+    moments = st.integers(0, len(script))
+    start_s, end_s = sorted(data.draw(st.tuples(moments, moments)))
+    marks = [sorted(each) for each in data.draw(st.lists(st.tuples(moments, moments), max_size=2))]
+    features, withdrawal = features_of(script), Withdrawal(start_s, end_s, WithdrawalSource.MARK)
+    for part in ("clear_s", "poor_s", "parked_s"):
+        found = longest_of(part, build_timeline([features], STARTER), withdrawal, marks)
+        assert bool(found) == bool(getattr(broken_down(features, start_s, end_s, marks), part))
+        if found:
+            assert start_s <= found.start_s <= found.picture_s < found.end_s <= end_s
+            within = broken_down(features, found.start_s, found.end_s, marks)
+            assert getattr(within, part) == found.end_s - found.start_s

@@ -64,7 +64,8 @@ def test_a_physicians_card_gives_the_answer_the_flags_and_the_caveats(pages, uni
         "Dr A's results need attention, over 300 procedures.",
         "ADR is 10.0% (7.1% to 13.9%, 300 procedures), below the target of 35%.",
         "ADR 10.0% 7.1% to 13.9% 300 35% ▼ Below target about 52%",
-        "ADR was 10.0% over 2 months.",
+        "There may be more to find: your ADR is 10.0%, against the target of 35%.",
+        "ADR was 10.0% in ",
         "It is not fitted to polyp detection",
         "an audit aid, not a diagnostic device",
     ):
@@ -81,7 +82,9 @@ def test_a_card_says_what_its_page_says(pages, unit, address_of, query):
     assert f'href="{address_of()}{query.replace("&", "&amp;")}"' in page.text
     words, card = words_in(pages.get(address_of() + query)), page.context["card"]
     assert card.flags
-    said = [page.context["answer"], page.context["trend_sentence"]]
+    said = [page.context["answer"]]
+    if card.suggestion:
+        said += [card.suggestion.sentence, page.context["rolling_sentence"]]
     assert all(each in words for each in [*said, *(flag.sentence for flag in card.flags)])
     for figure in card.row.figures.values():
         if figure.n:
