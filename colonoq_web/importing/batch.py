@@ -128,7 +128,7 @@ class _Batch:
         stored, first_with = self._stored(), dict[tuple[int, str], int]()
         moved = self._add_corrected_references(stored)
         ids = [each.pk for alike in stored.values() for each in alike]
-        guards = {}
+        guards: dict[int, corrections.Guard] = {}
         for some in batches(ids):
             guards |= corrections.guards_of(Correction.objects.filter(procedure__in=some))
         with_findings = {
@@ -162,12 +162,13 @@ class _Batch:
     ) -> dict[int, bool]:
         """Returns the procedures that rows know by a former one, and whether the user sees each."""
         former = corrections.FormerReferences({site.pk for site in self.sites.values()})
-        named, found = {each.pk for alike in stored.values() for each in alike}, {}
+        named = {each.pk for alike in stored.values() for each in alike}
+        found: dict[int, bool] = {}
         for index, site in self.sites.items():
             row = self._rows[index]
             alike = stored[site.pk, row["reference"].casefold()]
             meant = former.find(site.pk, row["reference"], row.get("performed_on"))
-            if meant and not alike and meant.pk not in {*named, *found}:
+            if meant and not alike and meant.pk not in named and meant.pk not in found:
                 alike += Procedure.objects.select_for_update().filter(pk=meant.pk)
                 found[meant.pk] = Site.objects.visible_to(self._user).contains(meant.site)
                 self.further_sites |= {meant.site} if found[meant.pk] else set()

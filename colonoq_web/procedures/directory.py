@@ -30,7 +30,6 @@ from colonoq_web.procedures.models import Event, Physician, Procedure, Via
 from colonoq_web.procedures.models.physician import identifier_key
 
 TITLES = frozenset("dr dra doctor prof professor mr mrs ms miss md med phd".split())  # noqa: SIM905
-_TITLES = TITLES
 _SHORTEST_FOR_TYPOS = 4
 
 

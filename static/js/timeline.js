@@ -6,6 +6,7 @@ import { clock } from "./clock.js";
 // Fixed, so that the playhead can be placed without asking Plotly to redraw.
 const MARGIN = { l: 150, r: 16, t: 24, b: 40 };
 const TICK_STEPS_S = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800];
+const NARROW_PX = 576;
 const LEAST_DRAG_PX = 5;
 const NO_Q = { parked: "Parked", organ: "Another organ", outside: "Outside the body", frozen: "Frozen picture", missing: "Missing" };
 
@@ -110,7 +111,8 @@ export class Timeline {
     if (withdrawal.source !== "whole_recording") {
       shapes.unshift(band(withdrawal.start_s, withdrawal.end_s, `${colours.withdrawal}1c`, "withdrawal", "bottom left"));
     }
-    const step = TICK_STEPS_S.find((each) => duration / each <= 8) ?? 3600;
+    const mostTicks = innerWidth < NARROW_PX ? 3 : 8;
+    const step = TICK_STEPS_S.find((each) => duration / each <= mostTicks) ?? 3600;
     const tickvals = Array.from({ length: Math.floor(duration / step) + 1 }, (_, index) => index * step);
     const axis = (text, more) => ({ title: { text }, automargin: false, ...more });
     const layout = {

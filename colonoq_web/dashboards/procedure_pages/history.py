@@ -36,7 +36,7 @@ from colonoq_web.procedures.models import (
 from colonoq_web.procedures.models.procedure import TIMES
 from colonoq_web.procedures.values import REPORTED, plain, typed, values_of
 
-_ENTRIES_UNFOLDED = 4
+_ENTRIES_UNFOLDED = 3
 _PAGE_SIZE = 25
 _LABELS = {
     **{

@@ -1,19 +1,14 @@
 """The queue of procedures whose withdrawal waits for a reviewer."""
 
-from django.db.models import Q
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
-from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.fitting import timing
 from colonoq_web.analysis.jobs.queue import task_of
 from colonoq_web.analysis.models import JobKind, Timing
 from colonoq_web.analysis.scoring import marks
 from colonoq_web.analysis.scoring.review import cecum_probe_accuracy
-from colonoq_web.audit.gaps import LENGTH_IN_DOUBT
-from colonoq_web.audit.mirror.columns import Columns
-from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.common.access import (
     SignedInRequest,
     attempt,
@@ -21,19 +16,14 @@ from colonoq_web.dashboards.common.access import (
     page_of_procedures,
     procedure_or_404,
 )
+from colonoq_web.feedback.backlog import UNCONFIRMED, Backlog
 from colonoq_web.procedures.models import Procedure
-
-_UNCONFIRMED = Q(score__withdrawal_source__in=timing.UNCONFIRMED) | LENGTH_IN_DOUBT
-
-
-def unconfirmed(user: User) -> Columns:
-    return Selection(user).columns.where(_UNCONFIRMED)
 
 
 @page(Right.RECORD)
 def queue(request: SignedInRequest) -> HttpResponse:
     context = {
-        "page": page_of_procedures(request, unconfirmed(request.user)["pk"]),
+        "page": page_of_procedures(request, Backlog.of(request).withdrawals["pk"]),
         "timing": Timing.objects.first(),
         "task": task_of(JobKind.TIMING),
         "needed": timing.confirmations_needed(),
@@ -46,7 +36,7 @@ def queue(request: SignedInRequest) -> HttpResponse:
 def next_unconfirmed(request: SignedInRequest, procedure_id: int) -> HttpResponse:
     current = procedure_or_404(request, procedure_id)
     visible = Procedure.objects.visible_to(request.user)
-    later = visible.filter(_UNCONFIRMED, pk__gt=current.pk).order_by("pk").first()
+    later = visible.filter(UNCONFIRMED, pk__gt=current.pk).order_by("pk").first()
     return redirect(f"{later.get_absolute_url()}?queue" if later else "withdrawals")
 
 

@@ -134,7 +134,7 @@ class Sorter:
         self, records: list[Record], matches: list[list[Stored]]
     ) -> set[int]:
         """Fills in `matches`. Returns the rows whose procedures this import cannot reach."""
-        plan, renamed, gone = self._plan, [], []
+        plan, renamed, gone = self._plan, list[int](), list[int]()
         former = FormerReferences(site.id for site in plan.sites() if site.id)
         sites = {each.id: each for each in plan.directories["site"].known.values()}
         named = {each.id for found in matches for each in found}
