@@ -64,6 +64,7 @@ TASKS = {
         Page("profiles", "Guidelines", _ADMINISTER),
         Page("measures", "Local measures", _ADMINISTER),
         Page("tokens", "API tokens", _ADMINISTER),
+        Page("mail", "Mail", _ADMINISTER),
         Page("jobs", "Jobs", _ADMINISTER),
         Page("access-log", "Access log", _ADMINISTER, has_own_filters=True),
     ),

@@ -1,7 +1,6 @@
 """The tables of the audit pages."""
 
 from collections.abc import Callable
-from typing import Any
 
 from colonoq_web.audit.comparison import Comparison, Fifth, Point
 from colonoq_web.audit.figures import Row
@@ -114,17 +113,3 @@ def link_behind(selection: Selection, noun: str, row: Row | Point, **filters: st
         return procedures_link(selection, **filters)
     subject = {"physician": row.id} if noun == "physician" else {"site": row.name}
     return procedures_link(selection, **subject, **filters)
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY, until its callers have moved
-    from colonoq_web.dashboards.audit_pages import assessments, scorecard
-
-    moved = {
-        "indicator_table": scorecard.scorecard_table,
-        "assessments_section": lambda *_: {"unjudged": []},
-        "states_table": assessments.states_table,
-        "unjudged_with_links": assessments.unjudged_with_links,
-    }
-    if name not in moved:
-        raise AttributeError(name)
-    return moved[name]

@@ -102,15 +102,3 @@ def _comparison_section(
         "model": model_in_use(),
     }
     return context, [*tables.values(), figure_tables.fifths_table(selection, fifths)]
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY, until its callers have moved
-    from colonoq_web.dashboards.audit_pages import funnels, trends
-
-    moved = {
-        "funnel_section": funnels.funnel_section,
-        "trend_section": lambda request, chosen: trends.trend_section(request, History(chosen)),
-    }
-    if name not in moved:
-        raise AttributeError(name)
-    return moved[name]

@@ -9,6 +9,7 @@ from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
 from colonoq_web.accounts.models import User
+from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.fitting.catalog import entry_named
 from colonoq_web.analysis.scoring.active_model import active_model, awaits_rescoring
 from colonoq_web.analysis.scoring.review import format_clock
@@ -22,7 +23,7 @@ from colonoq_web.dashboards.common.filters import filters_in
 from colonoq_web.dashboards.common.simulated import NOTICE
 from colonoq_web.dashboards.menu import menu_for
 from colonoq_web.dashboards.model_pages.sentences import caveat
-from colonoq_web.dashboards.waiting_pages.backlog import Backlog
+from colonoq_web.feedback.backlog import Backlog
 from colonoq_web.operations.retention import pictures_are_gone
 from colonoq_web.procedures.models import Procedure, Video
 
@@ -75,6 +76,11 @@ def menu(context: template.RequestContext) -> list[dict[str, Any]]:
 
 
 register.filter(filters_in)
+
+
+@register.filter
+def gets_regular_mail(user: User) -> bool:
+    return bool(settings.MAIL and user.rights & {Right.MANAGE, Right.DISPUTE})
 
 
 @register.simple_tag(takes_context=True)

@@ -1,3 +1,0 @@
-from colonoq_web.feedback.backlog import Backlog
-
-__all__ = ["Backlog"]
