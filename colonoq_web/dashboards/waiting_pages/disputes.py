@@ -8,11 +8,13 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.paginator import Paginator
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.dashboards.common.access import SignedInRequest, attempt, page, procedure_or_404
+from colonoq_web.dashboards.common.filters import filters_in
 from colonoq_web.feedback import disputes
 from colonoq_web.feedback.disputed_values import (
     NOT_MINE,
@@ -83,7 +85,7 @@ def new_dispute(request: SignedInRequest, procedure_id: int) -> HttpResponse:
             form.add_error(None, error)
         else:
             messages.success(request, "Sent to your site's managers. Their answer will be here.")
-            return redirect(raised)
+            return redirect(raised.get_absolute_url() + filters_in(request))
     context = {
         "procedure": procedure,
         "form": form,
@@ -119,7 +121,7 @@ def dispute(request: SignedInRequest, dispute_id: int) -> HttpResponse:
         form = _DecisionForm(request.POST, user, shown)
         if _decide(request, shown, form):
             messages.success(request, f"The dispute has been {shown.state}.")
-            return redirect("disputes")
+            return redirect(reverse("disputes") + filters_in(request))
         shown = get_object_or_404(_visible(request), pk=dispute_id)
     elif Right.MANAGE in user.rights and shown.is_open and shown.raised_by_id != user.pk:
         form = _DecisionForm(None, user, shown)
@@ -159,5 +161,5 @@ def withdraw(request: SignedInRequest, dispute_id: int) -> HttpResponseBase:
         request,
         lambda: disputes.withdraw(user=request.user, dispute=own),
         done="You have withdrawn the dispute.",
-        then=own,
+        then=own.get_absolute_url() + filters_in(request),
     )

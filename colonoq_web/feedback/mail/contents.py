@@ -35,7 +35,7 @@ class NoLongerDueError(Exception):
     """The message tells the admin why."""
 
 
-def letter_for(message: Message) -> Letter:
+def letter_for(message: Message, links_start: str) -> Letter:
     """By what is true of its user now, who may have lost a right since it was queued."""
     user, is_regular = message.user, message.kind in (MessageKind.MONTHLY, MessageKind.DIGEST)
     if not user.is_active:
@@ -45,7 +45,7 @@ def letter_for(message: Message) -> Letter:
     if is_regular and not user.wants_regular_mail:
         raise NoLongerDueError("The user has turned these messages off.")
     subject, context = _WORDING[message.kind](message)
-    context |= {"start": settings.MAIL.links_start}
+    context |= {"start": links_start}
     return Letter(subject, render_to_string(f"mail/{message.kind}.txt", context).strip() + "\n")
 
 

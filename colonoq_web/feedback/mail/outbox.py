@@ -80,9 +80,10 @@ def _attempt(message: Message, own: MessageQuerySet) -> None:
         if not _move(own.filter(state=State.CONNECTING), State.SENDING):
             raise _TakenOverError
 
-    subject, body = letter_for(message)
+    server = mail_server()
+    subject, body = letter_for(message, server.links_start)
     smtp.deliver(
-        settings.MAIL,
+        server,
         to=message.address,
         subject=subject,
         body=body,
@@ -134,15 +135,16 @@ def hold_back(messages: MessageQuerySet, cause: str) -> None:
     _move(unsettled, State.DROPPED, cause=cause, attempts=F("attempts") + 1)
 
 
-def require_mail() -> None:
+def mail_server() -> environment.MailSettings:
     if not settings.MAIL:
         raise ValidationError("Mail is off, because EMAIL_URL is not set.")
+    return settings.MAIL
 
 
 def send_again(*, user: User, messages: MessageQuerySet) -> None:
     """Also brings forward one that waits for its next try."""
     user.require(Right.ADMINISTER)
-    require_mail()
+    mail_server()
     now, unsent = timezone.now(), messages.filter(state__in=Message.CAN_BE_SENT_AGAIN)
     until = Greatest("expires_at", Value(now + WORTH_TRYING_FOR))
     queued = _move(unsent, State.QUEUED, due_at=now, expires_at=until, cause="", dismissed=False)

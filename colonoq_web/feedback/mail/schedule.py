@@ -90,7 +90,7 @@ def welcome(user: User) -> Message | None:
 def send_test(*, user: User, address: str) -> Message:
     """At once, so that the admin sees the server's answer."""
     user.require(Right.ADMINISTER)
-    outbox.require_mail()
+    outbox.mail_server()
     outbox.send(message := _queue_one(MessageKind.TEST, user, address))
     return message
 

@@ -1,4 +1,5 @@
 import threading
+from html import unescape
 
 import pytest
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -215,6 +216,14 @@ def test_a_correction_that_the_procedure_refuses_leaves_the_dispute_open(phone, 
     answer = decide(pages, Dispute.objects.get(), "accept", right="4")
     assert "more than the 1 polyps" in answer.text
     assert Dispute.objects.get().is_open
+
+
+def test_the_way_to_a_dispute_and_back_keeps_the_period(phone, procedure):
+    shown = phone.get(f"{procedure.get_absolute_url()}?from=2026-01-01").text
+    address = f"{reverse('new-dispute', args=[procedure.pk])}?from=2026-01-01&about=physician"
+    assert f'href="{address}"' in unescape(shown)
+    sent = phone.post(address, {"note": ""}, follow=True)
+    assert f'href="{procedure.get_absolute_url()}?from=2026-01-01"' in sent.text
 
 
 def test_who_may_see_and_decide(phone, physician, dispute):

@@ -158,11 +158,11 @@ def test_a_process_that_was_taken_for_dead_does_not_send_as_well(
 ):
     letter_for = outbox.letter_for
 
-    def overtaken(message):
+    def overtaken(*given):
         monkeypatch.setattr(outbox, "letter_for", letter_for)
         pass_time(minutes=5)
         sweep()
-        return letter_for(message)
+        return letter_for(*given)
 
     monkeypatch.setattr(outbox, "letter_for", overtaken)
     sweep()
