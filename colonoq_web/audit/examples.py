@@ -16,6 +16,7 @@ from colonoq_web.audit.selection import Selection, counted_in
 from colonoq_web.audit.suggestion import Suggestion, Topic
 
 _SHOWN, _AMONG_THE_LATEST = 3, 30
+TIMED_BY_VIDEO = ("mark", "typed", "estimated")  # sources of a withdrawal
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,9 @@ def _withdrawals(selection: Selection, least_minutes: float) -> _Pool:
     """By the video's time where there is one, so that no moment contradicts its own sentence."""
     own, indicators = selection.columns, selection.indicators
     by_video, reported = indicators["video_withdrawal_min"], indicators["reported_withdrawal_min"]
-    timed = by_video.counts(own)
+    timed = own.matching(Q(score__comparable=True, score__withdrawal_source__in=TIMED_BY_VIDEO))
     minutes = np.where(timed, by_video.measure(own), reported.measure(own))
-    known = timed | reported.counts(own)
+    known = by_video.counts(own) | reported.counts(own)
     short = known & (minutes < least_minutes)
     long = known & (minutes >= min(least_minutes, np.median(minutes[known])))
     return _Pool(own, -minutes, short, long)

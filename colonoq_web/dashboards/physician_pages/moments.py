@@ -8,7 +8,7 @@ from colonoq_web.analysis.models import Score
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.review import format_clock, longest_stretch
 from colonoq_web.audit.attention import counted
-from colonoq_web.audit.examples import examples_of
+from colonoq_web.audit.examples import TIMED_BY_VIDEO, examples_of
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.suggestion import Suggestion, Topic
 from colonoq_web.dashboards.common.filters import link, narrowed
@@ -25,6 +25,11 @@ _VIEWS = {
     "clear_s": "the wall stays in clear view",
     "poor_s": "the view is poor",
     "parked_s": "the scope rests on one view",
+}
+_SPENT = {
+    "clear_s": "clear inspection",
+    "poor_s": "blurred, smeared or against the wall",
+    "parked_s": "parked",
 }
 _TITLES = {
     Topic.WITHDRAWAL: "A short withdrawal",
@@ -115,9 +120,10 @@ def _why_unwatchable(clock: ProcedureClock) -> str:
 def _fact(procedure: Procedure, score: Score | None, topic: Topic, *, is_best: bool) -> str:
     """What makes the procedure an example."""
     if topic == Topic.WITHDRAWAL:
-        if score and score.comparable and score.withdrawal_source != "reported":
+        if score and score.comparable and score.withdrawal_source in TIMED_BY_VIDEO:
             return f"It took {score.withdrawal_s / 60:.1f} minutes, and found no polyp."
-        return f"The report gives {procedure.withdrawal_min:.1f} minutes, and no polyp."
+        reported = procedure.withdrawal_min  # It may have been cleared since it was chosen.
+        return f"The report gives {reported:.1f} minutes, and no polyp." if reported else ""
     if topic == Topic.CECUM:
         return f"The report says that the cecum was {'' if is_best else 'not '}reached."
     if topic == Topic.PREPARATION:
@@ -129,10 +135,8 @@ def _fact(procedure: Procedure, score: Score | None, topic: Topic, *, is_best: b
     if score is None or score.clear_s is None:  # Its video went after it was chosen.
         return ""
     part = "clear_s" if is_best or topic == Topic.DETECTION else _PARTS[topic]
-    were = {"clear_s": "were clear inspection", "poor_s": "had a poor view"}.get(
-        part, "were parked"
-    )
-    return f"{getattr(score, part) / 60:.1f} of its {score.withdrawal_s / 60:.1f} minutes {were}."
+    minutes = f"{getattr(score, part) / 60:.1f} of its {score.withdrawal_s / 60:.1f} minutes"
+    return f"{minutes} were {_SPENT[part]}."
 
 
 def moments_table(moments: list[Moment]) -> Table:

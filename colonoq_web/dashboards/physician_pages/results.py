@@ -10,6 +10,7 @@ from colonoq_web.audit.funnels import FunnelPoint
 from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.periods import Change
 from colonoq_web.audit.rolling import History
+from colonoq_web.audit.suggestion import Topic
 from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.audit_pages.assessments import unjudged_with_links
 from colonoq_web.dashboards.audit_pages.figure_tables import card_table
@@ -70,12 +71,15 @@ def physician(request: FilteredRequest, physician_id: int) -> HttpResponse:
     mucosa, mucosa_tables = sums_section(selection, [])
     others = "Peers" if card.peer_group else "The unit"
     compared = _compared(card, history)
+    quoted = history.change(key) if (key := card.suggestion.indicator) else None
     context = {
         **trend,
         "physician": selection.physician,
         "card": card,
         "suggestion_heading": sentences.suggestion_heading(card.suggestion),
         "progress": sentences.progress_sentence(card.suggestion, history),
+        "has_moved": bool(quoted and quoted.is_beyond_chance),
+        "is_a_habit": card.suggestion.topic in (Topic.POOR_VIEW, Topic.PARKED),
         "moments": moments,
         "moments_heading": sentences.moments_heading(card.suggestion),
         "tiles": tiles_of(history, card.row, _tile_keys(card)),
