@@ -18,6 +18,7 @@ def post_worker_init(worker: object) -> None:
     import_module("statsmodels.genmod.generalized_linear_model")
     # Or each full collection would walk through all of those modules, in the middle of a request.
     gc.freeze()
+    gc.set_threshold(50_000)  # A large page makes that many objects, and hardly any cycles.
     threading.Thread(target=refresh_for_ever, name="mirror", daemon=True).start()
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from drf_spectacular.extensions import OpenApiSerializerExtension
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic_core import to_json
 from rest_framework import serializers
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -23,7 +26,7 @@ from colonoq_web.api.serializers import whole_list
 from colonoq_web.audit.attention import State, assess
 from colonoq_web.audit.comparison import X_AXES, Y_AXES, comparison_of
 from colonoq_web.audit.figures import Row, empty_row, figures_of
-from colonoq_web.audit.funnels import Funnel, funnels_of, local_funnels_of
+from colonoq_web.audit.funnels import Funnel, funnels_of
 from colonoq_web.audit.indicators import built_in_indicators
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.mucosa import MeanShares, MucosaSums
@@ -155,6 +158,13 @@ class _PhysicianSerializer(_SiteSerializer):
     )
 
 
+class _QuickRenderer(JSONRenderer):
+    """A large unit's answer has 40,000 floats, which the standard library is slow to write."""
+
+    def render(self, data: Any, *_: Any, **__: Any) -> bytes:
+        return to_json(data, inf_nan_mode="null", fallback=str)
+
+
 class SiteFigures(APIView):
     read_right = Right.AUDIT
 
@@ -171,6 +181,7 @@ class SiteFigures(APIView):
 
 class PhysicianFigures(APIView):
     read_right = Right.AUDIT
+    renderer_classes = [_QuickRenderer]
 
     @extend_schema(parameters=_FILTERS, responses=whole_list(_PhysicianSerializer))
     def get(self, request: Request) -> Response:
@@ -180,7 +191,7 @@ class PhysicianFigures(APIView):
         funnels: list[Funnel] = []
         extra: dict[str, Any] = {}
         if Right.COMPARE in selection.user.rights:
-            funnels = funnels_of(selection) + local_funnels_of(selection)
+            funnels = funnels_of(selection, local_too=True)
         elif own := Physician.objects.visible_to(selection.user).first():
             standing = standing_of(selection, own)
             peers = {key: _plain(_PeersSerializer, each) for key, each in standing.peers.items()}
@@ -299,9 +310,13 @@ def _as_data(figure: Figure) -> dict[str, Any]:
 
 def _plain(serializer: type[serializers.Serializer[Any]], source: object) -> dict[str, Any]:
     """Its fields, which are JSON's types already. Serializing them would take most of a request."""
-    return {name: getattr(source, name) for name in _field_names(serializer)}
+    names, values = _fields_of(serializer)
+    return dict(zip(names, values(source), strict=True))
 
 
 @cache
-def _field_names(serializer: type[serializers.Serializer[Any]]) -> tuple[str, ...]:
-    return tuple(serializer().fields)
+def _fields_of(
+    serializer: type[serializers.Serializer[Any]],
+) -> tuple[tuple[str, ...], Callable[[object], tuple[Any, ...]]]:
+    names = tuple(serializer().fields)
+    return names, attrgetter(*names)

@@ -72,9 +72,10 @@ class Funnel:
         return cls(key, label, [*points], [*curve], indicator.local, higher_is_better)
 
 
-def funnels_of(selection: Selection) -> list[Funnel]:
-    """Those that can make a physician need attention."""
-    return _funnels(selection, [selection.indicators[key] for key in FUNNEL_INDICATORS])
+def funnels_of(selection: Selection, *, local_too: bool = False) -> list[Funnel]:
+    """Those that can make a physician need attention, and then perhaps the local measures'."""
+    local = [each for each in selection.indicators.values() if each.local and local_too]
+    return _funnels(selection, [*map(selection.indicators.__getitem__, FUNNEL_INDICATORS), *local])
 
 
 def local_funnels_of(selection: Selection, keys: Collection[str] | None = None) -> list[Funnel]:
@@ -128,7 +129,7 @@ def _limits(
 
 
 def _by_physician_and_stratum(procedures: Columns) -> Grid[Stratum]:
-    bands, band = distinct(np.nan_to_num(np.floor(procedures["age"] / _AGE_BAND_YEARS), nan=-1))
+    bands, band = distinct(np.fmax(np.floor(procedures["age"] / _AGE_BAND_YEARS), -1))
     ages = [None if each < 0 else (each + 0.5) * _AGE_BAND_YEARS for each in bands]
     (sexes, sex), (indications, why) = procedures.labels("sex"), procedures.labels("indication")
     strata = [*starmap(Stratum, product(ages, sexes, indications))]
@@ -168,20 +169,26 @@ class Findings:
     def limits(self, found: Expectation, confidence: float) -> tuple[float, float]:
         return _limits(self.indicator, found.expected / found.n, found.precision, confidence)
 
-    def side(self, found: Expectation, confidence: float) -> int:
-        """-1 below the limits, 0 within them, 1 above."""
-        low, high = self.limits(found, confidence)
-        ratio = found.observed / found.expected
-        return (ratio > high * (1 + _ROUNDING)) - (ratio < low)
+    def is_beyond(self, found: Expectation, side: int, confidence: float) -> bool:
+        on_that_side = side * (found.observed - found.expected) > 0
+        return on_that_side and _side(found, self.limits(found, confidence)) == side
 
 
-def _position(findings: Findings, fewest: int) -> tuple[str, bool, bool]:
+def _side(found: Expectation, limits: tuple[float, float]) -> int:
+    """-1 below the limits, 0 within them, 1 above."""
+    ratio = found.observed / found.expected
+    return (ratio > limits[1] * (1 + _ROUNDING)) - (ratio < limits[0])
+
+
+def _position(
+    findings: Findings, limits: dict[float, tuple[float, float]], fewest: int
+) -> tuple[str, bool, bool]:
     """In words; whether it is flagged; and whether that cannot be told.
 
     A place outside the limits must hold however the unknown outcomes fall, colleagues' too.
     """
-    confidence = 0.998 if findings.side(findings.fitted, 0.998) else 0.95
-    side = findings.side(findings.fitted, confidence)
+    confidence = 0.998 if _side(findings.fitted, limits[0.998]) else 0.95
+    side = _side(findings.fitted, limits[confidence])
     position = "Within the limits"
     if side:
         position = f"{'Below' if side < 0 else 'Above'} the {100 * confidence:g}% limit"
@@ -190,12 +197,12 @@ def _position(findings: Findings, fewest: int) -> tuple[str, bool, bool]:
     alarming = side == wrong_side and confidence == 0.998
     if not alarming and findings.own.unknown.n:
         all_bad = findings.supposing(own_hits=wrong_side > 0, others_hits=wrong_side > 0)
-        if findings.side(all_bad, 0.998) == wrong_side:
+        if findings.is_beyond(all_bad, wrong_side, 0.998):
             return f"{position}, but too much is unknown to rule out a flag", False, True
     if not side:
         return position, False, False
     found = findings.supposing(own_hits=side < 0, others_hits=side > 0)
-    if findings.side(found, confidence) != side:
+    if not findings.is_beyond(found, side, confidence):
         return f"{position}, but unknown outcomes could explain that", False, alarming
     # Unless they are exact, the limits are smooth, and a small total is not.
     if alarming and found.n < fewest and not indicator.local:
@@ -210,7 +217,8 @@ def point_of(
     physician_id: int, name: str, findings: Findings, per_procedure: float, fewest: int
 ) -> FunnelPoint:
     own = findings.fitted
-    position, flagged, undecided = _position(findings, fewest)
+    limits = {confidence: findings.limits(own, confidence) for confidence in (0.95, 0.998)}
+    position, flagged, undecided = _position(findings, limits, fewest)
     return FunnelPoint(
         id=physician_id,
         name=name,
@@ -219,8 +227,8 @@ def point_of(
         expected=own.expected,
         ratio=own.observed / own.expected,
         weight=own.precision / per_procedure,
-        limits_95=findings.limits(own, 0.95),
-        limits_998=findings.limits(own, 0.998),
+        limits_95=limits[0.95],
+        limits_998=limits[0.998],
         position=position,
         flagged=flagged,
         unknown=findings.own.unknown.n,

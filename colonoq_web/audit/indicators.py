@@ -85,7 +85,7 @@ class Indicator:
 
     def of(self, procedures: Columns) -> Outcomes:
         unknown = _meeting_any(procedures, self.unknowns)
-        parts = np.where(unknown, np.int8(Part.MISSING), np.int8(Part.KNOWN))
+        parts = np.int8(Part.KNOWN) + unknown  # or MISSING
         if self.pending:
             parts[procedures.matching(self.pending)] = Part.PENDING
         if self.unrecorded_at:
@@ -97,11 +97,12 @@ class Indicator:
         if self.kind == "rate":
             values = np.maximum(values, unknown)
         elif self.kind == "count":
-            polyps = procedures["polyps"]
-            values = np.where(unknown, np.nan_to_num(polyps, nan=POLYPS_AT_BEST), values)
+            values = values.copy()
+            values[unknown] = np.nan_to_num(procedures["polyps"][unknown], nan=POLYPS_AT_BEST)
         else:
-            values = np.where(unknown, 0, values)
-        return Outcomes(parts * ~_meeting_any(procedures, self.exclusions), values)
+            values = np.fmax(values, 0) * ~unknown  # None is negative, so fmax only clears NaN.
+        counted = ~_meeting_any(procedures, self.exclusions)
+        return Outcomes(parts * counted, values, self.kind == "rate")
 
     def bounds(self, tally: Tally) -> tuple[Sums, Sums]:
         """The lowest and the highest that the unknown could make it. A mean leaves them out."""
@@ -381,7 +382,7 @@ def _detection(profile: Profile) -> list[Indicator]:
             meaning="Adenomas found, over the procedures that count for ADR.",
             kind="count",
             unit="",
-            measure=lambda procedures: np.nan_to_num(procedures["adenomas"]),
+            measure=lambda procedures: np.fmax(procedures["adenomas"], 0),
             target_kind=TargetKind.APC,
             primary=False,
         ),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from django.db.models import Q
@@ -17,7 +18,7 @@ from colonoq_web.analysis.scoring.active_model import BY_AN_EARLIER_RULE
 from colonoq_web.audit.mirror.columns import Columns, Numbers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Estimate, mean_interval
-from colonoq_web.audit.tallies import Measured, as_sums, by_physician_and_site
+from colonoq_web.audit.tallies import as_sums, by_physician_and_site, sums_in
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,17 @@ class MucosaSums:
         self.concept_set = named = active_set()
         procedures, shares = shares_of(selection, named, named.shown)
         self._grid = grid = by_physician_and_site(procedures)
-        self._sums = np.zeros((len(grid.physicians), len(grid.labels), len(shares), 3))
+        self._physicians = np.array(grid.physicians)
+        self._sums = np.zeros((*grid.shape, len(shares), 3))
         for concept, each in enumerate(shares):
-            self._sums[:, :, concept] = grid.sums(Measured(np.ones(len(each), bool), each))
+            sums = sums_in(grid.cells, prod(grid.shape), each)
+            self._sums[:, :, concept] = sums.reshape(*grid.shape, 3)
 
     def of_all(self) -> MeanShares:
         return self._means(self._sums)
 
     def of_physician(self, physician_id: int | None) -> MeanShares:
-        return self._means(self._sums[[who == physician_id for who in self._grid.physicians]])
+        return self._means(self._sums[self._physicians == physician_id])
 
     def of_site(self, site_id: int | None) -> MeanShares:
         return self._means(self._sums[:, [where == site_id for where in self._grid.labels]])
@@ -63,13 +66,13 @@ def shares_of(
     """
     procedures = selection.columns.where(Q(score__comparable=True) & ~BY_AN_EARLIER_RULE)
     rows = selection.mirror().shares.where(Q(concept_set=named.name))
-    rows = rows.where(np.isin(rows["procedure"].astype(int), procedures["pk"].astype(int)))
-    shown = _shown(rows, named)
-    enough = shown >= LEAST_SHOWN_SHARE
-    rows, shown = rows.where(enough), shown[enough]
+    shown, ids = _shown(rows, named), rows["procedure"].astype(int)
+    wanted = np.isin(ids, procedures["pk"].astype(int)) & (shown >= LEAST_SHOWN_SHARE)
+    kept = np.flatnonzero(wanted)
+    # Both are in the order of the procedures' ids, and a procedure has one row in a set.
     return (
-        procedures.take(np.searchsorted(procedures["pk"], rows["procedure"])),
-        [_total(rows, concept.clusters) / shown for concept in concepts],
+        procedures.where(np.isin(procedures["pk"].astype(int), ids[kept])),
+        [_total(rows, concept.clusters)[kept] / shown[kept] for concept in concepts],
     )
 
 

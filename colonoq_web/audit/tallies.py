@@ -4,8 +4,10 @@ Outcomes are not missing at random. Units leave a count empty when there was not
 only procedures with polyps wait for pathology.
 """
 
+import operator
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import reduce
 from math import prod
 from typing import Generic, NamedTuple, Self, TypeVar
 
@@ -25,7 +27,7 @@ _NOTHING = Sums()
 
 class Measured(NamedTuple):
     counted: Mask
-    values: Numbers  # anything, where it is not counted
+    values: Numbers  # any number, where it is not counted
 
 
 class Grid(Generic[_Label]):
@@ -37,10 +39,12 @@ class Grid(Generic[_Label]):
         self.cells = self.rows * len(labels) + places
         self.shape = len(self.physicians), len(labels)
 
-    def sums(self, measured: Measured) -> Numbers:
-        """Shaped (physicians, labels, 3): n, total and squares."""
-        bins = (self.cells + 1) * measured.counted  # The first bin takes what is not counted.
-        return sums_in(bins, prod(self.shape) + 1, measured.values)[1:].reshape(*self.shape, 3)
+    def sums(self, measured: Measured) -> list[Numbers]:
+        """n, total and squares, each shaped (physicians, labels)."""
+        counted, cells = measured.counted, prod(self.shape)
+        values = measured.values * counted
+        weights = (counted, values, values * values)
+        return [np.bincount(self.cells, each, cells).reshape(self.shape) for each in weights]
 
 
 def by_physician_and_site(procedures: Columns) -> Grid[int]:
@@ -50,10 +54,10 @@ def by_physician_and_site(procedures: Columns) -> Grid[int]:
 def distinct(whole_numbers: Numbers | NDArray[np.integer]) -> tuple[list[int], Indices]:
     """The different values in order, and the place of each row's among them."""
     values = whole_numbers.astype(np.intp)
-    if len(values) and np.ptp(values) < len(values):  # Counting is quicker than sorting.
-        offsets = values - values.min()
-        present = np.bincount(offsets) > 0
-        return (np.flatnonzero(present) + values.min()).tolist(), (present.cumsum() - 1)[offsets]
+    if len(values) and values.max() - (least := values.min()) < len(values):
+        values -= least  # Counting is quicker than sorting.
+        present = np.bincount(values) > 0
+        return (np.flatnonzero(present) + least).tolist(), (present.cumsum() - 1).take(values)
     found, places = np.unique(values, return_inverse=True)
     return found.tolist(), places
 
@@ -90,32 +94,42 @@ _WHERE_UNRECORDED = [Part.IMPLIED, Part.UNRECORDED]
 class Outcomes:
     parts: NDArray[np.int8]  # a Part for each procedure
     values: Numbers  # where it is not known, the most that it could be
+    is_rate: bool = False  # Then each value is 0 or 1, and one count gives all three sums.
 
     @property
     def known(self) -> Measured:
-        return Measured(np.isin(self.parts, _KNOWN), self.values)
+        return Measured(self._are(_KNOWN), self.values)
 
     @property
     def unknown(self) -> Mask:
-        return np.isin(self.parts, _UNKNOWN)
+        return self._are(_UNKNOWN)
 
     def among(self, kept: Mask) -> "Outcomes":
-        return Outcomes(self.parts * kept, self.values)
+        return Outcomes(self.parts * kept, self.values, self.is_rate)
+
+    def _are(self, parts: list[Part]) -> Mask:
+        met: Mask = reduce(operator.or_, (self.parts == part.value for part in parts))
+        return met
 
     def where_recorded(self) -> "Outcomes":
-        return self.among(~np.isin(self.parts, _WHERE_UNRECORDED))
+        return self.among(~self._are(_WHERE_UNRECORDED))
 
     def sums_in(self, places: Indices, groups: int) -> Numbers:
         """Shaped (groups, parts, 3), for `as_tallies`. Groups can be added along the first axis."""
-        bins = places * len(Part) + self.parts
-        return sums_in(bins, groups * len(Part), self.values).reshape(groups, len(Part), 3)
+        if self.is_rate:
+            bins = places * (2 * len(Part)) + (2 * self.parts + (self.values > 0))
+            misses, hits = np.bincount(bins, minlength=2 * groups * len(Part)).reshape(-1, 2).T
+            sums = np.stack([misses + hits, hits, hits], axis=1, dtype=float)
+        else:
+            sums = sums_in(places * len(Part) + self.parts, groups * len(Part), self.values)
+        return sums.reshape(groups, len(Part), 3)
 
     def sums_on(self, grid: Grid[int]) -> Numbers:
         """Shaped (physicians, labels, parts, 3)."""
         return self.sums_in(grid.cells, prod(grid.shape)).reshape(*grid.shape, len(Part), 3)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Tally:
     known: Sums = _NOTHING
     unknown: Sums = _NOTHING  # at best

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from django.db import models
 
@@ -68,10 +67,6 @@ class Figure:
     def fails(self) -> bool:
         """Whether it is on the wrong side of its target, or of its minimum if it has one."""
         return self.verdict in _FAILING
-
-    @property
-    def is_below(self) -> bool:
-        return self.fails
 
     @property
     def wrong_side(self) -> str:
@@ -209,7 +204,7 @@ def in_display_order(figures: Mapping[str, Figure]) -> dict[str, Figure]:
 
 def plain_figure(indicator: Indicator, tally: Tally) -> Figure:
     """Without a guideline's verdict, for a subset of procedures that no guideline speaks of."""
-    return Figure(**_measured(indicator, tally))
+    return _figure(indicator, tally)
 
 
 def levels_of(selection: Selection, indicator: Indicator) -> tuple[float | None, float] | None:
@@ -220,52 +215,68 @@ def levels_of(selection: Selection, indicator: Indicator) -> tuple[float | None,
 
 
 def judged_figure(selection: Selection, indicator: Indicator, tally: Tally) -> Figure:
-    fields = _measured(indicator, tally)
     if (levels := levels_of(selection, indicator)) is None:
-        return Figure(**fields)
+        return _figure(indicator, tally)
     minimum, target = levels
-    worst, best = indicator.bounds(tally)
+    lowest, highest = indicator.bounds(tally)
     fewest = selection.profile.fewest_for_verdict
     if indicator.higher_is_better:
-        verdict = _verdict(indicator, worst, best, minimum, target, fewest)
+        verdict = _verdict(indicator, lowest, highest, minimum, target, fewest)
     else:  # At most 1% with a complication is at least 99% without.
-        verdict = _verdict(indicator, best.misses, worst.misses, None, 1 - target, fewest)
+        verdict = _verdict(indicator, highest.misses, lowest.misses, None, 1 - target, fewest)
         verdict = Verdict.ABOVE_TARGET if verdict in _FAILING else verdict
     if tally.is_unrecorded:
         if not (indicator.bounded_by_polyps and verdict in _FAILING):
             verdict = Verdict.NOT_RECORDED
-        else:
-            fields["unknown_range"] = (worst.mean, best.mean)
     elif verdict == Verdict.TOO_MUCH_UNKNOWN and tally.pending == tally.unknown.n:
         verdict = Verdict.AWAITING_PATHOLOGY
     elif verdict == Verdict.TOO_FEW and tally.eligible >= fewest:  # a mean, of too few known
         usual = indicator.seldom_known or tally.mostly_known
         verdict = verdict if usual else Verdict.TOO_MUCH_UNKNOWN
-    few = best.n < selection.profile.fewest_for_firm_verdict
-    fields |= {"verdict": verdict.value, "provisional": few and verdict not in _WITHHELD}
-    return Figure(**fields, minimum=minimum, target=target)
+    few = highest.n < selection.profile.fewest_for_firm_verdict
+    return _figure(indicator, tally, minimum, target, verdict, few and verdict not in _WITHHELD)
 
 
-def _measured(indicator: Indicator, tally: Tally) -> dict[str, Any]:
-    fields: dict[str, Any] = {
-        "key": indicator.key,
-        "label": indicator.label,
-        "unit": indicator.unit,
-        "unrecorded": tally.unrecorded + tally.unasked,
-        "local": indicator.local,
-        "higher_is_better": indicator.higher_is_better,
-    }
+def _figure(
+    indicator: Indicator,
+    tally: Tally,
+    minimum: float | None = None,
+    target: float | None = None,
+    verdict: Verdict | None = None,
+    provisional: bool = False,
+) -> Figure:
+    known, unknown, pending = tally.known, tally.unknown.n, tally.pending
+    unknown_range = pending_range = None
     if tally.is_unrecorded:
-        return fields | vars(Estimate()) | {"unknown": 0, "verdict": Verdict.NOT_RECORDED.value}
-    known, pending = tally.known, tally.pending
-    fields |= vars(estimate(indicator.kind, known, indicator.most))
-    fields |= {"unknown": tally.unknown.n, "pending": pending}
-    if tally.unknown.n and indicator.kind != "mean":
-        fields["unknown_range"] = (tally.at_worst.mean, tally.at_best.mean)
+        found, unknown, pending, verdict = Estimate(), 0, 0, verdict or Verdict.NOT_RECORDED
+    else:
+        found = estimate(indicator.kind, known, indicator.most)
+    # Where it is not recorded, only the polyps found can have made it fail.
+    if (unknown or (verdict in _FAILING and not found.n)) and indicator.kind != "mean":
+        unknown_range = known.total / tally.eligible, tally.at_best.mean
     if pending and indicator.kind == "rate":
         everyone = known.n + pending
-        fields["pending_range"] = (known.total / everyone, (known.total + pending) / everyone)
-    return fields
+        pending_range = known.total / everyone, (known.total + pending) / everyone
+    return Figure(
+        indicator.key,
+        indicator.label,
+        indicator.unit,
+        found.value,
+        found.low,
+        found.high,
+        found.n,
+        minimum,
+        target,
+        verdict and str(verdict),
+        provisional,
+        unknown,
+        pending,
+        unknown_range,
+        pending_range,
+        tally.unrecorded + tally.unasked,
+        indicator.local,
+        indicator.higher_is_better,
+    )
 
 
 def _verdict(

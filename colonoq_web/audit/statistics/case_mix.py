@@ -39,7 +39,7 @@ class Expectation:
 class CaseMix:
     """A logistic model of a rate, or a negative binomial model of a count.
 
-    `sums` is shaped (physicians, strata, 3), and holds n, total and squares.
+    `sums` holds n, total and squares, each shaped (physicians, strata).
     """
 
     def __init__(
@@ -47,11 +47,11 @@ class CaseMix:
         kind: Kind,
         physicians: Sequence[int],
         strata: Sequence[Stratum],
-        sums: NDArray[np.float64],
+        sums: Sequence[NDArray[np.float64]],
     ) -> None:
-        rows, columns = (np.flatnonzero(sums[..., 0].any(axis)).tolist() for axis in (1, 0))
+        rows, columns = (np.flatnonzero(sums[0].sum(axis)).tolist() for axis in (1, 0))
         self._kind, self._physicians = kind, [physicians[row] for row in rows]
-        self._n, self._total, self._squares = np.moveaxis(sums[np.ix_(rows, columns)], 2, 0)
+        self._n, self._total, self._squares = (each.take(columns, 1).take(rows, 0) for each in sums)
         self._design = _design([strata[column] for column in columns], self._n.sum(axis=0))
         self._overdispersion = 0.0
         self._means = self._fit()
@@ -60,10 +60,10 @@ class CaseMix:
             self._means = self._fit()
 
     @staticmethod
-    def can_fit(kind: Kind, sums: NDArray[np.float64]) -> bool:
-        n, total, _ = sums.sum(axis=(0, 1))
-        varies = total > 0 and (kind == "count" or total < n)
-        return bool(varies and sums[..., 0].any(axis=1).sum() > 1)
+    def can_fit(kind: Kind, sums: Sequence[NDArray[np.float64]]) -> bool:
+        n, total = sums[0].sum(axis=1), sums[1].sum()
+        varies = total > 0 and (kind == "count" or total < n.sum())
+        return bool(varies and np.count_nonzero(n) > 1)
 
     def expectations(self) -> dict[int, Expectation]:
         """A physician's own findings pull the fit towards them, and more so in a small unit.

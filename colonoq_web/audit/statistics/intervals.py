@@ -26,7 +26,8 @@ _LEAST_RELATIVE_SPREAD = 0.25
 _FEWEST_EXPECTED = 5
 
 
-@dataclass(frozen=True)
+# A large unit's page makes tens of thousands of these two, and freezing them triples the cost.
+@dataclass(slots=True, unsafe_hash=True)
 class Sums:
     """All that is needed of a set of values."""
 
@@ -52,7 +53,7 @@ class Sums:
         return max(self.squares - self.total**2 / self.n, 0.0) / (self.n - 1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Estimate:
     value: float | None = None
     low: float | None = None
@@ -73,20 +74,18 @@ def _t(n: int, confidence: float = 0.95) -> float:
 def wilson(sums: Sums, confidence: float = 0.95) -> Estimate:
     if not sums.n:
         return Estimate()
-    z = _z(confidence)
-    centre = (sums.total + z**2 / 2) / (sums.n + z**2)
-    spread = z * math.sqrt(sums.total * (1 - sums.mean) + z**2 / 4) / (sums.n + z**2)
-    low = centre - spread if sums.total else 0.0
-    high = centre + spread if sums.total < sums.n else 1.0
-    return Estimate(sums.mean, low, high, sums.n)
+    n, hits, mean, z = sums.n, sums.total, sums.mean, _z(confidence)
+    centre = (hits + z * z / 2) / (n + z * z)
+    spread = z * math.sqrt(hits * (1 - mean) + z * z / 4) / (n + z * z)
+    return Estimate(mean, centre - spread if hits else 0.0, centre + spread if hits < n else 1.0, n)
 
 
 def mean_interval(sums: Sums, most: float = math.inf, confidence: float = 0.95) -> Estimate:
     """Student's t, for a measure that lies between 0 and `most`. One value gives no interval."""
     if sums.n < 2:
         return Estimate(sums.mean if sums.n else None, n=sums.n)
-    spread = _t(sums.n, confidence) * math.sqrt(sums.variance / sums.n)
-    return Estimate(sums.mean, max(sums.mean - spread, 0.0), min(sums.mean + spread, most), sums.n)
+    mean, spread = sums.mean, _t(sums.n, confidence) * math.sqrt(sums.variance / sums.n)
+    return Estimate(mean, max(mean - spread, 0.0), min(mean + spread, most), sums.n)
 
 
 def count_interval(sums: Sums) -> Estimate:
@@ -166,16 +165,12 @@ def ratio_limits(kind: Kind, precision: float, confidence: float) -> tuple[float
 
     Totals of overdispersed counts are skewed, so theirs come from a gamma distribution.
     """
-    below, above = 0.5 - confidence / 2, 0.5 + confidence / 2
     if kind == "count":
-        low, high = (
-            scipy.special.gammaincinv(precision, tail) / precision for tail in (below, above)
-        )
-    else:
-        low, high = (
-            1 + scipy.special.ndtri(tail) / math.sqrt(precision) for tail in (below, above)
-        )
-    return max(float(low), 0.0), float(high)
+        tails = 0.5 - confidence / 2, 0.5 + confidence / 2
+        low, high = scipy.special.gammaincinv(precision, tails).tolist()
+        return low / precision, high / precision
+    spread = _z(confidence) / math.sqrt(precision)
+    return max(1 - spread, 0.0), 1 + spread
 
 
 def exact_ratio_limits(rate: float, precision: float, confidence: float) -> tuple[float, float]:

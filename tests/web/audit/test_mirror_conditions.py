@@ -40,11 +40,15 @@ def leaf(name, how, value):
 @pytest.fixture
 def mirrored():
     populate(procedures=150, physicians=4)
+    Procedure.objects.filter(age__gt=55).update(measures={"a": True})
+    Procedure.objects.filter(polyps=0).update(measures={"a": False, "b": True}, trainee="Dr T")
     return current_mirror().procedures
 
 
 def supported_leaves(names):
     def of_column(name):
+        if name == "measures":
+            return st.sampled_from([Q(measures__has_key=key) for key in ("a", "b", "absent")])
         stored = sorted(set(Procedure.objects.values_list(name, flat=True)) - {None})
         is_text = bool(stored) and isinstance(stored[0], str)
         values = st.sampled_from([*stored, "absent"] if is_text else stored or [0])
@@ -86,6 +90,16 @@ def test_supported_conditions_pick_the_rows_that_the_database_does(mirrored, pre
             assert_same_rows(found, condition)
 
     check()
+
+
+def test_an_answer_is_matched_as_in_the_database_or_refused(mirrored):
+    for key in ("a", "b", "absent"):
+        for answer in (True, False):
+            condition = Q((f"measures__{key}", answer))
+            assert_same_rows(mirrored.where(condition), condition)
+            assert_same_rows(mirrored.where(condition | Q(polyps=1)), condition | Q(polyps=1))
+            with pytest.raises(UnsupportedConditionError):
+                mirrored.where(~condition)
 
 
 def test_any_other_condition_is_refused_or_answered_as_the_database_does(mirrored):

@@ -99,7 +99,8 @@ def test_a_stable_process_seldom_crosses_its_control_limits(kind):
 
 def test_expected_findings_follow_the_patients():
     women_and_men = [[(900, 180, 180), (100, 50, 50)], [(100, 20, 20), (900, 450, 450)]]
-    found = CaseMix("rate", [1, 2], SEXES, np.array(women_and_men, float)).expectations()
+    cells = np.moveaxis(np.array(women_and_men, float), 2, 0)
+    found = CaseMix("rate", [1, 2], SEXES, cells).expectations()
     assert (found[1].expected, found[2].expected) == pytest.approx((230, 470), abs=0.2)
     # Mantel and Haenszel's variance: n1 n2 / n times p (1 - p), summed over the strata.
     variance = 900 * 100 / 1000 * (0.2 * 0.8 + 0.5 * 0.5)
@@ -110,12 +111,12 @@ def test_expected_findings_follow_the_patients():
 def test_funnel_limits_hold_their_level_in_a_unit_of_three(kind):
     rng, outside = np.random.default_rng(0), []
     for _ in range(500):
-        cells = np.zeros((3, 2, 3))
+        cells = np.zeros((3, 3, 2))
         for who, sizes in enumerate([(300, 100), (60, 140), (50, 50)]):
             for sex, (mean, n) in enumerate(zip((0.3, 0.5), sizes, strict=True)):
                 counts = rng.poisson(3 * mean * rng.gamma(1.5, 1 / 1.5, n))
                 found = counts if kind == "count" else rng.random(n) < mean
-                cells[who, sex] = astuple(sums(found))
+                cells[:, who, sex] = astuple(sums(found))
         for each in CaseMix(kind, range(3), SEXES, cells).expectations().values():
             low, high = ratio_limits(kind, each.precision, 0.95)
             outside.append(not low <= each.observed / each.expected <= high)

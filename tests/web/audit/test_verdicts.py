@@ -335,7 +335,7 @@ def test_a_verdict_holds_however_the_unknown_turn_out(admin, key):
     def holds(hits, misses, hidden_hits, hidden_misses):
         shown = judged(hits, misses, hidden_hits + hidden_misses)
         true = judged(hits + hidden_hits, misses + hidden_misses, 0)
-        assert not shown.is_judged or shown.is_below == true.is_below
+        assert not shown.is_judged or shown.fails == true.fails
         assert shown.verdict != Verdict.MEETS or true.verdict == Verdict.MEETS
 
     holds()
