@@ -49,6 +49,7 @@ def by_the_book(p):
         known = p.adenomas is not None or p.polyps == 0
         values["adr_positive_test"] = bool(p.adenomas) if known else None
     values["cecal_intubation"] = p.cecum_reached
+    values |= p.measures
     values["adequate_preparation"] = None if p.bbps is None else p.bbps >= 6
     if p.polyps == 0 and p.cecum_reached is not False:
         values["reported_withdrawal_min"] = p.withdrawal_min or None

@@ -25,7 +25,7 @@ def trainees(user):
 
 
 def learner(name="Ann Ode", count=120):
-    """One a day, entered last first. The first 30 miss the cecum, and Dr B attends from the 101st."""
+    """One a day, entered last first. The first 30 miss the cecum. Dr B attends from 101 on."""
     Procedure.objects.bulk_create(
         factories.unsaved_procedure(
             by="Dr A" if number <= 100 else "Dr B",
