@@ -1,5 +1,7 @@
 """A physician's report card. It tells them no more than their own page, and holds no picture."""
 
+from typing import Any
+
 from django.conf import settings
 from django.http import HttpResponse
 from reportlab.platypus import Flowable, KeepTogether, Table
@@ -86,7 +88,7 @@ def _suggestion(suggestion: Suggestion, history: History) -> Flowable:
             card_drawing.NOTE,
         ),
     ]
-    rules = [
+    rules: list[Any] = [
         ("BOX", (0, 0), (0, 0), 0.7, card_drawing.LINE),
         ("LINEBEFORE", (0, 0), (0, 0), 2.5, card_drawing.KICKER.textColor, "butt"),
         *((f"{side}PADDING", (0, 0), (0, 0), 10) for side in ("LEFT", "RIGHT", "TOP", "BOTTOM")),
