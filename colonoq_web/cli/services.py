@@ -99,6 +99,10 @@ def web(
     start_django()
     # A request's matrices are small: more threads would only spin, on cores that others need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Or glibc hands each request's arrays back to the system, and the next one faults them in anew.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(16 * 2**20))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(64 * 2**20))
+    os.environ.setdefault("MALLOC_ARENA_MAX", "2")  # as each arena may keep that much
     # Threads, so that a long upload neither holds a whole process nor meets gunicorn's time-out.
     _become(
         "gunicorn",
