@@ -15,6 +15,7 @@ def post_worker_init(worker: object) -> None:
     # A new connection to PostgreSQL, with its cold caches, takes longer than most pages' queries.
     connections.settings["default"].update(CONN_MAX_AGE=600, CONN_HEALTH_CHECKS=True)
     import_module("colonoq_web.urls")
+    import_module("scipy.optimize")
     import_module("statsmodels.genmod.generalized_linear_model")
     # Or each full collection would walk through all of those modules, in the middle of a request.
     gc.freeze()

@@ -59,10 +59,7 @@ def physician_card(selection: Selection, *, to_hand_over: bool) -> Card:
 
 def _among_the_selected(everyone: Selection, physician: Physician) -> Standing:
     """For a reader who sees each colleague's figures anyway."""
-    funnels = [
-        replace(funnel, points=[each for each in funnel.points if each.id == physician.pk])
-        for funnel in funnels_of(everyone) + local_funnels_of(everyone)
-    ]
+    funnels = funnels_of(everyone, local_too=True, only=physician)
     first, last = everyone.first_day, everyone.last_day
     whole_months = replace(
         everyone,

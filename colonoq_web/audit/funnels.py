@@ -72,10 +72,16 @@ class Funnel:
         return cls(key, label, [*points], [*curve], indicator.local, higher_is_better)
 
 
-def funnels_of(selection: Selection, *, local_too: bool = False) -> list[Funnel]:
-    """Those that can make a physician need attention, and then perhaps the local measures'."""
+def funnels_of(
+    selection: Selection, *, local_too: bool = False, only: Physician | None = None
+) -> list[Funnel]:
+    """Those that can make a physician need attention, and then perhaps the local measures'.
+
+    With `only`, they are fitted to everyone all the same, but hold that physician's point alone.
+    """
+    usual = [selection.indicators[key] for key in FUNNEL_INDICATORS]
     local = [each for each in selection.indicators.values() if each.local and local_too]
-    return _funnels(selection, [*map(selection.indicators.__getitem__, FUNNEL_INDICATORS), *local])
+    return _funnels(selection, usual + local, only)
 
 
 def local_funnels_of(selection: Selection, keys: Collection[str] | None = None) -> list[Funnel]:
@@ -84,11 +90,14 @@ def local_funnels_of(selection: Selection, keys: Collection[str] | None = None) 
     return _funnels(selection, [each for each in local if keys is None or each.key in keys])
 
 
-def _funnels(selection: Selection, indicators: list[Indicator]) -> list[Funnel]:
+def _funnels(
+    selection: Selection, indicators: list[Indicator], only: Physician | None = None
+) -> list[Funnel]:
     if not indicators:
         return []
     grid = _by_physician_and_stratum(selection.columns)
-    names = dict(Physician.objects.filter(pk__in=grid.physicians).values_list("pk", "name"))
+    shown = [only.pk] if only else grid.physicians
+    names = dict(Physician.objects.filter(pk__in=shown).values_list("pk", "name"))
     return [_funnel(selection, each, grid, names) for each in indicators]
 
 
@@ -111,7 +120,7 @@ def _funnel(
         own = tallies[who]
         findings = Findings(indicator, expected[who], own, partial(_level, own, unit))
         points.append(point_of(who, names[who], findings, per_procedure, fewest))
-    weights = [point.weight for point in points]
+    weights = [each.precision / per_procedure for each in expected.values()]
     curve = []
     for weight in np.geomspace(0.7 * min(weights), 1.1 * max(weights), _CURVE_POINTS).tolist():
         lowest, highest = _limits(indicator, unit.known.mean, weight * per_procedure, 0.998)

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from colonoq_web.audit.statistics.intervals import Kind
+
+_Numbers = NDArray[np.float64]
 
 # Procedures' worth of the overall mean, spread over the strata, so that a rare category with no
 # findings gets a small expectation rather than none.
@@ -16,6 +19,7 @@ _PRIOR_PROCEDURES = 2.0
 # Someone whose kind of patient nobody else sees is compared mostly with themselves. Their limits
 # must not close in on the little that is left.
 _LEAST_VARIANCE_SHARE = 0.1
+_LEAST_RATE = 1e-6  # or a rate could have no variance
 
 
 class Stratum(NamedTuple):
@@ -47,7 +51,7 @@ class CaseMix:
         kind: Kind,
         physicians: Sequence[int],
         strata: Sequence[Stratum],
-        sums: Sequence[NDArray[np.float64]],
+        sums: Sequence[_Numbers],
     ) -> None:
         rows, columns = (np.flatnonzero(sums[0].sum(axis)).tolist() for axis in (1, 0))
         self._kind, self._physicians = kind, [physicians[row] for row in rows]
@@ -60,7 +64,7 @@ class CaseMix:
             self._means = self._fit()
 
     @staticmethod
-    def can_fit(kind: Kind, sums: Sequence[NDArray[np.float64]]) -> bool:
+    def can_fit(kind: Kind, sums: Sequence[_Numbers]) -> bool:
         n, total = sums[0].sum(axis=1), sums[1].sum()
         varies = total > 0 and (kind == "count" or total < n.sum())
         return bool(varies and np.count_nonzero(n) > 1)
@@ -85,20 +89,15 @@ class CaseMix:
             for who, row in zip(self._physicians, rows.tolist(), strict=True)
         }
 
-    def _fit(self) -> NDArray[np.float64]:
-        # statsmodels brings pandas, and only the funnels need either.
-        from statsmodels.genmod import families
-        from statsmodels.genmod.generalized_linear_model import GLM
-
+    def _fit(self) -> _Numbers:
         n, total = self._n.sum(axis=0), self._total.sum(axis=0)
         prior = _PRIOR_PROCEDURES / len(n)
-        means: NDArray[np.float64] = (total + prior * total.sum() / n.sum()) / (n + prior)
+        means: _Numbers = (total + prior * total.sum() / n.sum()) / (n + prior)
         if self._design.shape[1] < len(n):
-            family = families.Binomial() if self._kind == "rate" else families.Poisson()
-            if self._overdispersion:
-                family = families.NegativeBinomial(alpha=self._overdispersion)
-            with warnings.catch_warnings(action="ignore"):  # It takes a close fit for separation.
-                means = GLM(means, self._design, family, var_weights=n + prior).fit().fittedvalues
+            if self._kind == "rate":
+                means = _fitted_rates(self._design, means, n + prior)
+            else:
+                means = _fitted_counts(self._design, means, n + prior, self._overdispersion)
         # Expected and observed then agree over the whole unit, so the funnel is centred on 1.
         if self._kind == "count":
             means = means * total.sum() / (means @ n)
@@ -117,7 +116,41 @@ class CaseMix:
         return max(float((unbiased - (n * mean).sum()) / (n * mean**2).sum()), 0.0)
 
 
-def _design(strata: list[Stratum], n: NDArray[np.float64]) -> NDArray[np.float64]:
+def _fitted_counts(design: _Numbers, means: _Numbers, n: _Numbers, alpha: float) -> _Numbers:
+    # statsmodels brings pandas, and only the funnels need either.
+    from statsmodels.genmod import families
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    family = families.NegativeBinomial(alpha=alpha) if alpha else families.Poisson()
+    with warnings.catch_warnings(action="ignore"):  # It takes a close fit for separation.
+        fitted: _Numbers = GLM(means, design, family, var_weights=n).fit().fittedvalues
+    return fitted
+
+
+def _fitted_rates(design: _Numbers, rates: _Numbers, n: _Numbers) -> _Numbers:
+    """Within a trust region, since the plain Newton steps of a GLM diverge on a rare event."""
+    expit = scipy.special.expit
+
+    def loss(weights: _Numbers) -> tuple[float, _Numbers]:
+        odds = design @ weights
+        return n @ (np.logaddexp(0, odds) - rates * odds), (n * (expit(odds) - rates)) @ design
+
+    def curvature(weights: _Numbers) -> _Numbers:
+        odds = design @ weights
+        information: _Numbers = (design.T * (n * expit(odds) * expit(-odds))) @ design
+        return information
+
+    # The design's columns are orthonormal, so this start gives everyone the overall rate.
+    start = design.sum(axis=0) * scipy.special.logit(np.average(rates, weights=n))
+    options = {"gtol": 1e-6, "initial_trust_radius": len(n) ** 0.5}
+    found = scipy.optimize.minimize(
+        loss, start, method="trust-exact", jac=True, hess=curvature, options=options
+    )
+    fitted: _Numbers = expit(design @ found.x).clip(_LEAST_RATE, 1 - _LEAST_RATE)
+    return fitted
+
+
+def _design(strata: list[Stratum], n: _Numbers) -> _Numbers:
     """Independent columns that span a curve in age and a level for each category.
 
     An unknown value counts as the average patient. With a level of its own, a physician who
@@ -132,5 +165,5 @@ def _design(strata: list[Stratum], n: NDArray[np.float64]) -> NDArray[np.float64
         known = ~np.isnan(column)
         column[~known] = np.average(column[known], weights=n[known]) if known.any() else 0.0
     basis, strengths, _ = np.linalg.svd(np.array(columns, float).T, full_matrices=False)
-    independent: NDArray[np.float64] = basis[:, strengths > 1e-9 * strengths[0]]
+    independent: _Numbers = basis[:, strengths > 1e-9 * strengths[0]]
     return independent

@@ -15,7 +15,7 @@ from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.intervals import Sums, exact_ratio_limits
 from colonoq_web.audit.tallies import Tally
 from colonoq_web.audit.verdicts import in_display_order, judged_figure
-from colonoq_web.procedures.models import LocalMeasure
+from colonoq_web.procedures.models import Indication, LocalMeasure
 from tests.web import factories
 from tests.web.audit.simulated_units import Simulator
 from tests.web.audit.test_fairness import AUDITS
@@ -201,6 +201,26 @@ def test_identical_physicians_are_seldom_flagged(admin, define, rate):
         flagged.append(any(point.flagged for point in funnel.points))
     print(f"\nAt a rate of {rate}: {sum(flagged)} of {len(flagged)} audits flag anyone")
     assert np.mean(flagged) < 0.04
+
+
+@pytest.mark.one_database
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_rare_event_in_few_kinds_of_patient_is_expected_as_often_as_it_happened(admin):
+    key, simulator = harm().key, Simulator(admin, seed=8)
+    random, codes = simulator.random, _stored([{key: False}, {key: True}, {}])
+    indications = _stored([*Indication.values, ""])
+    for _ in range(AUDITS // 8):
+        unit = simulator.unit(random.integers(1, random.choice([5, 50, 500]), 20))
+        n = len(unit.who)
+        why = random.choice(len(indications), n, p=random.dirichlet(np.full(len(indications), 0.4)))
+        events = random.random(n) < np.where(why == why[0], random.choice([0, 0.02, 0.9]), 0.002)
+        events[0] = True
+        answers = np.where(random.random(n) < 0.02, 2, events ^ (random.random() < 0.3))
+        unit.columns |= {"indication": indications[why], "measures": codes[answers]}
+        unit.forget(random.random(n) < 0.02, "age")
+        [funnel] = local_funnels_of(simulator.selection(unit))
+        assert abs(sum(point.observed - point.expected for point in funnel.points)) < 1
+        assert np.isfinite([[*each.limits_95, *each.limits_998] for each in funnel.points]).all()
 
 
 def test_a_physician_gets_peers_and_their_own_point_alone():
