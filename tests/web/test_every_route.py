@@ -22,10 +22,11 @@ from colonoq_web.audit.checks.reviewing import answer, take_next
 from colonoq_web.audit.checks.sampling import draw_sample
 from colonoq_web.audit.selection import Selection, default_profile
 from colonoq_web.audit.signoff import sign_off
+from colonoq_web.audit.trainees import Training
 from colonoq_web.dashboards.common import access_logging
 from colonoq_web.importing.models import Source
 from colonoq_web.importing.staging import StagedTable
-from colonoq_web.procedures.models import LabReport, Physician
+from colonoq_web.procedures.models import LabReport, LocalMeasure, Physician
 from colonoq_web.uploads.models import Upload
 from inference.quality.model import load_model
 from tests.recordings import write_video
@@ -57,7 +58,18 @@ ROUTES = {
     "site-card": {"GET": COMPARE},
     "audits": {"GET": COMPARE, "POST": MANAGE},
     "audit": {"GET": COMPARE},
-    "follow-up": {"POST": MANAGE},
+    "audit-pdf": {"GET": COMPARE},
+    "follow-up": {"GET": COMPARE, "POST": MANAGE},
+    "follow-ups": {"GET": COMPARE},
+    "all-cards": {"GET": COMPARE},
+    "trainees": {"GET": COMPARE},
+    "trainee": {"GET": COMPARE},
+    "new-dispute": {"GET": {"physician"}, "POST": {"physician"}},
+    "disputes": {"GET": MANAGE | {"physician"}},
+    "dispute": {"GET": MANAGE | {"physician"}, "POST": MANAGE},
+    "withdraw-dispute": {"POST": {"physician"}},
+    "decide-correction": {"POST": MANAGE},
+    "waiting-corrections": {"GET": MANAGE},
     "procedures": {"GET": EVERYONE},
     "new-procedure": {"GET": RECORD, "POST": RECORD},
     "procedure": {"GET": EVERYONE},
@@ -161,12 +173,23 @@ ROUTES = {
     "new-profile": {"GET": ADMIN, "POST": ADMIN},
     "edit-profile": {"GET": ADMIN, "POST": ADMIN},
     "default-profile": {"POST": ADMIN},
+    "measures": {"GET": ADMIN},
+    "new-measure": {"GET": ADMIN, "POST": ADMIN},
+    "edit-measure": {"GET": ADMIN, "POST": ADMIN},
+    "delete-measure": {"GET": ADMIN, "POST": ADMIN},
+    "mail-preferences": {"GET": EVERYONE, "POST": EVERYONE},
+    "mail": {"GET": ADMIN, "POST": ADMIN},
+    "resend-messages": {"POST": ADMIN},
+    "resend-message": {"POST": ADMIN},
+    "dismiss-message": {"POST": ADMIN},
+    "mail-link": {"POST": ADMIN},
     "api:procedures": {"GET": EVERYONE, "POST": RECORD},
     "api:batch": {"POST": RECORD},
     "api:procedure": {"GET": EVERYONE, "PATCH": RECORD, "DELETE": MANAGE},
     "api:comparison": {"GET": COMPARE},
     "api:retry": {"POST": RECORD},
     "api:timeline": {"GET": EVERYONE},
+    "api:history": {"GET": EVERYONE},
     "api:fhir": {"GET": EVERYONE},
     "api:fhir-code-system": {"GET": EVERYONE},
     "api:marks": {"GET": EVERYONE, "POST": RECORD},
@@ -190,7 +213,7 @@ ROUTES = {
 # A route with one of these in its address is about an object of one site.
 SITE_OBJECTS = {"procedure_id", "video_id", "physician_id", "site_id", "audit_id", "upload_id"}
 SITE_OBJECTS |= {"report_id", "frame_id"}
-SITE_OBJECTS |= {"source_id", "delivery_id"}
+SITE_OBJECTS |= {"source_id", "delivery_id", "dispute_id", "trainee_key"}
 SECRETS = ("North", "Dr A", "REF-OF-NORTH", "north.mp4")
 SENT_AS = {"video/mp4": "played", "application/pdf": "exported", "application/zip": "exported"}
 
@@ -214,7 +237,8 @@ def small_video(tmp_path_factory):
 @pytest.fixture
 def north(admin, small_video, monkeypatch):
     """One object of each kind, at the site North, by the parameter that names it."""
-    procedure = factories.procedure("GGPP", reference="REF-OF-NORTH", polyps=1, withdrawal_min=9)
+    reported = {"polyps": 1, "withdrawal_min": 9, "trainee": "Dr T"}
+    procedure = factories.procedure("GGPP", reference="REF-OF-NORTH", **reported)
     video = procedure.videos.get()
     factories.analysed_video(procedure.site, "GG", name="north.mp4")
     copy = Job.objects.create(video=video, kind=JobKind.FULL_RATE, state=JobState.DONE)
@@ -265,6 +289,10 @@ def north(admin, small_video, monkeypatch):
         "concept_id": 1,
         "job_id": job.pk,
         "encoder_id": encoder.pk,
+        "dispute_id": procedure.disputes.create(physician=procedure.physician, about="other").pk,
+        "message_id": admin.messages.create(kind="test", expires_at=procedure.updated_at).pk,
+        "measure_id": LocalMeasure.objects.create(name="Complication", target=1).pk,
+        "trainee_key": Training(Selection(admin)).trainees[0].key,
     }
 
 

@@ -27,8 +27,10 @@ from colonoq_web.cli.simulation.local_measures import add_local_measures
 from colonoq_web.cli.simulation.recordings import add_files_named_by_the_clock, add_recordings
 from colonoq_web.cli.simulation.schedule import Visit, schedule, with_last_lists
 from colonoq_web.cli.simulation.unit import Case, simulate_case
+from colonoq_web.procedures import history
 from colonoq_web.procedures.directory import add_user
 from colonoq_web.procedures.models import Physician, Procedure
+from colonoq_web.procedures.models.history import Via
 from colonoq_web.procedures.references import reference_key
 
 SEED = 1
@@ -101,6 +103,8 @@ def _save_unit(visits: list[Visit]) -> None:
         )
         for visit in visits
     )
+    with history.made_by(User(), Via.IMPORT, source="Simulation"):
+        history.record_new(Procedure.objects.values_list("pk", flat=True))
 
 
 def _add_users(password: str) -> list[User]:
