@@ -291,5 +291,7 @@ def _no_change(selection: Selection, row: Row, assessment: Assessment) -> Sugges
         why = (
             f"your ADR rests on {counted(adr.eligible, 'procedure')}, and a verdict needs {fewest}"
         )
-        ask = "Look at a longer period, or come back after more procedures."
+        ask = "Come back after more procedures."
+        if selection.first_day:
+            ask = "Look at a longer period, or come back after more procedures."
     return Suggestion(Topic.TOO_LITTLE, f"No change can be suggested yet: {why}.", ask)

@@ -24,6 +24,7 @@ HELD_FOR = timedelta(hours=2)
 _SHOWING_ONE = (
     "procedure",
     "edit-procedure",
+    "dispute",
     "api:procedure",
     "api:timeline",
     "api:fhir",

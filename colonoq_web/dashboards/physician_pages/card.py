@@ -84,7 +84,8 @@ def _suggestion(suggestion: Suggestion, history: History) -> Flowable:
         text(suggestion.sentence, card_drawing.ANSWER),
         definition("Next step:", suggestion.action, card_drawing.BODY),
         text(
-            f"{suggestion.basis} {sentences.progress_sentence(suggestion, history)}",
+            f"{suggestion.basis} {sentences.progress_sentence(suggestion, history)} "
+            "A fixed rule chose this, and has not been validated in a trial.",
             card_drawing.NOTE,
         ),
     ]

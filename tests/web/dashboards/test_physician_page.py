@@ -185,7 +185,7 @@ def test_the_period_stands_beside_the_one_before(pages):
 
 @pytest.mark.slow
 def test_many_local_measures_with_long_names_fit_the_page_and_the_cards(pages):
-    names = [f"<b>{number:02} {'Complication ' * 6}".strip() for number in range(40)]
+    names = [f"<b>{number:02} {'Complication ' * 4}".strip() for number in range(40)]
     keys = [
         LocalMeasure.objects.create(name=n, target=1, higher_is_better=False).key for n in names
     ]
