@@ -8,7 +8,7 @@ import numpy as np
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.attention import Assessment, Flag, assess, flagging, flags_in
 from colonoq_web.audit.figures import Row, empty_row, figures_of
-from colonoq_web.audit.funnels import Funnel, funnels_of, local_funnels_of
+from colonoq_web.audit.funnels import Funnel, funnels_of
 from colonoq_web.audit.peers import PeerGroup, Peers, Standing, counts_as_peer, standing_of
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS
@@ -84,7 +84,7 @@ def _among_the_selected(everyone: Selection, physician: Physician) -> Standing:
 
 def site_card(selection: Selection) -> Card:
     assert selection.site is not None
-    figures, funnels = figures_of(selection), funnels_of(selection) + local_funnels_of(selection)
+    figures, funnels = figures_of(selection), funnels_of(selection, local_too=True)
     row = figures.sites[0] if figures.sites else empty_row(selection, selection.site)
     assessments = assess(selection, figures.physicians, funnels)
     withdrawal = mean_parts(selection.columns, selection.indicators["q_offline"])

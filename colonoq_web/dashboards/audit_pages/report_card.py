@@ -205,8 +205,9 @@ def _peers_cell(figure: Figure, peers: Peers | None) -> list[Flowable]:
     if peers is None:
         return [text(figure.text_of(None), card_drawing.CELL)]
     quartiles = map(figure.number_text, (peers.lower_quartile, peers.upper_quartile))
+    about = "about" if peers.median else "rounds to"  # A rare event is not none.
     return [
-        text(f"about {figure.number_text(peers.median)}", card_drawing.CELL),
+        text(f"{about} {figure.number_text(peers.median)}", card_drawing.CELL),
         text(" to ".join(quartiles), card_drawing.DETAIL),
     ]
 
