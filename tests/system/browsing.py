@@ -18,11 +18,15 @@ def sign_in(page, installation, name):
     page.get_by_role("button", name="Sign out").wait_for()
 
 
-def assert_accessible(page):
-    """No serious or critical axe-core finding, with every chart drawn and every table unfolded."""
+def wait_for_charts(page):
     page.wait_for_function(
         "() => [...document.querySelectorAll('.chart')].every((c) => c.querySelector('svg'))"
     )
+
+
+def assert_accessible(page):
+    """No serious or critical axe-core finding, with every chart drawn and every table unfolded."""
+    wait_for_charts(page)
     page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
     page.evaluate(_AXE)
     findings = [

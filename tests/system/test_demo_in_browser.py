@@ -9,21 +9,22 @@ from playwright.sync_api import expect
 from colonoq_web.audit.comparison import X_AXES, Y_AXES
 from colonoq_web.cli.simulation.unit import NEED_ATTENTION, PHYSICIANS
 from colonoq_web.dashboards.common.simulated import NOTICE
-from tests.system.browsing import assert_accessible
+from tests.system.browsing import assert_accessible, wait_for_charts
 from tests.system.installation import Installation
 
 TABLET = {"width": 768, "height": 1024}
-DASHBOARDS = ["/", "/indicators/", "/funnels/", "/trends/", "/data-quality/", "/audits/"]
-LISTS_AND_FORMS = ["/procedures/", "/procedures/new/", "/videos/", "/password/"]
-TOOLS = ["/import/", "/withdrawals/", "/marks/import/", "/models/"]
-ADMIN_PAGES = [
-    "/admin/tokens/",
-    *(
-        f"/admin/{kind}/{page}"
-        for kind in ("users", "sites", "physicians", "profiles")
-        for page in ("", "new/", "1/")
-    ),
+LAPTOP = {"width": 1366, "height": 768}
+PHONE = {"width": 375, "height": 700}
+ADMIN_FORMS = [
+    f"/admin/{kind}/{page}"
+    for kind in ("users", "sites", "physicians", "profiles", "measures")
+    for page in ("new/", "1/")
 ]
+NAMES_OVERLAP = """() => {
+  const boxes = [...document.querySelectorAll(".annotation-text")].map((e) => e.getBoundingClientRect());
+  const meet = (a, b) => a.left < b.right && b.left < a.right && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
+  return boxes.some((a, at) => boxes.slice(0, at).some((b) => meet(a, b)));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -95,18 +96,44 @@ def test_it_keeps_apart_from_the_real_installation(page, demo):
 
 def test_the_planted_physicians_are_flagged_and_have_report_cards(page, demo):
     sign_in(page, demo, "manager")
-    expect(page.locator(".flag > a")).to_have_text(list(NEED_ATTENTION))
+    page.set_viewport_size(LAPTOP)
+    flagged = page.locator(".attention > .needs_attention > a:first-child")
+    expect(flagged).to_have_text(list(NEED_ATTENTION))
+    for part in (flagged.last, page.locator(".figure-tile").last, page.locator(".chart")):
+        expect(part).to_be_in_viewport(ratio=1)
+    names = page.locator(".chart .annotation-text")
+    expect(names).to_have_count(len(PHYSICIANS))
+    assert not page.evaluate(NAMES_OVERLAP)
+    expect(page.locator("#overdue")).to_contain_text("1 follow-up is overdue")
     expect(page.get_by_text("higher polyp-free Q_offline tend to have a higher")).to_be_visible()
-    follow(page, page.locator(".flag > a"))
+    follow(page, flagged)
     with page.expect_download() as card:
         page.get_by_role("link", name="Report card").click()
     assert card.value.suggested_filename == "colonoq-simulated-report-card-physician-g.pdf"
     assert card.value.path().read_bytes().startswith(b"%PDF")
 
 
+def test_every_page_in_the_menu_is_accessible_short_and_fits_a_phone(page, demo):
+    def in_menu(selector):
+        return page.locator(selector).evaluate_all("(all) => all.map((a) => a.pathname)")
+
+    sign_in(page, demo, "admin")
+    page.set_viewport_size(PHONE)
+    paths = []
+    for task in in_menu(".menu-task"):
+        page.goto(demo.url + task)
+        paths += in_menu(".menu-pages a")
+    assert len(paths) > 30
+    for path in paths:
+        page.goto(demo.url + path)
+        wait_for_charts(page)
+        assert page.evaluate("document.documentElement.scrollHeight") <= 3000, path
+        check(page)
+
+
 def test_dashboards(page, demo):
     sign_in(page, demo, "manager")
-    visit(page, demo, *DASHBOARDS)
+    visit(page, demo, "/", "/indicators/", "/procedures/?counted_in=adr", "/audits/")
     follow(page, page.get_by_role("link", name="Simulated first year"))
     visit(page, demo, "/sites/1/", "/?to=2000-01-01")
     page.emulate_media(media="print")
@@ -139,7 +166,7 @@ def test_the_indicator_table_sorts_by_value(page, demo):
 
 def test_a_procedure_plays_and_can_be_marked(page, demo):
     sign_in(page, demo, "manager")
-    visit(page, demo, *LISTS_AND_FORMS, "/procedures/?gap=failed")
+    visit(page, demo, "/procedures/?gap=failed")
     follow(page, page.get_by_role("link", name="SIM-"))
     page.goto(f"{demo.url}/procedures/?gap=withdrawal")
     follow(page, page.get_by_role("link", name="SIM-"))
@@ -159,9 +186,9 @@ def test_a_procedure_plays_and_can_be_marked(page, demo):
     follow(page, page.get_by_role("link", name="Check the crop"))
 
 
-def test_admin_pages_and_tools(page, demo):
+def test_forms_outside_the_menu(page, demo):
     sign_in(page, demo, "admin")
-    visit(page, demo, *ADMIN_PAGES, *TOOLS)
+    visit(page, demo, *ADMIN_FORMS, "/marks/import/", "/password/")
 
 
 def test_a_diagnosis_is_classified_and_a_jar_is_assigned(page, demo):
@@ -247,13 +274,18 @@ def test_what_is_typed_outlasts_another_form_and_is_not_left_behind(page, demo):
     assert page.evaluate("sessionStorage.length + localStorage.length") == 0
 
 
-def test_a_physician_sees_their_own_results_and_no_peers_name(page, demo):
-    page.set_viewport_size({"width": 375, "height": 700})
+def test_on_a_phone_a_physician_goes_from_the_suggestion_to_a_moment_and_sees_no_peers_name(
+    page, demo
+):
     sign_in(page, demo, "physician")
+    page.set_viewport_size(PHONE)
+    expect(page.locator("#suggestion")).to_contain_text("your withdrawal averages")
     check(page)
     assert set(re.findall(r"Physician [A-T]\b", page.content())) == {NEED_ATTENTION[0]}
-    expect(page.get_by_text("Peers' median")).to_be_visible()
-    follow(page, page.locator("#table-review").get_by_role("link"))
+    moment = page.locator(".moment a").first
+    time = re.search(r"\d+:\d\d", moment.inner_text())[0]
+    follow(page, moment)
+    expect(page.locator("#time")).to_contain_text(f"{time} /")
     page.expected_statuses.add(403)
     visit(page, demo, "/indicators/", status=403)
 
@@ -272,7 +304,7 @@ def test_sign_in_errors_and_api_documentation(page, demo):
 
 def test_a_blind_review_is_done_by_keyboard_on_a_phone(page, demo):
     sign_in(page, demo, "admin")
-    page.set_viewport_size({"width": 375, "height": 700})
+    page.set_viewport_size(PHONE)
     visit(page, demo, "/checks/reports/")
     expect(page.locator(".answer")).to_contain_text("on average for Physician G.")
     visit(page, demo, "/checks/samples/", "/checks/")

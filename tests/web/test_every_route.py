@@ -360,8 +360,10 @@ def test_each_role_gets_what_it_may_and_no_more(role, north):
 
 
 def assert_logged(response, name, method, who, north):
-    assert len(response.logged) == 1, (name, method)
-    [entry] = response.logged
+    # A card's download has a second entry, for the procedures whose moments it names.
+    with_moments = name == "physician-card" and response.status_code == 200
+    assert len(response.logged) == 1 + with_moments, (name, method)
+    entry = response.logged[-1]
     assert (entry["username"], entry["route"], entry["method"]) == (who.username, name, method)
     if {"procedure_id", "video_id"}.intersection(PARAMETERS[name]):
         assert entry["procedure_id"] == north["procedure_id"], name
