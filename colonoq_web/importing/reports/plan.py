@@ -270,7 +270,7 @@ def kept_in_words(plan: ProcedurePlan) -> list[str]:
         for each in kept.withheld:
             rows[each.name, each.is_outdated].append(kept.row)
     why = {
-        True: "the file has what a person has corrected",
+        True: "a person has corrected it, and the file still has an outdated one",
         False: "a person has corrected the procedure. The file has a further value, which waits "
         "for a manager on the Waiting page",
     }
