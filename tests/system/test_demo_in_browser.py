@@ -21,8 +21,9 @@ ADMIN_FORMS = [
     for page in ("new/", "1/")
 ]
 NAMES_OVERLAP = """() => {
-  const boxes = [...document.querySelectorAll(".annotation-text")].map((e) => e.getBoundingClientRect());
-  const meet = (a, b) => a.left < b.right && b.left < a.right && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
+  const names = [...document.querySelectorAll(".annotation-text")];
+  const boxes = names.map((each) => each.getBoundingClientRect());
+  const meet = (a, b) => a.left < b.right && b.left < a.right && Math.abs(a.top - b.top) < 11;
   return boxes.some((a, at) => boxes.slice(0, at).some((b) => meet(a, b)));
 }"""
 
@@ -157,7 +158,7 @@ def test_the_indicator_table_sorts_by_value(page, demo):
     orders = []
     for _ in range(2):
         table.get_by_role("button", name=re.compile("^ADR(?! after)")).click()
-        shown = table.locator("tbody tr > :nth-child(3) > a").all_inner_texts()
+        shown = table.locator("tbody tr > :nth-child(2) > a").all_inner_texts()
         orders.append([float(each.removesuffix("%")) for each in shown])
     rising = sorted(orders[0])
     assert len(rising) == len(PHYSICIANS)

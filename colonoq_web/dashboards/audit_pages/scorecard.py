@@ -6,7 +6,15 @@ from dataclasses import replace
 from django.http import HttpResponse
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.attention import Assessment, State, assess, flagging, flags_in, summary_of
+from colonoq_web.audit.attention import (
+    Assessment,
+    State,
+    assess,
+    counted,
+    flagging,
+    flags_in,
+    summary_of,
+)
 from colonoq_web.audit.figures import Row, figures_of
 from colonoq_web.audit.funnels import funnels_of
 from colonoq_web.audit.periods import Change, Period, during
@@ -109,7 +117,8 @@ def scorecard_table(
     """
     figures = rows[0].figures if rows else {}
     shown = [key for key in in_display_order(figures) if keys is None or key in keys]
-    columns = [Column(noun.capitalize()), Column("Procedures")]
+    # On a page, the number of procedures stands under the name, to leave room for figures.
+    columns = [Column(noun.capitalize()), *[Column("Procedures")] * (keys is None)]
     for key in shown:
         target = figures[key].target_text
         columns.append(column_of(figures[key], target and f"Target {target}"))
@@ -133,7 +142,9 @@ def scorecard_table(
             made = [replace(cell, change=each) for cell, each in zip(made, changes, strict=True)]
         state = states.get(row.id or 0)
         name = Cell(row.name, own, state=state if state in ranks else None)
-        return [name, Cell(row.procedures, behind), *made]
+        if keys is None:
+            return [name, Cell(row.procedures, behind), *made]
+        return [replace(name, under=Cell(counted(row.procedures, "procedure"), behind)), *made]
 
     def rank(row: Row) -> int:
         return 3 if row.id is None else ranks.get(states.get(row.id, State.NO_CONCERN), 2)

@@ -49,7 +49,7 @@ def rolling_chart(selection: Selection, key: str, rolling: Rolling) -> Json:
     line = _months_as_line(months) | {"name": f"{rolling.months} months together"}
     figure = charts.figure(
         [*band, *_levels(dates, figures[-1]), line],
-        xaxis=_months_axis(f"The {rolling.months} months up to", dates),
+        xaxis=_months_axis(f"Last of the {rolling.months} months", dates),
         yaxis=axis_of(selection.indicators[key]),
     )
     return {"months": months, "figure": figure}

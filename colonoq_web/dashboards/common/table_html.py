@@ -44,7 +44,8 @@ def _linked(cell: Cell) -> str:
 
 def _heading(cell: Cell) -> str:
     state = f' <span class="state {cell.state}">{cell.state.label}</span>' if cell.state else ""
-    return f'<th scope="row" data-order="{escape(cell.order)}">{_linked(cell)}{state}</th>'
+    under = f' <span class="detail">{_linked(cell.under)}</span>' if cell.under else ""
+    return f'<th scope="row" data-order="{escape(cell.order)}">{_linked(cell)}{under}{state}</th>'
 
 
 def _cell(cell: Cell, compact: bool) -> str:

@@ -47,6 +47,7 @@ class Cell:
     url: str = ""
     shown: str = ""  # in place of the value on a page; a spreadsheet gets the value itself
     state: State | None = None  # beside a name
+    under: "Cell | None" = None  # a name
     change: Change | None = None  # beside a figure
     low_in_funnel: bool = False  # which flags it, whatever its verdict
 

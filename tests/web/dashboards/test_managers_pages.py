@@ -92,15 +92,15 @@ def test_a_period_of_any_length_is_shown(pages, unit, days):
 def test_the_scorecard_puts_the_flagged_first_and_offers_every_column(pages, unit):
     def shown(**query):
         table = pages.get("/indicators/", SPRING | query).context["table"]
-        return [each.label for each in table.columns[2:]], table.rows
+        return [each.label for each in table.columns[1:]], table.rows
 
     labels, rows = shown()
     assert labels == ["ADR", "Cecal intubation", "PPC"]
     assert [row[0].value for row in rows] == ["Dr Low", "Dr New", "Dr Good", "All"]
-    assert [cell.low_in_funnel for cell in rows[0][2:]] == [False, False, True]
+    assert [cell.low_in_funnel for cell in rows[0][1:]] == [False, False, True]
     labels, rows = shown(column=["pdr", "nonsense", "adr"], change=1)
     assert labels == ["ADR", "Polyp detection rate"]
-    assert [row[2].change and row[2].change.text for row in rows[1:3]] == [None, "Up 48.3 points"]
+    assert [row[1].change and row[1].change.text for row in rows[1:3]] == [None, "Up 48.3 points"]
     download = pages.get("/indicators/", {"column": "pdr", "table": "physicians", "format": "csv"})
     assert "Mean Q" in next(csv.reader(io.StringIO(download.text)))
 
@@ -122,7 +122,7 @@ def test_a_local_measure_is_a_column_a_funnel_and_a_list(pages):
 
 
 def test_a_list_names_its_figure_and_gives_each_procedures_part(pages, unit):
-    cell = pages.get("/indicators/", SPRING).context["table"].rows[0][2]
+    cell = pages.get("/indicators/", SPRING).context["table"].rows[0][1]
     page = pages.get(cell.url)
     assert page.context["chosen"].figures == [cell.value]
     assert "<h1>Procedures behind ADR</h1>" in page.text
