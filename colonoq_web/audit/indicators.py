@@ -226,7 +226,7 @@ def _local(measure: LocalMeasure) -> Indicator:
     return Indicator(
         measure.key,
         measure.name,
-        f"Your unit's own measure: share of procedures with the answer yes. {better} is better.",
+        f"Share of procedures with the answer yes. {better} is better.",
         "rate",
         "%",
         _one_if(Q(**{f"measures__{measure.key}": True})),

@@ -44,7 +44,8 @@ class Grid(Generic[_Label]):
         counted, cells = measured.counted, prod(self.shape)
         values = measured.values * counted
         weights = (counted, values, values * values)
-        return [np.bincount(self.cells, each, cells).reshape(self.shape) for each in weights]
+        sums = (np.bincount(self.cells, each, cells) for each in weights)
+        return [each.astype(float, copy=False).reshape(self.shape) for each in sums]
 
 
 def by_physician_and_site(procedures: Columns) -> Grid[int]:

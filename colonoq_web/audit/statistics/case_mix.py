@@ -133,7 +133,8 @@ def _fitted_rates(design: _Numbers, rates: _Numbers, n: _Numbers) -> _Numbers:
 
     def loss(weights: _Numbers) -> tuple[float, _Numbers]:
         odds = design @ weights
-        return n @ (np.logaddexp(0, odds) - rates * odds), (n * (expit(odds) - rates)) @ design
+        gradient = (n * (expit(odds) - rates)) @ design
+        return float(n @ (np.logaddexp(0, odds) - rates * odds)), gradient
 
     def curvature(weights: _Numbers) -> _Numbers:
         odds = design @ weights
