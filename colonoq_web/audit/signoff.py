@@ -18,7 +18,7 @@ from colonoq_web.analysis.scoring.active_model import RULE_IN_USE, active_model,
 from colonoq_web.audit.attention import assess, flags_in, summary_of
 from colonoq_web.audit.before_after import earlier_flags
 from colonoq_web.audit.figures import Figures, Row, figures_of
-from colonoq_web.audit.funnels import funnels_of, local_funnels_of
+from colonoq_web.audit.funnels import funnels_of
 from colonoq_web.audit.models import FrozenAudit, SignedFlag
 from colonoq_web.audit.periods import Period, during
 from colonoq_web.audit.selection import Selection
@@ -78,7 +78,7 @@ def sign_off(selection: Selection, *, title: str) -> FrozenAudit:
 
 
 def _content(selection: Selection, period: Period) -> SignedOffContent:
-    figures, funnels = figures_of(selection), funnels_of(selection) + local_funnels_of(selection)
+    figures, funnels = figures_of(selection), funnels_of(selection, local_too=True)
     assessments = assess(selection, figures.physicians, funnels)
     profile = model_to_dict(selection.profile, exclude=["id"])
     profile["targets"] = list(selection.profile.targets.values("kind", "minimum", "target"))

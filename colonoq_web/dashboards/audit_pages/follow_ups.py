@@ -22,6 +22,7 @@ from colonoq_web.audit.follow_ups import (
     record_follow_up,
 )
 from colonoq_web.audit.models import FollowUpNote, FrozenAudit, Outcome, SignedFlag
+from colonoq_web.audit.periods import during, presets
 from colonoq_web.audit.selection import Selection, iso_date_field
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.filters import (
@@ -86,10 +87,17 @@ def follow_ups(request: FilteredRequest) -> HttpResponse:
         "chosen": chosen if chosen in states else None,
         "page": shown,
         "ownerless": ownerless(shown),
-        "sign_off_url": link(selection, "audits"),
+        "sign_off_url": link(_with_a_period(selection), "audits"),
     }
     tables = [_list_table(list(by_urgency))] if wanted_format(request) else []
     return render_with_tables(request, "audit/follow_ups.html", context, tables)
+
+
+def _with_a_period(selection: Selection) -> Selection:
+    """A flag that was seen over all time may not show in the few procedures of a quarter."""
+    if selection.first_day or selection.last_day:
+        return selection
+    return during(selection, presets()["Last 12 months"])
 
 
 def _list_table(flags: Sequence[SignedFlag]) -> Table:

@@ -81,7 +81,7 @@ def ruled_table(
         *((f"{side}PADDING", (0, 0), (-1, -1), 2.5) for side in ("TOP", "BOTTOM")),
         *rules,
     ]
-    return Table([head, *rows], list(widths), style=style, repeatRows=1, hAlign="LEFT")
+    return Table([head, *map(list, rows)], list(widths), style=style, repeatRows=1, hAlign="LEFT")
 
 
 def side_by_side(cells: list[Any]) -> Table:

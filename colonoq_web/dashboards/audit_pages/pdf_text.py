@@ -17,7 +17,7 @@ from django.contrib.staticfiles import finders
 from reportlab.lib.enums import TA_CENTER, TA_RIGHT
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase.pdfmetrics import registerFont, stringWidth
-from reportlab.pdfbase.ttfonts import TTFont, shapeStr  # type: ignore[attr-defined]
+from reportlab.pdfbase.ttfonts import TTFont, shapeStr
 from reportlab.platypus import Flowable
 
 REGULAR, BOLD = "DejaVu", "DejaVu-Bold"

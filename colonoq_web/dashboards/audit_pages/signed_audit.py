@@ -13,13 +13,14 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.attention import Assessment, Flag, State, counted
 from colonoq_web.audit.before_after import against_chance
 from colonoq_web.audit.follow_ups import ownerless
+from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.models import FrozenAudit, Profile, SignedFlag
 from colonoq_web.audit.periods import Change, Period
 from colonoq_web.audit.selection import Selection, default_profile
 from colonoq_web.audit.signed_content import EarlierFlag, SignedOffContent, content_of
-from colonoq_web.dashboards.audit_pages import sentences
+from colonoq_web.dashboards.audit_pages import charts, sentences
 from colonoq_web.dashboards.audit_pages.assessments import states_table
-from colonoq_web.dashboards.audit_pages.funnels import funnel_section
+from colonoq_web.dashboards.audit_pages.figure_tables import funnel_table
 from colonoq_web.dashboards.audit_pages.scorecard import scorecard_table, with_outcomes
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.filters import link
@@ -36,6 +37,7 @@ _HEADLINE = ("adr", "serrated_rate", "cecal_intubation", "adequate_preparation",
 _WITHDRAWAL = ("reported_withdrawal_min", "video_withdrawal_min")
 _DISCUSSED = (*_HEADLINE, *_WITHDRAWAL, "adr_positive_test", "q_offline")
 _MOST_LOCAL_COLUMNS = 3
+_MOST_IN_A_FUNNELS_TABLE = 50
 # What is past these is folded away, or scrolls.
 _FLAGS_SHOWN, _EARLIER_FLAGS_SHOWN, _PHYSICIANS_SHOWN = 5, 3, 10
 
@@ -144,11 +146,11 @@ class SignedAudit:
 def audit(request: SignedInRequest, audit_id: int) -> HttpResponse:
     signed = SignedAudit.or_404(request, audit_id)
     content, figures = signed.content, signed.content.figures
-    funnels = [(each.local, funnel_section(each, lambda _: "")) for each in content.funnels]
     sites = replace(scorecard_table("site", [*figures.sites, figures.total], None), compact=False)
-    tables = [sites, *(section["table"] for _, section in funnels)]
     if wanted_format(request):
-        tables += [
+        tables = [
+            sites,
+            *(funnel_table(each, _nowhere) for each in content.funnels),
             scorecard_table("physician", figures.physicians, None),
             states_table(content.assessments),
             _follow_ups_table(signed),
@@ -156,7 +158,7 @@ def audit(request: SignedInRequest, audit_id: int) -> HttpResponse:
         ]
         return render_with_tables(request, "audit/audit.html", {}, tables)
     rows, keys = [*figures.physicians, figures.total], signed.columns(_MOST_LOCAL_COLUMNS)
-    tables.append(scorecard_table("physician", rows, None, keys, content.assessments))
+    tables = [sites, scorecard_table("physician", rows, None, keys, content.assessments)]
     context = {
         "signed": signed,
         "audit": signed.audit,
@@ -165,10 +167,11 @@ def audit(request: SignedInRequest, audit_id: int) -> HttpResponse:
         "headline": _headline(signed),
         "ownerless": signed.ownerless,
         "flags": _folded(signed.flags, _FLAGS_SHOWN),
+        "folded_names": [*dict.fromkeys(each.physician for each in content.flags[_FLAGS_SHOWN:])],
         "earlier": _folded(signed.earlier_flags, _EARLIER_FLAGS_SHOWN),
         "is_long": len(figures.physicians) > _PHYSICIANS_SHOWN,
-        "sections": [section for local, section in funnels if not local],
-        "local_sections": [section for local, section in funnels if local],
+        "sections": [_funnel_section(each) for each in content.funnels if not each.local],
+        "local_sections": [_funnel_section(each) for each in content.funnels if each.local],
         "same_filters": link(_same_filters(signed), "home").removeprefix("/"),
     }
     return render_with_tables(request, "audit/audit.html", context, tables)
@@ -179,6 +182,22 @@ def _headline(signed: SignedAudit) -> list[dict[str, Any]]:
     timed = max((key for key in _WITHDRAWAL if key in figures), key=lambda key: figures[key].n)
     keys = with_outcomes(signed.content.figures.total, (*_HEADLINE, timed))
     return [{"figure": figures[key], "change": signed.change_in(key)} for key in keys]
+
+
+def _funnel_section(funnel: Funnel) -> dict[str, Any]:
+    """A large unit's tables would double the time that the page takes, so they are downloads."""
+    is_short = len(funnel.points) <= _MOST_IN_A_FUNNELS_TABLE
+    return {
+        "funnel": funnel,
+        "name": f"funnel_{funnel.key}",
+        "sentence": sentences.funnel_sentence(funnel),
+        "chart": charts.funnel_chart(funnel, _nowhere),
+        "table": funnel_table(funnel, _nowhere) if is_short else None,
+    }
+
+
+def _nowhere(_physician_id: int) -> str:
+    return ""
 
 
 def _folded(items: list[Any], shown: int) -> dict[str, list[Any]]:

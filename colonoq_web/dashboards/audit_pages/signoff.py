@@ -27,7 +27,7 @@ def audits(request: SignedInRequest) -> HttpResponse:
         request.user.require(Right.MANAGE)
     form = _form(request)
     if form.is_valid():
-        title = form.cleaned_data["title"] or str(_period_in(form))
+        title = form.cleaned_data["title"] or _named_after(_period_in(form))
         try:
             signed_off = sign_off(form.selection(), title=title)
         except ValidationError as error:
@@ -38,7 +38,7 @@ def audits(request: SignedInRequest) -> HttpResponse:
     visible = FrozenAudit.objects.visible_to(request.user).defer("content")
     period = _period_in(form)
     if period:
-        form.fields["title"].widget.attrs["placeholder"] = str(period)
+        form.fields["title"].widget.attrs["placeholder"] = _named_after(period)
     context = {
         "form": form,
         "period": period,
@@ -58,7 +58,7 @@ def _form(request: SignedInRequest) -> SelectionForm:
     form.fields["from"].required = form.fields["to"].required = True
     form.fields["to"].help_text = f"{last_ended_day()} at the latest."
     form.fields["title"] = forms.CharField(
-        max_length=200, required=False, help_text="Left empty, it is the period's name."
+        max_length=200, required=False, help_text="Left empty, it names the period."
     )
     return form
 
@@ -79,3 +79,7 @@ def _with_counts(audits: FrozenAuditQuerySet, number: str | None) -> "Page[Any]"
         overdue=Count("flags", filter=late),
     )
     return Paginator(counted.order_by("-last_day", "-pk"), _PAGE_SIZE).get_page(number)
+
+
+def _named_after(period: Period | None) -> str:
+    return f"Audit of {period}"

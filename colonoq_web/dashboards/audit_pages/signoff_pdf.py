@@ -9,7 +9,7 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.html import strip_tags
 from django.utils.text import Truncator
-from reportlab.platypus import CondPageBreak, Flowable, Indenter, KeepTogether, Spacer, Table
+from reportlab.platypus import CondPageBreak, Flowable, KeepTogether, Spacer, Table
 
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.attention import State, counted
@@ -43,13 +43,14 @@ from colonoq_web.dashboards.common.table_html import standing
 
 _MOST_COLUMNS, _NAME_WIDTH = 9, 70
 _LONGEST_NOTE_IN_A_CELL = 300
+_STATES = {**dict(State.choices), State.NO_CONCERN: "Judged in part"}
 _SIGNS = {"meets": "✓", "near": "≈", "undecided": "?", "fails is-below": "▼", "fails is-above": "▲"}
 
 
 @page(Right.COMPARE)
 def committee_report(request: SignedInRequest, audit_id: int) -> HttpResponse:
     signed = SignedAudit.or_404(request, audit_id)
-    parts = (_opening, _whole_unit, _flags, _unjudged, _before_and_after, _scorecards, _funnels)
+    parts = (_opening, _whole_unit, _flags, _before_and_after, _unjudged, _scorecards, _funnels)
     title = signed.audit.title
     pdf = write_pdf(
         lambda: [each for part in (*parts, _method) for each in part(signed)],
@@ -90,9 +91,9 @@ def _whole_unit(signed: SignedAudit) -> Iterator[Flowable]:
     every = signed.content.figures.total.figures
     discussed = signed.columns()
     figures = [each for key, each in every.items() if key in discussed or each.target is not None]
-    widths = [112, 66, 48, 58, 72, 66 if signed.content.total_before else 0]
-    chart_width = WIDTH - sum(widths)
     change = f"Since {signed.period.before}" if signed.content.total_before else ""
+    widths = [112, 66, 48, 58, 72, *[66] * bool(change)]
+    chart_width = WIDTH - sum(widths)
     rows = [
         [
             [text(_with_unit(each), CELL), *(text(remark, DETAIL) for remark in each.remarks)],
@@ -100,20 +101,15 @@ def _whole_unit(signed: SignedAudit) -> Iterator[Flowable]:
             [text(f"{each.n:,}", CELL), text(f"of {each.eligible:,}" * bool(each.unknown), DETAIL)],
             text(each.target_text or "None", drawing.UNDECIDED),
             drawing.verdict(each),
-            text(signed.change_in(each.key), DETAIL),
+            *[text(signed.change_in(each.key), DETAIL)] * bool(change),
             drawing.interval_chart(each, None, chart_width - 2 * CELL_PADDING),
         ]
         for each in figures
     ]
-    heads, widths = (
-        ["Indicator", "Result", "n", "Target", "Verdict", change, ""],
-        [*widths, chart_width],
-    )
-    if not change:
-        for each_row in (heads, widths, *rows):
-            del each_row[5]
+    heads = ["Indicator", "Result", "n", "Target", "Verdict", *[change] * bool(change), ""]
+    tints = _tints([[each] for each in figures], whole_row=True)
     yield from _heading("All procedures, against the targets")
-    yield ruled_table(heads, rows, widths, _tints([[each] for each in figures], whole_row=True))
+    yield ruled_table(heads, rows, [*widths, chart_width], tints)
     yield text(
         "Under each result is its 95% interval, and n is the number of procedures that count. "
         "In each chart the black bar is the target, and a dotted one the minimum.",
@@ -147,12 +143,12 @@ def _flags(signed: SignedAudit) -> Iterator[Flowable]:
     for flag, stored in signed.flags:
         said = [text(flag.physician, STRONG_CELL), text(flag.sentence, CELL)]
         said.append(definition("Follow-up:", _state(signed, stored), CELL))
-        yield from (Spacer(0, 4), Table([[said]], [WIDTH], style=rules), Indenter(left=6))
+        yield CondPageBreak(95 if stored and stored.begun else 0)  # A note starts by its flag.
+        yield from (Spacer(0, 4), Table([[said]], [WIDTH], style=rules))
         for note, changes in record_of(list(stored.notes.all()) if stored else []):
             day = timezone.localdate(note.written_at)
             yield from (CondPageBreak(34), text(f"{day} · {note.written_by}: {changes}", NOTE))
             yield from (text(line, CELL) for line in note.note.splitlines())
-        yield Indenter(left=-6)
 
 
 def _state(signed: SignedAudit, flag: SignedFlag | None) -> str:
@@ -174,7 +170,7 @@ def _unjudged(signed: SignedAudit) -> Iterator[Flowable]:
     rows = [
         [
             text(each.physician, STRONG_CELL),
-            text(each.state_text, drawing.UNDECIDED),
+            text(_STATES[each.state], drawing.UNDECIDED),
             [text(reason.sentence, CELL) for reason in each.unjudged],
         ]
         for each in signed.unjudged

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import random
 from datetime import date
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def test_the_form_suggests_the_last_quarter_and_names_an_audit_after_its_period(
     assert pages.get("/audits/").context["period"] == presets()["Last quarter"]
     assert pages.get("/audits/?from=never").context["period"] is None
     pages.post("/audits/", {**SPRING, "title": ""})
-    assert FrozenAudit.objects.get().title == "Jan to Jun 2026"
+    assert FrozenAudit.objects.get().title == "Audit of Jan to Jun 2026"
     assert "has already been signed off" in pages.get("/audits/", SPRING).text
 
 
@@ -99,6 +100,19 @@ def test_the_pdf_has_what_the_committee_needs(pages, manager, unit, settings):
     assert pdf.count("word") == 700
     assert all(NOTICE in page.extract_text() for page in read(response).pages)
     assert "colonoq-simulated-audit-spring.pdf" in response["Content-Disposition"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_long_notes_break_across_pages_wherever_they_fall(pages, unit, seed):
+    chance = random.Random(seed)
+    url = pages.post("/audits/", SPRING).url
+    written = []
+    for number in (0, 0, 1, 1, 2, 2):
+        words = ["j" * chance.choice((1, 2, 3, 5, 8, 13)) for _ in range(chance.randint(300, 650))]
+        written += words
+        pages.post(f"{url}flags/{number}/", {"note": " ".join(words)})
+    shown = words_in(pages.get(f"{url}report.pdf")).split()
+    assert [word for word in shown if set(word) == {"j"}] == written
 
 
 @pytest.mark.slow
