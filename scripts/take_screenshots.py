@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, ViewportSize, sync_playwright
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 
-_WIDTH = 1200
-_MARGIN = 12
+_SCREEN: ViewportSize = {"width": 1366, "height": 850}
+_CHROMIUMS = ("chromium", "chromium-browser", "chromium-headless-shell")
 _CHARTS_DRAWN = (
     "() => [...document.querySelectorAll('.chart')].every((c) => c.querySelector('svg'))"
 )
@@ -42,38 +42,39 @@ def running_demo() -> Iterator[tuple[str, str]]:
             demo.terminate()
 
 
-def save(page: Page, name: str, *, down_to: str) -> None:
-    """From the top of the page, so that the notice of simulated data is in every picture."""
+def save(page: Page, name: str) -> None:
+    """The first screen, which has the notice of simulated data."""
     page.wait_for_function(_CHARTS_DRAWN)
     page.wait_for_load_state("networkidle")
-    box = page.locator(down_to).first.bounding_box()
-    assert box is not None
-    whole = Image.open(io.BytesIO(page.screenshot(full_page=True))).convert("RGB")
-    shown = whole.crop((0, 0, whole.width, round(box["y"] + box["height"]) + _MARGIN))
-    shown.save(IMAGES / f"{name}.png", optimize=True)
+    Image.open(io.BytesIO(page.screenshot())).convert("RGB").save(
+        IMAGES / f"{name}.png", optimize=True
+    )
 
 
 def take_screenshots(address: str, password: str) -> None:
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    chromium = next(filter(None, map(shutil.which, _CHROMIUMS)), None)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-lcd-text"])
-        page = browser.new_page(viewport={"width": _WIDTH, "height": 900}, base_url=address)
+        page = browser.new_page(viewport=_SCREEN, base_url=address)
         page.set_default_timeout(120_000)
         page.goto("/sign-in/")
         page.get_by_label("User name").fill("manager")
         page.get_by_label("Password").fill(password)
         page.get_by_role("button", name="Sign in").click()
         page.locator("#comparison").wait_for()
-        save(page, "overview", down_to="#comparison .chart")
-
-        page.goto("/funnels/")
-        save(page, "funnel", down_to="section.panel")
+        save(page, "overview")
+        page.locator(".attention a").first.click()
+        page.locator("#suggestion").wait_for()
+        save(page, "physician")
+        for name, path in (("scorecard", "/indicators/"), ("sign-off", "/audits/2/")):
+            page.goto(path)
+            save(page, name)
 
         scored = page.request.get("/api/v1/procedures/?status=scored").json()["results"]
         marked = (each for each in scored if each["score"]["inspection_q_offline"])
         with_polyps = next(each for each in marked if each["polyps"] in (2, 3))
         page.goto(f"/procedures/{with_polyps['id']}/")
-        save(page, "procedure", down_to="#review")
+        save(page, "procedure")
 
 
 if __name__ == "__main__":
