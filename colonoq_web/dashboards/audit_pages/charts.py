@@ -182,7 +182,7 @@ def funnel_chart(funnel: Funnel, url_of: Callable[[int], str]) -> Json:
     ]
     # The limits flare without bound for tiny numbers, and would flatten everything else.
     ratios = [*(point["y"] for point in points), lowest[-1], highest[-1]]
-    shown = [max(min(ratios) - 0.2, -0.05), max(ratios) + 0.2]
+    shown = [max(min(ratios) - 0.2, -0.05), max(ratios) + max(0.2, 0.1 * max(ratios))]
     figure = charts.figure(
         traces,
         xaxis=charts.axis("Procedures (weighted for case mix)"),

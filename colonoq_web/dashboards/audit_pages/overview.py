@@ -75,7 +75,8 @@ def _comparison_section(
     request: FilteredRequest, noun: str, flagged: Collection[int]
 ) -> tuple[dict[str, Any], list[Table]]:
     selection = request.selection
-    found = comparison_of(selection, choice(request, "x", X_AXES), choice(request, "y", Y_AXES))
+    y_axes = (*Y_AXES, *(key for key, each in selection.indicators.items() if each.local))
+    found = comparison_of(selection, choice(request, "x", X_AXES), choice(request, "y", y_axes))
     fifths = fifths_of(selection) if found.is_the_papers else []
     unmarked = selection.columns.matching(gaps(selection)["withdrawal"].condition)
     points = {"physician": found.physicians, "site": found.sites}
@@ -89,7 +90,7 @@ def _comparison_section(
         "x": found.x,
         "y": found.y,
         "x_options": [selection.indicators[key] for key in X_AXES],
-        "y_options": [selection.indicators[key] for key in Y_AXES],
+        "y_options": [selection.indicators[key] for key in y_axes],
         "other_version_url": link(selection, "home", x=other_x, by=by),
         "correlation": sentences.correlation_sentence(found),
         "scatter": charts.scatter_chart(selection, found, noun, flagged),
