@@ -89,6 +89,14 @@ class Part(IntEnum):
 _KNOWN = [Part.KNOWN, Part.IMPLIED]
 _UNKNOWN = [Part.MISSING, Part.PENDING, Part.UNRECORDED]
 _WHERE_UNRECORDED = [Part.IMPLIED, Part.UNRECORDED]
+# For each field of a Tally, which parts it adds up.
+_PARTS_IN_A_TALLY = np.array(
+    [
+        np.isin([*Part], parts)
+        for parts in (_KNOWN, _UNKNOWN, [Part.PENDING], _WHERE_UNRECORDED, [Part.UNASKED])
+    ],
+    float,
+)
 
 
 @dataclass(frozen=True)
@@ -175,12 +183,7 @@ def known_among(sums: Numbers) -> Numbers:
 
 
 def as_tallies(sums: Numbers) -> list[Tally]:
-    known, unknown = (
-        [Sums(int(n), total, squares) if n else _NOTHING for n, total, squares in each.tolist()]
-        for each in (known_among(sums), sums[:, _UNKNOWN].sum(axis=1))
-    )
-    pending, unrecorded, unasked = (
-        sums[:, parts, 0].sum(axis=1).astype(int).tolist()
-        for parts in ([Part.PENDING], _WHERE_UNRECORDED, [Part.UNASKED])
-    )
-    return [*map(Tally, known, unknown, pending, unrecorded, unasked)]
+    added = np.einsum("fp,gps->fsg", _PARTS_IN_A_TALLY, sums)  # by field, sum and group
+    counts = added[:, 0].astype(int).tolist()
+    known, unknown = (map(Sums, counts[field], *added[field, 1:].tolist()) for field in (0, 1))
+    return [*map(Tally, known, unknown, *counts[2:])]

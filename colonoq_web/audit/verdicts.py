@@ -37,7 +37,7 @@ _UNDECIDED = (Verdict.TOO_MUCH_UNKNOWN, Verdict.AWAITING_PATHOLOGY)
 _WITHHELD = (None, Verdict.TOO_FEW, Verdict.NOT_RECORDED, *_UNDECIDED)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)  # Never changed, but too many are made to freeze each.
 class Figure:
     """Complete in itself, so that a signed-off audit reads the same whatever changes later."""
 
