@@ -26,7 +26,7 @@ from colonoq_web.analysis.scoring.active_model import STARTER_NAME
 from colonoq_web.audit.mirror.current import current_mirror
 from colonoq_web.audit.models import BlindReview, Sample, WithdrawalMethod
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signoff import sign_off
+from colonoq_web.audit.signoffs.signing import sign_off
 from colonoq_web.procedures.models import (
     Indication,
     LocalMeasure,

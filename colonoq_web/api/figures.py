@@ -25,9 +25,9 @@ from colonoq_web.api.mucosa import MucosaSumsSerializer, sums_as_data
 from colonoq_web.api.serializers import whole_list
 from colonoq_web.audit.attention import State, assess
 from colonoq_web.audit.comparison import X_AXES, Y_AXES, comparison_of
+from colonoq_web.audit.definitions import built_in_indicators
 from colonoq_web.audit.figures import Row, empty_row, figures_of
 from colonoq_web.audit.funnels import Funnel, funnels_of
-from colonoq_web.audit.indicators import built_in_indicators
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.mucosa import MeanShares, MucosaSums
 from colonoq_web.audit.peers import standing_of

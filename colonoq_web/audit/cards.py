@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from colonoq_web.accounts.roles import Right
+from colonoq_web.audit.advice.suggestion import Suggestion, suggest
 from colonoq_web.audit.attention import Assessment, Flag, assess, flagging, flags_in
 from colonoq_web.audit.figures import Row, empty_row, figures_of
 from colonoq_web.audit.funnels import Funnel, funnels_of
 from colonoq_web.audit.peers import PeerGroup, Peers, Standing, counts_as_peer, standing_of
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS
-from colonoq_web.audit.suggestion import Suggestion, suggest
 from colonoq_web.audit.tallies import as_tallies, distinct
 from colonoq_web.audit.withdrawal_parts import WithdrawalParts, mean_parts
 from colonoq_web.procedures.models import Physician

@@ -10,7 +10,7 @@ from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.names import without_invisibles
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.indicators import built_in_indicators
+from colonoq_web.audit.definitions import built_in_indicators
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.selection import Selection
 from colonoq_web.importing.columns import heading_key

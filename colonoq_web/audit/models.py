@@ -104,7 +104,7 @@ class FrozenAudit(models.Model):
     sites = models.ManyToManyField(Site, related_name="frozen_audits")
     first_day = models.DateField()
     last_day = models.DateField()
-    content = models.JSONField()  # written and read by audit.signoff, with its format version
+    content = models.JSONField()  # written and read by audit.signoffs, with its format version
     # From the content, which is too large to read for a list.
     site_names = models.JSONField(default=list)
     signed_by = models.CharField(max_length=100)

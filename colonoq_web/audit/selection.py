@@ -12,7 +12,8 @@ from django.http import Http404, QueryDict
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.roles import Role
-from colonoq_web.audit.indicators import Indicator, indicators_in
+from colonoq_web.audit.definitions import indicators_in
+from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.mirror.columns import Columns
 from colonoq_web.audit.mirror.current import Mirror, current_mirror
 from colonoq_web.audit.models import Profile

@@ -1,17 +1,34 @@
 """The address of every page, grouped as the menu is."""
 
-from django.urls import include, path
+from django.urls import path
 
-from colonoq_web.dashboards import concept_pages, health, sign_in
-from colonoq_web.dashboards.admin_pages import access_log, directory, jobs, users
-from colonoq_web.dashboards.audit_pages import funnels, overview, scorecard, site, trends
+from colonoq_web.dashboards import concept_pages, health, sign_in, trainee_pages
+from colonoq_web.dashboards.admin_pages import (
+    access_log,
+    directory,
+    jobs,
+    local_measures,
+    mail,
+    users,
+)
+from colonoq_web.dashboards.audit_pages import (
+    funnels,
+    overview,
+    report_card,
+    scorecard,
+    site,
+    trends,
+)
 from colonoq_web.dashboards.check_pages import blind_review, data_quality, reports, results, samples
 from colonoq_web.dashboards.import_pages import merge, preview, sources, upload
 from colonoq_web.dashboards.model_pages import detail as model_detail
 from colonoq_web.dashboards.model_pages import listing as model_listing
+from colonoq_web.dashboards.physician_pages import all_cards, card
+from colonoq_web.dashboards.physician_pages import results as physician
 from colonoq_web.dashboards.procedure_pages import (
     editing,
     findings,
+    history,
     listing,
     media,
     review,
@@ -19,9 +36,12 @@ from colonoq_web.dashboards.procedure_pages import (
     videos,
     withdrawals,
 )
-from colonoq_web.dashboards.waiting_pages import diagnoses, jars
+from colonoq_web.dashboards.signoff_pages import committee_report, follow_ups, signed_audit
+from colonoq_web.dashboards.signoff_pages import listing as audit_listing
+from colonoq_web.dashboards.waiting_pages import diagnoses, disputes, jars
 from colonoq_web.dashboards.waiting_pages import overview as waiting
 
+_AUDIT = "audits/<int:audit_id>/"
 _PROCEDURE = "procedures/<int:procedure_id>/"
 _FINDING = _PROCEDURE + "findings/<int:finding_id>/"
 _VIDEO = "videos/<int:video_id>/"
@@ -30,6 +50,7 @@ _SOURCE = "sources/<int:source_id>/"
 _MODEL = "models/named/<name>/"
 _SET = "concepts/named/<set_name>/"
 _CONCEPT = _SET + "<int:concept_id>/"
+_MEASURE = "admin/measures/<int:measure_id>/"
 
 urlpatterns = [
     # Signing in
@@ -41,14 +62,26 @@ urlpatterns = [
     path("session/", sign_in.session, name="session"),
     path("password/", sign_in.ChangePassword.as_view(), name="change-password"),
     path("password/<uidb64>/<token>/", sign_in.ChoosePassword.as_view(), name="choose-password"),
-    # Dashboard
+    path("my-email/", mail.preferences, name="mail-preferences"),
+    # Results
     path("", overview.home, name="home"),
     path("indicators/", scorecard.scorecard, name="indicators"),
     path("funnels/", funnels.funnels, name="funnels"),
     path("trends/", trends.trends, name="trends"),
-    path("data-quality/", data_quality.data_quality, name="data-quality"),
+    path("trainees/", trainee_pages.trainees, name="trainees"),
+    path("trainees/<slug:trainee_key>/", trainee_pages.trainee, name="trainee"),
+    path("physicians/<int:physician_id>/", physician.physician, name="physician"),
+    path("physicians/<int:physician_id>/report.pdf", card.download, name="physician-card"),
+    path("report-cards.zip", all_cards.download, name="all-cards"),
     path("sites/<int:site_id>/", site.site, name="site"),
-    # Procedures, and Add a procedure
+    path("sites/<int:site_id>/report.pdf", report_card.site, name="site-card"),
+    # Sign-off
+    path("audits/", audit_listing.audits, name="audits"),
+    path(_AUDIT, signed_audit.audit, name="audit"),
+    path(_AUDIT + "report.pdf", committee_report.committee_report, name="audit-pdf"),
+    path(_AUDIT + "flags/<int:flag>/", follow_ups.follow_up, name="follow-up"),
+    path("follow-ups/", follow_ups.follow_ups, name="follow-ups"),
+    # Procedures
     path("procedures/", listing.procedures, name="procedures"),
     path("procedures/new/", editing.new_procedure, name="new-procedure"),
     path(_PROCEDURE, blind_review.warning_first(review.procedure), name="procedure"),
@@ -78,6 +111,12 @@ urlpatterns = [
     path("waiting/jars/complete/<int:site_id>/", jars.declare_complete, name="declare-complete"),
     path("waiting/diagnoses/", diagnoses.diagnoses, name="waiting-diagnoses"),
     path("waiting/diagnoses/classify/", diagnoses.classify, name="classify-diagnosis"),
+    path("waiting/corrections/", history.waiting, name="waiting-corrections"),
+    path(_PROCEDURE + "corrections/", history.decide, name="decide-correction"),
+    path(_PROCEDURE + "dispute/", disputes.new_dispute, name="new-dispute"),
+    path("disputes/", disputes.listing, name="disputes"),
+    path("disputes/<int:dispute_id>/", disputes.dispute, name="dispute"),
+    path("disputes/<int:dispute_id>/withdraw/", disputes.withdraw, name="withdraw-dispute"),
     # Videos
     path("videos/", videos.waiting_videos, name="videos"),
     path("videos/refusals/dismiss/", videos.dismiss_refusals, name="dismiss-refusals"),
@@ -97,6 +136,7 @@ urlpatterns = [
     path(_PROCEDURE + "organ/", withdrawals.decide_organ, name="decide-organ"),
     path("marks/import/", upload.import_marks, name="import-marks"),
     # Checks
+    path("data-quality/", data_quality.data_quality, name="data-quality"),
     path("checks/", results.results, name="checks"),
     path("checks/reports/", reports.reports, name="report-check"),
     path("checks/samples/", samples.samples, name="samples"),
@@ -139,6 +179,7 @@ urlpatterns = [
     path("admin/users/new/", users.edit_user, name="new-user"),
     path("admin/users/<int:user_id>/", users.edit_user, name="edit-user"),
     path("admin/users/<int:user_id>/password-link/", users.password_link, name="password-link"),
+    path("admin/users/<int:user_id>/mail-link/", users.mail_link, name="mail-link"),
     path("admin/users/<int:user_id>/unlock/", users.unlock, name="unlock-user"),
     path("admin/waiting/<int:identity_id>/dismiss/", users.dismiss, name="dismiss-identity"),
     path("admin/tokens/", users.tokens, name="tokens"),
@@ -161,6 +202,14 @@ urlpatterns = [
     path(
         "admin/profiles/<int:profile_id>/default/", directory.make_default, name="default-profile"
     ),
+    path("admin/measures/", local_measures.measures, name="measures"),
+    path("admin/measures/new/", local_measures.edit_measure, name="new-measure"),
+    path(_MEASURE, local_measures.edit_measure, name="edit-measure"),
+    path(_MEASURE + "delete/", local_measures.remove_measure, name="delete-measure"),
+    path("admin/mail/", mail.mail, name="mail"),
+    path("admin/mail/send-again/", mail.send_again, name="resend-messages"),
+    path("admin/mail/<int:message_id>/send-again/", mail.send_again, name="resend-message"),
+    path("admin/mail/<int:message_id>/dismiss/", mail.dismiss, name="dismiss-message"),
     path("admin/jobs/", jobs.jobs, name="jobs"),
     path("admin/jobs/retry/", jobs.retry_all, name="retry-jobs"),
     path("admin/jobs/<int:job_id>/retry/", jobs.retry, name="retry-job"),
@@ -169,9 +218,4 @@ urlpatterns = [
     # For monitoring
     path("healthz", health.health, name="health"),
     path("metrics", health.metrics, name="metrics"),
-    path("", include("colonoq_web.dashboards.urls_records")),
-    path("", include("colonoq_web.dashboards.urls_measures")),
-    path("", include("colonoq_web.dashboards.urls_physician")),
-    path("", include("colonoq_web.dashboards.urls_signoff")),
-    path("", include("colonoq_web.dashboards.urls_feedback")),
 ]

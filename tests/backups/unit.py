@@ -25,7 +25,7 @@ def fill():
     from colonoq_web.analysis.jobs import queue
     from colonoq_web.analysis.scoring.marks import add_mark
     from colonoq_web.audit.selection import Selection
-    from colonoq_web.audit.signoff import sign_off
+    from colonoq_web.audit.signoffs.signing import sign_off
     from inference.quality.model import load_model
     from tests.web import factories
 

@@ -21,7 +21,7 @@ from colonoq_web.analysis.scoring.marks import add_mark
 from colonoq_web.audit.checks.reviewing import answer, take_next
 from colonoq_web.audit.checks.sampling import draw_sample
 from colonoq_web.audit.selection import Selection, default_profile
-from colonoq_web.audit.signoff import sign_off
+from colonoq_web.audit.signoffs.signing import sign_off
 from colonoq_web.audit.trainees import Training
 from colonoq_web.dashboards.common import access_logging
 from colonoq_web.importing.models import Source

@@ -3,11 +3,11 @@
 from datetime import date, timedelta
 
 from colonoq_web.accounts.models import User
-from colonoq_web.audit.follow_ups import record_follow_up
 from colonoq_web.audit.models import Outcome
 from colonoq_web.audit.periods import months_ending, presets
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signoff import sign_off
+from colonoq_web.audit.signoffs.follow_ups import record_follow_up
+from colonoq_web.audit.signoffs.signing import sign_off
 
 _DAY = timedelta(days=1)
 

@@ -1,1 +1,1 @@
-"""The Dashboard menu: figures by physician, site and period, report cards and sign-off."""
+"""The Results menu: figures by physician, site and period."""

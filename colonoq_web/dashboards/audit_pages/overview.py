@@ -15,9 +15,10 @@ from colonoq_web.audit.figures import figures_of
 from colonoq_web.audit.funnels import funnels_of
 from colonoq_web.audit.gaps import gaps
 from colonoq_web.audit.rolling import History
+from colonoq_web.audit.selection import Selection
+from colonoq_web.audit.signoffs.follow_ups import overdue_follow_ups, ownerless
 from colonoq_web.dashboards.audit_pages import charts, figure_tables, sentences
 from colonoq_web.dashboards.audit_pages.assessments import assess_sites, at_a_glance, states_table
-from colonoq_web.dashboards.audit_pages.follow_ups import overdue_section
 from colonoq_web.dashboards.audit_pages.tiles import HEADLINE_KEYS, tiles_of
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.filters import (
@@ -32,6 +33,8 @@ from colonoq_web.dashboards.common.filters import (
 )
 from colonoq_web.dashboards.common.tables import Table, render_with_tables
 from colonoq_web.procedures.models import Physician
+
+_MOST_OVERDUE_SHOWN = 3
 
 
 @page(Right.VIEW)
@@ -64,11 +67,23 @@ def _overview(request: FilteredRequest) -> HttpResponse:
         "answer": summary_of(assessments, noun),
         "whole": sentences.failures_sentence(figures.total),
         "attention": at_a_glance(selection, noun, rows, assessments),
-        **overdue_section(selection),
+        **_overdue_section(selection),
         **comparison,
     }
     tables.append(states_table(assessments, noun))
     return render_with_tables(request, "audit/overview.html", context, tables)
+
+
+def _overdue_section(selection: Selection) -> dict[str, Any]:
+    """What audit/_overdue.html shows."""
+    overdue = overdue_follow_ups(selection.user, selection.site)
+    shown = list(overdue[:_MOST_OVERDUE_SHOWN])
+    return {
+        "overdue": shown,
+        "overdue_count": overdue.count(),
+        "ownerless": ownerless(shown),
+        "follow_ups_url": link(selection, "follow-ups"),
+    }
 
 
 def _comparison_section(

@@ -23,15 +23,7 @@ from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.tallies import distinct
 from colonoq_web.audit.verdicts import Figure
-from colonoq_web.dashboards.audit_pages import card_drawing, sentences
-from colonoq_web.dashboards.audit_pages.card_drawing import WIDTH, text
-from colonoq_web.dashboards.audit_pages.pdf_pages import (
-    CELL_PADDING,
-    pdf_download,
-    ruled_table,
-    side_by_side,
-    write_pdf,
-)
+from colonoq_web.dashboards.audit_pages import sentences
 from colonoq_web.dashboards.common.access import page
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,
@@ -39,6 +31,15 @@ from colonoq_web.dashboards.common.filters import (
     filtered,
     model_in_use,
     of_site,
+)
+from colonoq_web.dashboards.pdf import drawing
+from colonoq_web.dashboards.pdf.drawing import WIDTH, text
+from colonoq_web.dashboards.pdf.pages import (
+    CELL_PADDING,
+    pdf_download,
+    ruled_table,
+    side_by_side,
+    write_pdf,
 )
 
 _COLUMN_GAP = 14
@@ -58,7 +59,7 @@ def site(request: FilteredRequest, site_id: int) -> HttpResponse:
 
     def contents() -> list[Flowable]:
         return [
-            text(sentences.site_sentence(card), card_drawing.ANSWER),
+            text(sentences.site_sentence(card), drawing.ANSWER),
             *flags(card, named=True),
             *unjudged(card, named=True),
             text(sentences.whole_sentence(card.row)),
@@ -76,14 +77,14 @@ def write_card(selection: Selection, card: Card, contents: Callable[[], list[Flo
 
     def whole() -> list[Flowable]:
         heading = [
-            text("Colonoscopy quality report card", card_drawing.KICKER),
-            text(name, card_drawing.TITLE),
+            text("Colonoscopy quality report card", drawing.KICKER),
+            text(name, drawing.TITLE),
             text(scope),
         ]
         if card.row.procedures:
             return [*heading, *contents(), *_meanings(selection)]
         empty = f"{name} has no procedures in this period, so there is nothing to judge."
-        return [*heading, text(empty, card_drawing.ANSWER)]
+        return [*heading, text(empty, drawing.ANSWER)]
 
     made = f"Made on {timezone.localdate()} with the model {model_in_use()['name']}."
     return write_pdf(whole, title=f"Report card: {name}", name=name, made=made)
@@ -117,12 +118,12 @@ def flags(card: Card, *, named: bool) -> list[Flowable]:
         for flag in card.flags
     ]
     rules: list[Any] = [
-        ("LINEBEFORE", (0, 0), (0, -1), 2.5, card_drawing.ALERT, "butt"),
-        ("BACKGROUND", (0, 0), (-1, -1), card_drawing.ALERT_TINT),
+        ("LINEBEFORE", (0, 0), (0, -1), 2.5, drawing.ALERT, "butt"),
+        ("BACKGROUND", (0, 0), (-1, -1), drawing.ALERT_TINT),
     ]
     return [
         Table(rows, [WIDTH], style=rules),
-        text("A flag is a reason to look, not a judgement.", card_drawing.NOTE),
+        text("A flag is a reason to look, not a judgement.", drawing.NOTE),
         Spacer(0, 4),
     ]
 
@@ -148,10 +149,10 @@ def indicators(selection: Selection, card: Card, about_peers: str = "") -> list[
     model_note += render_to_string("parts/rescoring_notice.html")
     title = f"Against {selection.profile}{' and peers' if card.peers else ''}"
     return [
-        text(title, card_drawing.HEADING),
+        text(title, drawing.HEADING),
         _indicator_table(card),
-        text(f"{key} {about_peers}", card_drawing.NOTE),
-        text(unescape(strip_tags(model_note)), card_drawing.NOTE),
+        text(f"{key} {about_peers}", drawing.NOTE),
+        text(unescape(strip_tags(model_note)), drawing.NOTE),
     ]
 
 
@@ -166,15 +167,13 @@ def _indicator_table(card: Card) -> Table:
         [
             *_own_cells(each),
             *([_peers_cell(each, card.peers.get(each.key))] if card.peers else []),
-            card_drawing.interval_chart(
-                each, card.peers.get(each.key), chart_width - 2 * CELL_PADDING
-            ),
+            drawing.interval_chart(each, card.peers.get(each.key), chart_width - 2 * CELL_PADDING),
         ]
         for each in figures
     ]
     rules: list[Any] = [("VALIGN", (0, 1), (-1, -1), "MIDDLE")]
     rules += [
-        ("BACKGROUND", (0, row), (-1, row), card_drawing.ALERT_TINT)
+        ("BACKGROUND", (0, row), (-1, row), drawing.ALERT_TINT)
         for row, figure in enumerate(figures, 1)
         if figure.fails
     ]
@@ -182,39 +181,39 @@ def _indicator_table(card: Card) -> Table:
 
 
 def _own_cells(figure: Figure) -> list[list[Flowable]]:
-    name: list[Flowable] = [text(figure.label, card_drawing.CELL)]
+    name: list[Flowable] = [text(figure.label, drawing.CELL)]
     if figure.unit not in ("", "%"):
-        name.append(text(figure.unit, card_drawing.DETAIL))
-    name += [text(remark, card_drawing.DETAIL) for remark in figure.remarks]
-    n: list[Flowable] = [text(f"{figure.n:,}", card_drawing.CELL)]
+        name.append(text(figure.unit, drawing.DETAIL))
+    name += [text(remark, drawing.DETAIL) for remark in figure.remarks]
+    n: list[Flowable] = [text(f"{figure.n:,}", drawing.CELL)]
     if figure.unknown:
-        n.append(text(f"of {figure.eligible:,}", card_drawing.DETAIL))
+        n.append(text(f"of {figure.eligible:,}", drawing.DETAIL))
     return [
         name,
         [
-            text(figure.text, card_drawing.STRONG_CELL),
-            text(figure.spread_text, card_drawing.DETAIL),
+            text(figure.text, drawing.STRONG_CELL),
+            text(figure.spread_text, drawing.DETAIL),
         ],
         n,
-        [text(figure.target_text, card_drawing.UNDECIDED)],
-        [card_drawing.verdict(figure)],
+        [text(figure.target_text, drawing.UNDECIDED)],
+        [drawing.verdict(figure)],
     ]
 
 
 def _peers_cell(figure: Figure, peers: Peers | None) -> list[Flowable]:
     if peers is None:
-        return [text(figure.text_of(None), card_drawing.CELL)]
+        return [text(figure.text_of(None), drawing.CELL)]
     quartiles = map(figure.number_text, (peers.lower_quartile, peers.upper_quartile))
     about = "about" if peers.median else "rounds to"  # A rare event is not none.
     return [
-        text(f"{about} {figure.number_text(peers.median)}", card_drawing.CELL),
-        text(" to ".join(quartiles), card_drawing.DETAIL),
+        text(f"{about} {figure.number_text(peers.median)}", drawing.CELL),
+        text(" to ".join(quartiles), drawing.DETAIL),
     ]
 
 
 def _by_month(trend: Trend) -> Flowable:
     shown: list[Flowable] = [
-        text(f"{trend.whole.label} by month", card_drawing.HEADING),
+        text(f"{trend.whole.label} by month", drawing.HEADING),
         text(sentences.trend_sentence(trend)),
     ]
     if trend.months:
@@ -223,8 +222,8 @@ def _by_month(trend: Trend) -> Flowable:
             f"month outside them.{key_to_lines(trend)}"
         )
         shown += [
-            card_drawing.trend_chart(trend, WIDTH, 150),
-            text(key, card_drawing.NOTE),
+            drawing.trend_chart(trend, WIDTH, 150),
+            text(key, drawing.NOTE),
         ]
     return KeepTogether(shown)
 
@@ -254,15 +253,15 @@ def _funnels(funnels: list[Funnel]) -> list[Flowable]:
     for pair in (drawn[first : first + 2] for first in range(0, len(drawn), 2)):
         plots = [
             [
-                text(each.label, card_drawing.COLUMN_HEAD),
-                card_drawing.funnel_chart(each, numbers, _HALF_WIDTH, 160),
+                text(each.label, drawing.COLUMN_HEAD),
+                drawing.funnel_chart(each, numbers, _HALF_WIDTH, 160),
             ]
             for each in pair
         ]
         blocks.append(
             [*(text(sentences.funnel_sentence(each)) for each in pair), side_by_side(plots)]
         )
-    heading = text("Physicians, adjusted for case mix", card_drawing.HEADING)
+    heading = text("Physicians, adjusted for case mix", drawing.HEADING)
     first = KeepTogether([heading, *(each for block in blocks[:2] for each in block)])
     if not drawn:
         return [first]
@@ -275,14 +274,14 @@ def _funnels(funnels: list[Funnel]) -> list[Flowable]:
         key += " A hollow point is in doubt, as many outcomes are unknown."
     if names:
         key += f" Flagged: {'; '.join(f'({numbers[who]}) {names[who]}' for who in names)}."
-    return [first, *map(KeepTogether, blocks[2:]), text(key, card_drawing.NOTE)]
+    return [first, *map(KeepTogether, blocks[2:]), text(key, drawing.NOTE)]
 
 
 def _meanings(selection: Selection) -> list[Flowable]:
     """Local measures stand apart, since two columns cannot run on to another page."""
     built_in, local = (
         [
-            card_drawing.definition(f"{each.label}.", each.meaning)
+            drawing.definition(f"{each.label}.", each.meaning)
             for each in selection.indicators.values()
             if each.local == wanted
         ]
@@ -296,6 +295,6 @@ def _meanings(selection: Selection) -> list[Flowable]:
         f"{profile.fewest_for_verdict} procedures that takes the 99.8% interval, and there is no "
         f"other verdict. A verdict is provisional under {profile.fewest_for_firm_verdict}."
     )
-    heading = text("What the indicators mean", card_drawing.HEADING)
+    heading = text("What the indicators mean", drawing.HEADING)
     columns = side_by_side([built_in[:half], built_in[half:]])
     return [KeepTogether([heading, text(verdicts), columns]), *local]

@@ -9,19 +9,20 @@ from reportlab.platypus import Flowable, KeepTogether, Table
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action
 from colonoq_web.accounts.roles import Right
+from colonoq_web.audit.advice.suggestion import Suggestion
 from colonoq_web.audit.cards import Card, main_keys, physician_card
 from colonoq_web.audit.figures import Month, Trend
 from colonoq_web.audit.periods import months_ending
 from colonoq_web.audit.rolling import History
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.suggestion import Suggestion
 from colonoq_web.audit.verdicts import Figure
-from colonoq_web.dashboards.audit_pages import card_drawing, report_card
-from colonoq_web.dashboards.audit_pages.card_drawing import WIDTH, definition, text
-from colonoq_web.dashboards.audit_pages.pdf_pages import pdf_download, ruled_table
+from colonoq_web.dashboards.audit_pages import report_card
 from colonoq_web.dashboards.audit_pages.sentences import rolling_sentence
 from colonoq_web.dashboards.common.access import page
 from colonoq_web.dashboards.common.filters import FilteredRequest, choice, filtered, of_physician
+from colonoq_web.dashboards.pdf import drawing
+from colonoq_web.dashboards.pdf.drawing import WIDTH, definition, text
+from colonoq_web.dashboards.pdf.pages import pdf_download, ruled_table
 from colonoq_web.dashboards.physician_pages import sentences
 from colonoq_web.dashboards.physician_pages.moments import Moment, moments_of
 
@@ -45,7 +46,7 @@ def card_pdf(request: FilteredRequest, selection: Selection) -> bytes:
         return [
             _suggestion(suggestion, history),
             *_moments(suggestion, moments),
-            text("Your results", card_drawing.HEADING),
+            text("Your results", drawing.HEADING),
             text(sentences.state_sentence(card)),
             *report_card.flags(card, named=False),
             *report_card.unjudged(card, named=False),
@@ -80,18 +81,18 @@ def _log_shown(request: FilteredRequest, selection: Selection, moments: list[Mom
 
 def _suggestion(suggestion: Suggestion, history: History) -> Flowable:
     said = [
-        text(sentences.suggestion_heading(suggestion), card_drawing.KICKER),
-        text(suggestion.sentence, card_drawing.ANSWER),
-        definition("Next step:", suggestion.action, card_drawing.BODY),
+        text(sentences.suggestion_heading(suggestion), drawing.KICKER),
+        text(suggestion.sentence, drawing.ANSWER),
+        definition("Next step:", suggestion.action, drawing.BODY),
         text(
             f"{suggestion.basis} {sentences.progress_sentence(suggestion, history)} "
             "A fixed rule chose this, and has not been validated in a trial.",
-            card_drawing.NOTE,
+            drawing.NOTE,
         ),
     ]
     rules: list[Any] = [
-        ("BOX", (0, 0), (0, 0), 0.7, card_drawing.LINE),
-        ("LINEBEFORE", (0, 0), (0, 0), 2.5, card_drawing.KICKER.textColor, "butt"),
+        ("BOX", (0, 0), (0, 0), 0.7, drawing.LINE),
+        ("LINEBEFORE", (0, 0), (0, 0), 2.5, drawing.KICKER.textColor, "butt"),
         *((f"{side}PADDING", (0, 0), (0, 0), 10) for side in ("LEFT", "RIGHT", "TOP", "BOTTOM")),
     ]
     return Table([[said]], [WIDTH], style=rules, spaceBefore=8)
@@ -102,10 +103,10 @@ def _moments(suggestion: Suggestion, moments: list[Moment]) -> list[Flowable]:
         return []
     rows = [
         [
-            text(each.procedure.reference, card_drawing.STRONG_CELL),
-            text(str(each.procedure.performed_on), card_drawing.CELL),
-            text(each.time, card_drawing.CELL),
-            definition(f"{each.title}.", f"{each.sentence} {each.no_picture}", card_drawing.CELL),
+            text(each.procedure.reference, drawing.STRONG_CELL),
+            text(str(each.procedure.performed_on), drawing.CELL),
+            text(each.time, drawing.CELL),
+            definition(f"{each.title}.", f"{each.sentence} {each.no_picture}", drawing.CELL),
         ]
         for each in moments
     ]
@@ -116,11 +117,11 @@ def _moments(suggestion: Suggestion, moments: list[Moment]) -> list[Flowable]:
         urls = enumerate((settings.PUBLIC_URL + each.url for each in moments), 1)
         links = [("HREF", (0, row), (-1, row), url) for row, url in urls]
     return [
-        text(sentences.moments_heading(suggestion), card_drawing.HEADING),
+        text(sentences.moments_heading(suggestion), drawing.HEADING),
         ruled_table(
             ("Reference", "Date", "Time", "What it shows"), rows, (76, 52, 36, WIDTH - 164), links
         ),
-        text(f"{how}.", card_drawing.NOTE),
+        text(f"{how}.", drawing.NOTE),
     ]
 
 
@@ -128,12 +129,12 @@ def _own_past(card: Card, history: History) -> list[Flowable]:
     changes = [history.change(key) for key in main_keys(history.selection, card.row)]
     rows = [
         [
-            text(each.now.label, card_drawing.CELL),
+            text(each.now.label, drawing.CELL),
             *(
-                definition(figure.text, f"n = {figure.n:,}", card_drawing.CELL)
+                definition(figure.text, f"n = {figure.n:,}", drawing.CELL)
                 for figure in (each.before, each.now)
             ),
-            text(sentences.change_in_brief(each).capitalize(), card_drawing.CELL),
+            text(sentences.change_in_brief(each).capitalize(), drawing.CELL),
         ]
         for each in changes
         if each and each.before.n
@@ -142,13 +143,13 @@ def _own_past(card: Card, history: History) -> list[Flowable]:
         return []
     heads = ("Indicator", str(history.latest.before), str(history.latest), "Change")
     table = ruled_table(heads, rows, (WIDTH - 340, 125, 125, 90))
-    return [KeepTogether([text("Against your own past", card_drawing.HEADING), table])]
+    return [KeepTogether([text("Against your own past", drawing.HEADING), table])]
 
 
 def _rolling(card: Card, history: History, key: str) -> Flowable:
     indicator, rolling = history.selection.indicators[key], history.rolling(key)
     shown: list[Flowable] = [
-        text(f"{indicator.label} over time", card_drawing.HEADING),
+        text(f"{indicator.label} over time", drawing.HEADING),
         text(rolling_sentence(indicator, rolling)),
     ]
     months = [
@@ -160,8 +161,8 @@ def _rolling(card: Card, history: History, key: str) -> Flowable:
         trend = Trend(card.row.figures[key], months)
         pools = f"Each point pools the last {rolling.months} months. The band is its 95% interval."
         shown += [
-            card_drawing.trend_chart(trend, WIDTH, 105),
-            text(pools + report_card.key_to_lines(trend), card_drawing.NOTE),
+            drawing.trend_chart(trend, WIDTH, 105),
+            text(pools + report_card.key_to_lines(trend), drawing.NOTE),
         ]
     return KeepTogether(shown)
 

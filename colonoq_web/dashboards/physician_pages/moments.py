@@ -7,10 +7,10 @@ from django.urls import reverse
 from colonoq_web.analysis.models import Score
 from colonoq_web.analysis.scoring.clock import ProcedureClock
 from colonoq_web.analysis.scoring.review import format_clock, longest_stretch
+from colonoq_web.audit.advice.examples import TIMED_BY_VIDEO, examples_of
+from colonoq_web.audit.advice.suggestion import Suggestion, Topic
 from colonoq_web.audit.attention import counted
-from colonoq_web.audit.examples import TIMED_BY_VIDEO, examples_of
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.suggestion import Suggestion, Topic
 from colonoq_web.dashboards.common.filters import link, narrowed
 from colonoq_web.dashboards.common.tables import Cell, Table, simple_table
 from colonoq_web.operations.models import Expiry

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from django.http import HttpResponse
 
 from colonoq_web.accounts.roles import Right
+from colonoq_web.audit.advice.suggestion import Topic
 from colonoq_web.audit.cards import Card, main_keys, physician_card
 from colonoq_web.audit.funnels import FunnelPoint
 from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.periods import Change
 from colonoq_web.audit.rolling import History
-from colonoq_web.audit.suggestion import Topic
 from colonoq_web.audit.verdicts import Figure
 from colonoq_web.dashboards.audit_pages.assessments import unjudged_with_links
 from colonoq_web.dashboards.audit_pages.figure_tables import card_table

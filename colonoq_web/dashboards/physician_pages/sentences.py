@@ -1,11 +1,11 @@
 """What a physician's page and card say in the same words, beside the suggestion."""
 
+from colonoq_web.audit.advice.suggestion import Suggestion, Topic
 from colonoq_web.audit.attention import State, counted
 from colonoq_web.audit.cards import Card
 from colonoq_web.audit.periods import Change
 from colonoq_web.audit.rolling import History
 from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS, FEWEST_PROCEDURES
-from colonoq_web.audit.suggestion import Suggestion, Topic
 
 _HEADINGS = {Topic.NOTHING: "Nothing to change", Topic.TOO_LITTLE: "Too little to go on"}
 

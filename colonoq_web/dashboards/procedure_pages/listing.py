@@ -54,7 +54,7 @@ def procedures(request: FilteredRequest) -> HttpResponse:
     if file_format := wanted_format(request):
         return exported(selection, ids, file_format)
     shown = page_of_procedures(request, ids)
-    parts = [behind.parts_in(selection, each, shown.object_list) for each in chosen.indicators]
+    parts = [behind.parts_in(selection, each, [*shown]) for each in chosen.indicators]
     labels = {key: label for key, (label, _) in _SORTS.items()}
     if chosen.indicators:
         labels = {key: labels[key] for key in ("reference", "date", "site", "physician", "polyps")}

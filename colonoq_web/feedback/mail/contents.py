@@ -15,10 +15,10 @@ from django.urls import reverse
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right, Role
 from colonoq_web.accounts.sign_in import current_password_path
-from colonoq_web.audit.follow_ups import overdue_follow_ups
+from colonoq_web.audit.advice.suggestion import suggestion_for
 from colonoq_web.audit.periods import Period, months_ending
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.suggestion import suggestion_for
+from colonoq_web.audit.signoffs.follow_ups import overdue_follow_ups
 from colonoq_web.feedback.backlog import Backlog
 from colonoq_web.feedback.models import Dispute, DisputeState, Message, MessageKind
 from colonoq_web.procedures.models import Physician, Procedure

@@ -4,12 +4,12 @@ from datetime import date
 
 import pytest
 
-from colonoq_web.audit.follow_ups import record_follow_up
 from colonoq_web.audit.models import FrozenAudit, Profile
 from colonoq_web.audit.periods import months_ending
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signed_content import content_of
-from colonoq_web.audit.signoff import sign_off
+from colonoq_web.audit.signoffs.content import content_of
+from colonoq_web.audit.signoffs.follow_ups import record_follow_up
+from colonoq_web.audit.signoffs.signing import sign_off
 from colonoq_web.procedures.directory import merge_physicians
 from colonoq_web.procedures.models import Procedure
 from tests.web import factories

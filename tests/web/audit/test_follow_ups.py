@@ -8,10 +8,14 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
-from colonoq_web.audit.follow_ups import overdue_follow_ups, possible_owners, record_follow_up
 from colonoq_web.audit.models import FollowUpNote, SignedFlag
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signoff import sign_off
+from colonoq_web.audit.signoffs.follow_ups import (
+    overdue_follow_ups,
+    possible_owners,
+    record_follow_up,
+)
+from colonoq_web.audit.signoffs.signing import sign_off
 from colonoq_web.procedures.directory import merge_physicians
 from colonoq_web.procedures.models import Physician
 from tests.web import factories

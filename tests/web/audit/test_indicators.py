@@ -3,7 +3,8 @@
 import pytest
 
 from colonoq_web.analysis.models import Score
-from colonoq_web.audit.indicators import DISPLAY_ORDER, built_in_indicators
+from colonoq_web.audit.definitions import built_in_indicators
+from colonoq_web.audit.indicators import DISPLAY_ORDER
 from colonoq_web.audit.models import Profile
 from tests.web import factories
 

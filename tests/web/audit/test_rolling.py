@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from colonoq_web.audit.indicators import built_in_indicators
+from colonoq_web.audit.definitions import built_in_indicators
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.periods import Change, Period, presets
 from colonoq_web.audit.rolling import History

@@ -7,10 +7,10 @@ import pytest
 
 from colonoq_web.analysis.fitting.catalog import STARTER_NAME
 from colonoq_web.analysis.models import Score
-from colonoq_web.audit.habits import habits_of
+from colonoq_web.audit.advice.habits import habits_of
+from colonoq_web.audit.advice.suggestion import Topic, suggestion_for
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.suggestion import Topic, suggestion_for
 from colonoq_web.audit.withdrawal_parts import PARTS, WithdrawalParts
 from colonoq_web.procedures.models import LocalMeasure, Procedure
 from tests.web import factories

@@ -10,10 +10,10 @@ from colonoq_web.accounts.access_log import ids_in
 from colonoq_web.accounts.models import AccessEntry
 from colonoq_web.analysis.models import Extraction
 from colonoq_web.analysis.scoring.marks import add_mark
+from colonoq_web.audit.advice.suggestion import Suggestion, Topic
 from colonoq_web.audit.checks.reviewing import seen_by
 from colonoq_web.audit.checks.sampling import draw_sample
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.suggestion import Suggestion, Topic
 from colonoq_web.dashboards.physician_pages.moments import moments_of
 from colonoq_web.operations.models import Expiry
 from colonoq_web.procedures.models import LocalMeasure, Video

@@ -10,7 +10,7 @@ from reportlab.lib.colors import white
 from colonoq_web.accounts.models import Site
 from colonoq_web.audit.indicators import DISPLAY_ORDER
 from colonoq_web.audit.models import Profile
-from colonoq_web.dashboards.audit_pages.card_drawing import funnel_chart, round_ticks
+from colonoq_web.dashboards.pdf.drawing import funnel_chart, round_ticks
 from colonoq_web.procedures.directory import link_physician
 from tests.web import factories
 

@@ -8,10 +8,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from colonoq_web.accounts.models import AccessEntry, User
+from colonoq_web.audit.advice.suggestion import suggestion_for
 from colonoq_web.audit.periods import presets
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signoff import sign_off
-from colonoq_web.audit.suggestion import suggestion_for
+from colonoq_web.audit.signoffs.signing import sign_off
 from colonoq_web.feedback import disputes
 from colonoq_web.feedback.mail import outbox, schedule
 from colonoq_web.feedback.models import Message

@@ -14,7 +14,7 @@ from colonoq_web.analysis.jobs import queue
 from colonoq_web.analysis.models import Job, JobKind, JobState, Score, StoredModel
 from colonoq_web.analysis.scoring.active_model import active_model
 from colonoq_web.analysis.scoring.marks import add_mark
-from colonoq_web.audit.indicators import built_in_indicators
+from colonoq_web.audit.definitions import built_in_indicators
 from colonoq_web.audit.models import Profile
 from inference.quality.model import DetectionCurve, load_model, pack_model, unpack_model
 from tests.made_units import TOY_ENCODER

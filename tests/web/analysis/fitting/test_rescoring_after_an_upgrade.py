@@ -19,7 +19,7 @@ from colonoq_web.analysis.models.score import BREAKDOWN_FIELDS
 from colonoq_web.analysis.scoring.active_model import STARTER_NAME, awaits_rescoring
 from colonoq_web.audit.models import FrozenAudit
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signoff import sign_off
+from colonoq_web.audit.signoffs.signing import sign_off
 from colonoq_web.procedures.models import Procedure
 from tests.web import factories
 from tests.web.analysis.fitting.test_activation import (  # noqa: F401

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from django.db.models import Q
 
-from colonoq_web.audit.habits import inspection_s, withdrawals_for
+from colonoq_web.audit.advice.habits import inspection_s, withdrawals_for
+from colonoq_web.audit.advice.suggestion import Suggestion, Topic
 from colonoq_web.audit.mirror.columns import Columns, Mask, Numbers
 from colonoq_web.audit.models import BlindReview
 from colonoq_web.audit.selection import Selection, counted_in
-from colonoq_web.audit.suggestion import Suggestion, Topic
 
 _SHOWN, _AMONG_THE_LATEST = 3, 30
 TIMED_BY_VIDEO = ("mark", "typed", "estimated")  # sources of a withdrawal

@@ -9,10 +9,10 @@ from enum import StrEnum
 
 import numpy as np
 
+from colonoq_web.audit.advice.habits import Habit, habits_of
 from colonoq_web.audit.attention import Assessment, State, assess, counted
 from colonoq_web.audit.figures import Row, empty_row, figures_of
 from colonoq_web.audit.funnels import FunnelPoint
-from colonoq_web.audit.habits import Habit, habits_of
 from colonoq_web.audit.indicators import ADR_COHORTS
 from colonoq_web.audit.peers import Standing, standing_of
 from colonoq_web.audit.selection import Selection

@@ -19,7 +19,7 @@ from colonoq_web.audit.figures import Trend
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.peers import Peers
 from colonoq_web.audit.verdicts import Figure, Verdict
-from colonoq_web.dashboards.audit_pages.pdf_text import BOLD, REGULAR, Text, one_line
+from colonoq_web.dashboards.pdf.typesetting import BOLD, REGULAR, Text, one_line
 
 MARGIN = 42
 WIDTH = A4[0] - 2 * MARGIN

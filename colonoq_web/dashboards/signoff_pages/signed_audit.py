@@ -11,13 +11,13 @@ from django.utils import timezone
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.attention import Assessment, Flag, State, counted
-from colonoq_web.audit.before_after import against_chance
-from colonoq_web.audit.follow_ups import ownerless
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.models import FrozenAudit, Profile, SignedFlag
 from colonoq_web.audit.periods import Change, Period
 from colonoq_web.audit.selection import Selection, default_profile
-from colonoq_web.audit.signed_content import EarlierFlag, SignedOffContent, content_of
+from colonoq_web.audit.signoffs.before_after import against_chance
+from colonoq_web.audit.signoffs.content import EarlierFlag, SignedOffContent, content_of
+from colonoq_web.audit.signoffs.follow_ups import ownerless
 from colonoq_web.dashboards.audit_pages import charts, sentences
 from colonoq_web.dashboards.audit_pages.assessments import states_table
 from colonoq_web.dashboards.audit_pages.figure_tables import funnel_table

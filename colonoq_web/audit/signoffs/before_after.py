@@ -13,7 +13,7 @@ from colonoq_web.audit.indicators import ADR_COHORTS
 from colonoq_web.audit.models import FrozenAudit, SignedFlag
 from colonoq_web.audit.periods import Change, Period, during
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signed_content import EarlierFlag, SignedOffContent, content_of
+from colonoq_web.audit.signoffs.content import EarlierFlag, SignedOffContent, content_of
 from colonoq_web.audit.verdicts import Figure
 
 # Those whose procedures the guideline chooses.

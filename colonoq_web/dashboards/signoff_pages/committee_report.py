@@ -16,11 +16,13 @@ from colonoq_web.audit.attention import State, counted
 from colonoq_web.audit.figures import Row
 from colonoq_web.audit.funnels import Funnel
 from colonoq_web.audit.models import SignedFlag
-from colonoq_web.audit.signed_content import EarlierFlag
+from colonoq_web.audit.signoffs.content import EarlierFlag
 from colonoq_web.audit.verdicts import Figure, Verdict
-from colonoq_web.dashboards.audit_pages import card_drawing as drawing
 from colonoq_web.dashboards.audit_pages import sentences
-from colonoq_web.dashboards.audit_pages.card_drawing import (
+from colonoq_web.dashboards.common.access import SignedInRequest, page
+from colonoq_web.dashboards.common.table_html import standing
+from colonoq_web.dashboards.pdf import drawing
+from colonoq_web.dashboards.pdf.drawing import (
     CELL,
     DETAIL,
     NOTE,
@@ -29,17 +31,15 @@ from colonoq_web.dashboards.audit_pages.card_drawing import (
     definition,
     text,
 )
-from colonoq_web.dashboards.audit_pages.follow_ups import record_of
-from colonoq_web.dashboards.audit_pages.pdf_pages import (
+from colonoq_web.dashboards.pdf.pages import (
     CELL_PADDING,
     pdf_download,
     ruled_table,
     side_by_side,
     write_pdf,
 )
-from colonoq_web.dashboards.audit_pages.signed_audit import SignedAudit
-from colonoq_web.dashboards.common.access import SignedInRequest, page
-from colonoq_web.dashboards.common.table_html import standing
+from colonoq_web.dashboards.signoff_pages.follow_ups import record_of
+from colonoq_web.dashboards.signoff_pages.signed_audit import SignedAudit
 
 _MOST_COLUMNS, _NAME_WIDTH = 9, 70
 _LONGEST_NOTE_IN_A_CELL = 300

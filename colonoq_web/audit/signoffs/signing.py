@@ -16,13 +16,13 @@ from colonoq_web.accounts.models import Site
 from colonoq_web.accounts.roles import Right
 from colonoq_web.analysis.scoring.active_model import RULE_IN_USE, active_model, awaits_rescoring
 from colonoq_web.audit.attention import assess, flags_in, summary_of
-from colonoq_web.audit.before_after import earlier_flags
 from colonoq_web.audit.figures import Figures, Row, figures_of
 from colonoq_web.audit.funnels import funnels_of
 from colonoq_web.audit.models import FrozenAudit, SignedFlag
 from colonoq_web.audit.periods import Period, during
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.signed_content import FORMAT_VERSION, SignedOffContent
+from colonoq_web.audit.signoffs.before_after import earlier_flags
+from colonoq_web.audit.signoffs.content import FORMAT_VERSION, SignedOffContent
 
 
 def last_ended_day() -> date:

@@ -7,9 +7,9 @@ import unicodedata
 import pytest
 from pypdf import PdfReader
 
-from colonoq_web.dashboards.audit_pages import card_drawing
-from colonoq_web.dashboards.audit_pages.pdf_pages import write_pdf
-from colonoq_web.dashboards.audit_pages.pdf_text import BOLD, REGULAR, one_line
+from colonoq_web.dashboards.pdf import drawing
+from colonoq_web.dashboards.pdf.pages import write_pdf
+from colonoq_web.dashboards.pdf.typesetting import BOLD, REGULAR, one_line
 from tests.web import factories
 
 SARAH, COHEN, MUHAMMAD, DOCTOR = "שרה", "כהן", "محمد", "د"
@@ -86,14 +86,14 @@ def test_names_read_from_the_right_among_text_that_does_not(written, expected):
 def test_a_wrapped_paragraph_starts_on_its_first_line_and_loses_no_word_between_pages():
     chance = random.Random(1)
     words = ["".join(chance.choices("אבגדהלמנ", k=chance.randint(2, 9))) for _ in range(1500)]
-    pdf = write_pdf(lambda: [card_drawing.text(" ".join(words))], title="", name="", made="")
+    pdf = write_pdf(lambda: [drawing.text(" ".join(words))], title="", name="", made="")
     lines = [line for line in drawn(pdf) if not line.isascii() and "page" not in line]
     assert len(PdfReader(io.BytesIO(pdf)).pages) > 1
     assert " ".join(line[::-1] for line in lines).split() == words
 
 
 def test_a_word_longer_than_a_line_is_broken():
-    pdf = write_pdf(lambda: [card_drawing.text("W" * 300)], title="", name="", made="")
+    pdf = write_pdf(lambda: [drawing.text("W" * 300)], title="", name="", made="")
     lines = [line for line in drawn(pdf) if line.startswith("W")]
     assert (len(lines) > 3, "".join(lines)) == (True, "W" * 300)
 

@@ -13,10 +13,10 @@ from reportlab.lib.pagesizes import A4
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import BaseDocTemplate, Flowable, Frame, PageTemplate, Table
 
-from colonoq_web.dashboards.audit_pages import card_drawing
-from colonoq_web.dashboards.audit_pages.card_drawing import MARGIN, WIDTH, text
-from colonoq_web.dashboards.audit_pages.pdf_text import BOLD, REGULAR, load_font
 from colonoq_web.dashboards.common.simulated import NOTICE, download_name
+from colonoq_web.dashboards.pdf import drawing
+from colonoq_web.dashboards.pdf.drawing import MARGIN, WIDTH, text
+from colonoq_web.dashboards.pdf.typesetting import BOLD, REGULAR, load_font
 
 CELL_PADDING = 3
 _LONGEST_FILE_NAME = 62
@@ -69,14 +69,12 @@ def ruled_table(
     rules: Iterable[Any] = (),
 ) -> Table:
     """Its head, row 0 in `rules`, is repeated on each page."""
-    head = [
-        text(each, card_drawing.COLUMN_HEAD) if isinstance(each, str) else each for each in heads
-    ]
+    head = [text(each, drawing.COLUMN_HEAD) if isinstance(each, str) else each for each in heads]
     style: list[Any] = [
         ("VALIGN", (0, 0), (-1, -1), "TOP"),
         ("VALIGN", (0, 0), (-1, 0), "BOTTOM"),
-        ("LINEBELOW", (0, 0), (-1, -1), 0.4, card_drawing.LINE),
-        ("LINEBELOW", (0, 0), (-1, 0), 0.7, card_drawing.MUTED),
+        ("LINEBELOW", (0, 0), (-1, -1), 0.4, drawing.LINE),
+        ("LINEBELOW", (0, 0), (-1, 0), 0.7, drawing.MUTED),
         *((f"{side}PADDING", (0, 0), (-1, -1), CELL_PADDING) for side in ("LEFT", "RIGHT")),
         *((f"{side}PADDING", (0, 0), (-1, -1), 2.5) for side in ("TOP", "BOTTOM")),
         *rules,
@@ -96,7 +94,7 @@ def _footer(canvas: Canvas, name: str, made: str) -> None:
     )
     y: float = MARGIN
     for line in lines:
-        paragraph = text(line, card_drawing.DETAIL)
+        paragraph = text(line, drawing.DETAIL)
         y -= paragraph.wrap(WIDTH, MARGIN)[1]
         paragraph.drawOn(canvas, MARGIN, y)
 
@@ -104,9 +102,9 @@ def _footer(canvas: Canvas, name: str, made: str) -> None:
 def _simulated_banner(canvas: Canvas) -> None:
     bottom = A4[1] - 31  # clear of the edge that printers cannot reach
     canvas.saveState()
-    canvas.setFillColor(card_drawing.NOTICE_TINT)
+    canvas.setFillColor(drawing.NOTICE_TINT)
     canvas.rect(MARGIN, bottom, WIDTH, 14, stroke=0, fill=1)
-    canvas.setFillColor(card_drawing.INK)
+    canvas.setFillColor(drawing.INK)
     canvas.setFont(BOLD, 8)
     canvas.drawCentredString(A4[0] / 2, bottom + 4.2, NOTICE)
     canvas.restoreState()

@@ -15,7 +15,7 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.audit.models import FrozenAudit, FrozenAuditQuerySet
 from colonoq_web.audit.periods import Period, presets
 from colonoq_web.audit.selection import SelectionForm
-from colonoq_web.audit.signoff import last_ended_day, sign_off
+from colonoq_web.audit.signoffs.signing import last_ended_day, sign_off
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 
 _PAGE_SIZE = 20

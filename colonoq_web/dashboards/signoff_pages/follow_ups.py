@@ -1,8 +1,7 @@
-"""The list of follow-ups, the page of one, and those that are overdue on the overview."""
+"""The list of follow-ups, and the page of one."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -15,15 +14,14 @@ from django.utils import timezone
 
 from colonoq_web.accounts.models import User
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.follow_ups import (
-    overdue_follow_ups,
+from colonoq_web.audit.models import FollowUpNote, FrozenAudit, Outcome, SignedFlag
+from colonoq_web.audit.periods import during, presets
+from colonoq_web.audit.selection import Selection, iso_date_field
+from colonoq_web.audit.signoffs.follow_ups import (
     ownerless,
     possible_owners,
     record_follow_up,
 )
-from colonoq_web.audit.models import FollowUpNote, FrozenAudit, Outcome, SignedFlag
-from colonoq_web.audit.periods import during, presets
-from colonoq_web.audit.selection import Selection, iso_date_field
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.filters import (
     FilteredRequest,
@@ -40,21 +38,8 @@ from colonoq_web.dashboards.common.tables import (
 )
 from colonoq_web.procedures.models import Physician
 
-_ON_THE_OVERVIEW = 3
 _PAGE_SIZE = 20
 _USUAL_TERM = timedelta(days=30)
-
-
-def overdue_section(selection: Selection) -> dict[str, Any]:
-    """What audit/_overdue.html shows."""
-    overdue = overdue_follow_ups(selection.user, selection.site)
-    shown = list(overdue[:_ON_THE_OVERVIEW])
-    return {
-        "overdue": shown,
-        "overdue_count": overdue.count(),
-        "ownerless": ownerless(shown),
-        "follow_ups_url": link(selection, "follow-ups"),
-    }
 
 
 @page(Right.COMPARE)

@@ -1,0 +1,1 @@
+"""Signing off a period, what that stores, and following up its flags."""
