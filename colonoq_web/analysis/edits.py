@@ -26,6 +26,7 @@ from colonoq_web.procedures.directory import with_names_looked_up
 from colonoq_web.procedures.findings import (
     LESION_COUNTS,
     forget_unused_wordings,
+    has_pathology,
     stored_findings,
     with_counts_entered,
     write_findings,
@@ -82,7 +83,8 @@ class Edit:
         """For what another system sends. Between `replace_findings` and `change`."""
         if guard:
             stored, origin = values_of(self.procedure), self.procedure.counts_from
-            self.withheld = guard.withheld(flat(fields), stored, origin, takes_new=takes_new)
+            taken = flat(fields).keys() - guard.disputed if takes_new else ()
+            self.withheld = guard.withheld(flat(fields), stored, origin, takes_new=taken)
         names = {each.name for each in self.withheld}
         given = {**fields, **fields.get("measures", {})}
         return as_fields({n: value for n, value in given.items() if n not in {*names, "measures"}})
@@ -226,6 +228,7 @@ def correct_procedure(
         if procedure.counts_from == CountsFrom.FINDINGS:
             names = [name for name in names if name not in LESION_COUNTS]
         corrections.protect(procedure, names, before)
+        procedure.corrections.filter(name__in=names).update(by_dispute=True)
         if not edit.changes:
             confirmed = [(name, plain(before.get(name)), plain(before.get(name))) for name in names]
             history.record(Event.CORRECTED, [(procedure.pk, confirmed)])
@@ -237,6 +240,9 @@ def take_offer(*, user: User, correction: Correction) -> None:
     """What a source has sent since replaces the corrected value, and is the correction now."""
     correction = corrections.held_for_decision(user, correction)
     procedure = correction.procedure
+    if correction.name in LESION_COUNTS and has_pathology(procedure):
+        corrections.release(user=user, correction=correction)  # The count then follows from it.
+        return
     offered = {name: typed(name, value) for name, value in correction.offered.items()}
     fields = with_names_looked_up(as_fields(offered), user=user, procedure=procedure)
     with _editing(user, procedure) as edit:

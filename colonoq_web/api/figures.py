@@ -31,7 +31,7 @@ from colonoq_web.audit.funnels import Funnel, funnels_of
 from colonoq_web.audit.models import Profile
 from colonoq_web.audit.mucosa import MeanShares, MucosaSums
 from colonoq_web.audit.peers import standing_of
-from colonoq_web.audit.selection import Selection, SelectionForm
+from colonoq_web.audit.selection import WITHOUT_TRAINEES, Selection, SelectionForm
 from colonoq_web.audit.verdicts import Figure, Verdict
 from colonoq_web.procedures.models import Physician
 
@@ -41,6 +41,9 @@ _FILTERS = [
     OpenApiParameter("to", OpenApiTypes.DATE, description="The last day."),
     OpenApiParameter("site", description="A site's name."),
     OpenApiParameter("profile", description="A guideline profile's name, if not the default."),
+    OpenApiParameter(
+        "trainees", enum=[WITHOUT_TRAINEES], description="Leaves out procedures with a trainee."
+    ),
 ]
 
 _DEFAULT_AXES = {"x": X_AXES[0], "y": Y_AXES[0]}

@@ -17,6 +17,7 @@ from colonoq_web.accounts.names import name_key
 from colonoq_web.analysis.models import Score, WithdrawalLength
 from colonoq_web.api.access import unknown_among
 from colonoq_web.api.errors import by_path
+from colonoq_web.importing.cells.values import names_no_one
 from colonoq_web.procedures.models import (
     Correction,
     CountsFrom,
@@ -280,6 +281,9 @@ class ProcedureSerializer(_Nestable):
         ]
         # The reference's uniqueness is checked once the site's name has been looked up.
         validators: list[Any] = []
+
+    def validate_trainee(self, name: str | None) -> str:
+        return "" if not name or names_no_one(name) else name
 
     def required_in(self, data: Mapping[str, Any]) -> list[str]:
         return [] if self.partial or data.get("physician_identifier") else ["physician"]

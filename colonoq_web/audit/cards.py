@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from colonoq_web.accounts.roles import Right
-from colonoq_web.audit.advice.suggestion import Suggestion, suggest
+from colonoq_web.audit.advice.suggestion import Suggestion, Topic, suggest, suggestion_for
 from colonoq_web.audit.attention import Assessment, Flag, assess, flagging, flags_in
 from colonoq_web.audit.figures import Row, empty_row, figures_of
 from colonoq_web.audit.funnels import Funnel, funnels_of
 from colonoq_web.audit.peers import PeerGroup, Peers, Standing, counts_as_peer, standing_of
+from colonoq_web.audit.periods import Period, during, year_behind
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.disclosure import FEWEST_PEERS
 from colonoq_web.audit.tallies import as_tallies, distinct
@@ -29,6 +30,8 @@ class Card:
     withdrawal: WithdrawalParts | None = None
     others_withdrawal: WithdrawalParts | None = None  # the peer group's, or else the unit's
     suggestion: Suggestion | None = None  # a physician's
+    advised_over: Period | None = None  # where the suggestion rests on more than the selection
+    unseen: tuple[str, ...] = ()  # the labels of flags that the physician's own page lacks
 
     @property
     def flags(self) -> list[Flag]:
@@ -41,9 +44,18 @@ def physician_card(selection: Selection, *, to_hand_over: bool) -> Card:
     rows = figures_of(selection).physicians or [empty_row(selection, selection.physician)]
     standing = standing_of(selection, selection.physician)
     suggestion = suggest(selection, rows[0], standing)
-    if Right.COMPARE in selection.user.rights and not to_hand_over:
-        standing = _among_the_selected(replace(selection, physician=None), selection.physician)
+    advised_over, unseen = None, dict[str, None]()
+    if suggestion.topic == Topic.TOO_LITTLE and (year := year_behind(selection)):
+        over_the_year = suggestion_for(during(selection, year))
+        if over_the_year.topic != Topic.TOO_LITTLE:
+            suggestion, advised_over = over_the_year, year
     assessments = assess(selection, rows, standing.funnels)
+    if Right.COMPARE in selection.user.rights and not to_hand_over:
+        seen = {flag.indicator for flag in flags_in(assessments)}
+        standing = _among_the_selected(replace(selection, physician=None), selection.physician)
+        assessments = assess(selection, rows, standing.funnels)
+        keys = (flag.indicator for flag in flags_in(assessments) if flag.indicator not in seen)
+        unseen = dict.fromkeys(selection.indicators[key].label for key in keys)
     return Card(
         rows[0],
         rows,
@@ -54,6 +66,8 @@ def physician_card(selection: Selection, *, to_hand_over: bool) -> Card:
         mean_parts(selection.columns, selection.indicators["q_offline"]),
         standing.withdrawal,
         suggestion,
+        advised_over,
+        tuple(unseen),
     )
 
 

@@ -1,6 +1,7 @@
 """The usual periods of an audit, and how a figure has changed since the period before."""
 
 import calendar
+import math
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -8,9 +9,12 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from colonoq_web.audit.selection import Selection
+from colonoq_web.audit.statistics.intervals import LEAST_RELATIVE_SPREAD
 from colonoq_web.audit.verdicts import Figure
 
 _DAY = timedelta(days=1)
+_FEWEST_COMPARED = 10
+_LEAST_TYPED_SHARE = 0.75
 
 
 class Period(NamedTuple):
@@ -73,6 +77,15 @@ def during(selection: Selection, period: Period) -> Selection:
     return replace(selection, first_day=period.first_day, last_day=period.last_day)
 
 
+def year_behind(selection: Selection) -> Period | None:
+    """The twelve months that end with a shorter period, which is too short for most verdicts."""
+    first, last = selection.first_day, selection.last_day
+    if not (first and last and Period(first, last).has_a_before):
+        return None
+    year = months_ending(last, 12)._replace(last_day=last)
+    return year if year.first_day < first else None
+
+
 def latest_period(selection: Selection) -> Period | None:
     """What a change is measured over: the selected period, or the last year of an open one."""
     first, last = selection.first_day, selection.last_day
@@ -87,16 +100,38 @@ def latest_period(selection: Selection) -> Period | None:
     return span if span.has_a_before else None
 
 
+def is_mostly_left_empty(figure: Figure) -> bool:
+    """A mean has no range, but whoever types the times could type only the long ones."""
+    is_typed = figure.key == "reported_withdrawal_min"
+    return is_typed and figure.n < _LEAST_TYPED_SHARE * figure.eligible
+
+
+def _least_margin(figure: Figure) -> float:
+    """Times that are typed in whole minutes may all agree, and have an interval of no width."""
+    if figure.unit != "minutes" or figure.value is None:
+        return 0
+    return 1.96 * LEAST_RELATIVE_SPREAD * figure.value / math.sqrt(figure.n)
+
+
 @dataclass(frozen=True)
 class Change:
     before: Figure
     now: Figure
 
     @property
+    def obstacle(self) -> str:
+        """Why the two cannot be compared, or empty."""
+        both = (self.before, self.now)
+        if any(
+            each.shown_range or each.is_undecided or is_mostly_left_empty(each) for each in both
+        ):
+            return "Too much is unknown"
+        return "Too few procedures" if any(each.n < _FEWEST_COMPARED for each in both) else ""
+
+    @property
     def difference(self) -> float | None:
-        """None unless both rest on enough of their procedures to be shown as one number."""
         before, now = self.before.point, self.now.point
-        return None if before is None or now is None else now - before
+        return None if self.obstacle or before is None or now is None else now - before
 
     @property
     def is_beyond_chance(self) -> bool:
@@ -110,8 +145,11 @@ class Change:
         assert upper.value is not None and upper.low is not None  # noqa: PT018
         least = (upper.unknown_range or (upper.value,))[0]
         most = (lower.unknown_range or (lower.value,))[-1]
-        margin = ((upper.value - upper.low) ** 2 + (lower.high - lower.value) ** 2) ** 0.5
-        return bool(least - most > margin)
+        margin = math.hypot(
+            max(upper.value - upper.low, _least_margin(upper)),
+            max(lower.high - lower.value, _least_margin(lower)),
+        )
+        return least - most > margin
 
     @property
     def text(self) -> str:

@@ -147,6 +147,13 @@ class Figure:
         return f"{self.text_of(self.value)} where known" if self.shown_range else self.interval_text
 
     @property
+    def brief_spread_text(self) -> str:
+        """Where there is little room. A rate of the known alone runs low while pathology waits."""
+        if not self.shown_range:
+            return self.spread_text
+        return "worst to best case" if self.unit == "%" else "worst case"
+
+    @property
     def n_text(self) -> str:
         if not self.unknown:
             return f"{self.n:,}"

@@ -126,7 +126,8 @@ class _Batch:
         for site_id in sorted({site.pk for site in self.sites.values()}):
             hold_site(site_id)  # so that two batches take turns
         stored, first_with = self._stored(), dict[tuple[int, str], int]()
-        moved = self._add_corrected_references(stored)
+        former = corrections.FormerReferences({site.pk for site in self.sites.values()})
+        moved = self._add_corrected_references(former, stored)
         ids = [each.pk for alike in stored.values() for each in alike]
         guards: dict[int, corrections.Guard] = {}
         for some in batches(ids):
@@ -150,6 +151,10 @@ class _Batch:
                 if procedure and procedure.site_id != site.pk and not moved[procedure.pk]:
                     edit.ignored = ["site"]  # and with it the whole row
                     continue
+                day = self._rows[index].get("performed_on")
+                if procedure and former.is_contested(site.pk, reference, day, by=procedure.pk):
+                    edit.ignored = ["reference"]  # likewise
+                    continue
                 if index in sent:
                     edit.replace_findings(before[edit.procedure.pk or 0], sent[index])
                 fields = self._fields(self._rows[index], procedure)
@@ -158,10 +163,9 @@ class _Batch:
                 edit.check()
 
     def _add_corrected_references(
-        self, stored: dict[tuple[int, str], list[Procedure]]
+        self, former: corrections.FormerReferences, stored: dict[tuple[int, str], list[Procedure]]
     ) -> dict[int, bool]:
         """Returns the procedures that rows know by a former one, and whether the user sees each."""
-        former = corrections.FormerReferences({site.pk for site in self.sites.values()})
         named = {each.pk for alike in stored.values() for each in alike}
         found: dict[int, bool] = {}
         for index, site in self.sites.items():

@@ -23,7 +23,7 @@ from colonoq_web.accounts.roles import Right
 from colonoq_web.procedures import history
 from colonoq_web.procedures.bulk import batches
 from colonoq_web.procedures.directory import find_site
-from colonoq_web.procedures.findings import LESION_COUNTS, hold
+from colonoq_web.procedures.findings import LESION_COUNTS, hold, recount
 from colonoq_web.procedures.models import (
     Correction,
     CountsFrom,
@@ -72,15 +72,19 @@ class Guard:
     def __init__(self, corrections: Iterable[Correction] = ()) -> None:
         self._corrections = {each.name: each for each in corrections}
 
+    @property
+    def disputed(self) -> set[str]:
+        return {name for name, each in self._corrections.items() if each.by_dispute}
+
     def withheld(
-        self, given: Values, stored: Values, counts_from: str, *, takes_new: bool = False
+        self, given: Values, stored: Values, counts_from: str, *, takes_new: Collection[str] = ()
     ) -> list[Withheld]:
-        """What must not be written of `given`. With `takes_new`, that is only what is outdated."""
+        """What must not be written of `given`. Of `takes_new`, that is only what is outdated."""
         differing = [name for name in given if plain(given[name]) != plain(stored.get(name))]
         corrected = set(self._corrections)
         if counts_from == CountsFrom.FINDINGS:
             corrected -= set(LESION_COUNTS)
-        taken = {n for n in differing if takes_new and not self._is_outdated(n, given[n])}
+        taken = {n for n in differing if n in takes_new and not self._is_outdated(n, given[n])}
         held = {name: name for name in differing if name in corrected - taken}
         for group in _TOGETHER:
             if not (own := [name for name in group if name in corrected - taken]):
@@ -178,6 +182,15 @@ class FormerReferences:
                 return each.procedure
         return None
 
+    def is_contested(self, site_id: int | None, reference: str, day: date | None, by: int) -> bool:
+        """Whether a correction gave it to the procedure with this id, and took it from another.
+
+        A source would still mean the other, and a download of ours would mean this one.
+        """
+        other = self.find(site_id, reference, day)
+        renamed = Correction.objects.filter(procedure=by, name__in=_NAMING) if other else None
+        return bool(other and other.pk != by and renamed)
+
 
 def _was_dated(procedure: Procedure, day: date) -> bool:
     dated = procedure.corrections.filter(name="performed_on")
@@ -258,6 +271,9 @@ def release(*, user: User, correction: Correction) -> None:
     correction.delete()
     if not procedure.corrections.filter(name__in=_NAMING).exists():
         procedure.former_references.all().delete()
+    if name in LESION_COUNTS:
+        with history.made_by(user):
+            recount([procedure.pk])
     Procedure.objects.filter(pk=procedure.pk).touch()
 
 

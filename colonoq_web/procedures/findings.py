@@ -11,6 +11,7 @@ from typing import Any, Literal
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q
+from django.utils import timezone
 
 from colonoq_web.accounts import access_log
 from colonoq_web.accounts.models import Action, User
@@ -124,6 +125,9 @@ def recount(procedure_ids: Iterable[int]) -> None:
     """It stamps them all, as their findings are in the change feed too."""
     by_counts: dict[_Counts | None, list[int]] = defaultdict(list)
     changes: dict[int, history.Changes] = {}
+    corrected: dict[int, list[Correction]] = defaultdict(list)
+    for correction in Correction.objects.filter(name__in=LESION_COUNTS):
+        corrected[correction.procedure_id].append(correction)
     for ids in batches(procedure_ids):
         found = defaultdict(list)
         findings = Finding.objects.filter(procedure__in=ids).exclude(histology=_OUTSIDE).order_by()
@@ -139,24 +143,53 @@ def recount(procedure_ids: Iterable[int]) -> None:
                 jars.append("")
             counts = counts_of(jars, polyps, complete=pk in complete)
             stays = entered and counts[2] != CountsFrom.FINDINGS
+            if pk in corrected and counts[2] == CountsFrom.FINDINGS:
+                counts = _beside_corrections(corrected[pk], stored, counts)
             by_counts[None if stays else counts].append(pk)
             if not stays and tuple(stored) != counts:
                 pairs = zip(LESION_COUNTS, stored, counts, strict=False)
                 changes[pk] = [each for each in pairs if each[1] != each[2]]
     history.record(Event.COUNTED, changes.items())
-    _end_corrections_of_counts(changes)
     for outcome, procedures_ids in by_counts.items():
         values = dict(zip((*LESION_COUNTS, "counts_from"), outcome or (), strict=False))
         for ids in batches(procedures_ids):
             Procedure.objects.filter(pk__in=ids).update(updated_at=stamp(), **values)
 
 
-def _end_corrections_of_counts(procedure_ids: Collection[int]) -> None:
-    """Once the pathology gives the counts, it is the findings that people correct."""
-    if procedure_ids:
-        typed = Correction.objects.filter(name__in=LESION_COUNTS).values_list("pk", "procedure")
-        for ids in batches([pk for pk, procedure in typed if procedure in procedure_ids]):
-            Correction.objects.filter(pk__in=ids).delete()
+def _beside_corrections(
+    corrections: list[Correction], stored: list[Any], found: _Counts
+) -> _Counts:
+    """Corrections end once the pathology agrees. Until then they stay, and its counts wait."""
+    now, counts = (dict(zip(LESION_COUNTS, each, strict=False)) for each in (stored, found))
+    against = [each for each in corrections if now[each.name] not in (None, counts[each.name])]
+    Correction.objects.filter(pk__in=[e.pk for e in corrections if e not in against]).delete()
+    if not against:
+        return found
+    for each in against:
+        _offer_count(each, now[each.name], counts[each.name])
+    taken = {n: count for n, count in counts.items() if count is not None}
+    kept = now | taken | {each.name: now[each.name] for each in against}
+    return kept["adenomas"], kept["serrated_lesions"], ""
+
+
+def _offer_count(correction: Correction, stored: int, count: int | None) -> None:
+    change = [correction.name, stored, count]
+    declined = correction.procedure.history.filter(event=Event.DECLINED)
+    is_open = count is not None and not any(change in each.changes for each in declined)
+    if (offered := {correction.name: count} if is_open else {}) == correction.offered:
+        return
+    correction.offered, correction.waits_since = offered, timezone.now() if offered else None
+    correction.save()
+    if offered:
+        history.record(
+            Event.WITHHELD, [(correction.procedure_id, [(correction.name, stored, count)])]
+        )
+
+
+def has_pathology(procedure: Procedure) -> bool:
+    """Whether its lesion counts would follow from its findings."""
+    in_colon = procedure.findings.exclude(histology=_OUTSIDE)
+    return in_colon.exclude(kind=FindingKind.POLYP, histology="").exists()
 
 
 def counts_of(jars: list[str], polyps: list[str], *, complete: bool) -> _Counts:

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from colonoq_web.accounts.models import Site, User
 from colonoq_web.accounts.names import name_key
-from colonoq_web.accounts.roles import Role
+from colonoq_web.accounts.roles import Right, Role
 from colonoq_web.procedures.bulk import insert
 from colonoq_web.procedures.models import Event, FormerSiteName, HistoryEntry, Procedure, Via
 from colonoq_web.procedures.values import plain
@@ -71,25 +71,17 @@ def _insert(event: Event, rows: Iterable[tuple[int, str]]) -> None:
 def history_of(procedure: Procedure, reader: User) -> list[HistoryEntry]:
     """The latest first, without what is not this reader's to know. Do not save them."""
     entries = list(procedure.history.order_by("-pk"))
+    if Right.MANAGE not in reader.rights:  # A physician reads the reason with their own dispute.
+        for entry in entries:
+            entry.reason = ""
     if reader.role == Role.PHYSICIAN:
-        _hide_colleagues(entries, procedure)
+        own = (procedure.physician, *procedure.physician.aliases.all())
+        _hide_others(entries, "physician", [each.name for each in own])
     if reader.role != Role.ADMIN and any(c[0] == "site" for e in entries for c in e.changes):
         sites = Site.objects.visible_to(reader)
         named = (*sites, *FormerSiteName.objects.filter(site__in=sites))
         _hide_others(entries, "site", [each.name for each in named])
     return entries
-
-
-def _hide_colleagues(entries: list[HistoryEntry], procedure: Procedure) -> None:
-    """Also the reasons that were given to them, while the procedure was theirs."""
-    physician, was_anothers = procedure.physician, False
-    own = [each.name for each in (physician, *physician.aliases.all())]
-    for entry in entries:
-        moved = entry.event in (Event.CHANGED, Event.CORRECTED) and entry.via != Via.MERGE
-        was_anothers |= moved and any(c[0] == "physician" and c[1] != c[2] for c in entry.changes)
-        if was_anothers:
-            entry.reason = ""
-    _hide_others(entries, "physician", own)
 
 
 def _hide_others(entries: list[HistoryEntry], kind: str, names: list[str]) -> None:

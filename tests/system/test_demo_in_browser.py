@@ -163,6 +163,11 @@ def test_the_indicator_table_sorts_by_value(page, demo):
     rising = sorted(orders[0])
     assert len(rising) == len(PHYSICIANS)
     assert sorted(orders) == [rising, rising[::-1]]
+    site = page.get_by_label("Site", exact=True)
+    site.press("ArrowDown"), site.press("ArrowDown")
+    with page.expect_navigation(url=re.compile("site=Simulated.South")):
+        site.press("Enter")
+    expect(table.locator("th[aria-sort=descending]")).to_contain_text("ADR")
 
 
 def test_a_procedure_plays_and_can_be_marked(page, demo):

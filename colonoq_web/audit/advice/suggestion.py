@@ -15,6 +15,7 @@ from colonoq_web.audit.figures import Row, empty_row, figures_of
 from colonoq_web.audit.funnels import FunnelPoint
 from colonoq_web.audit.indicators import ADR_COHORTS
 from colonoq_web.audit.peers import Standing, standing_of
+from colonoq_web.audit.periods import is_mostly_left_empty
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.disclosure import FEWEST_PROCEDURES
 from colonoq_web.audit.statistics.intervals import estimate
@@ -115,7 +116,8 @@ def _is_short(selection: Selection, figure: Figure) -> bool:
 
     That is no verdict where it keeps to the minimum, or is a time of too few procedures for one.
     """
-    few_times = figure.key in _WITHDRAWAL and not figure.is_judged and figure.n >= FEWEST_PROCEDURES
+    too_few = figure.verdict == Verdict.TOO_FEW and not is_mostly_left_empty(figure)
+    few_times = figure.key in _WITHDRAWAL and too_few and figure.n >= FEWEST_PROCEDURES
     if not (few_times or figure.verdict in (Verdict.MEETS_MINIMUM, Verdict.AROUND_MINIMUM)):
         return False
     indicator, own = selection.indicators[figure.key], selection.columns

@@ -155,7 +155,7 @@ def _judged(
         return "No procedure since counts towards it", None
     change = Change(before, after)
     if change.difference is None:
-        return "Too much is unknown to compare", None
+        return f"{change.obstacle} to compare", None
     if not like_for_like:
         return f"{change.text}, but not like for like", None
     is_better = (change.difference > 0) == after.higher_is_better

@@ -21,7 +21,7 @@ _BEYOND_CHANCE = 0.001
 # A few procedures may agree by luck, or by rounding, so they are taken to vary at least as usual:
 # polyp counts with twice their mean as variance, and withdrawals by a quarter of their length.
 LEAST_DISPERSION = 2.0
-_LEAST_RELATIVE_SPREAD = 0.25
+LEAST_RELATIVE_SPREAD = 0.25
 # With fewer expected than this, an event is rare, and the normal curve says little of it.
 _FEWEST_EXPECTED = 5
 
@@ -130,10 +130,7 @@ def below_beyond_chance(kind: Kind, sums: Sums, level: float) -> bool:
     if kind == "mean":
         high = mean_interval(sums, confidence=0.998).high
         usual = (
-            -scipy.special.ndtri(_BEYOND_CHANCE)
-            * _LEAST_RELATIVE_SPREAD
-            * level
-            / math.sqrt(sums.n)
+            -scipy.special.ndtri(_BEYOND_CHANCE) * LEAST_RELATIVE_SPREAD * level / math.sqrt(sums.n)
         )
         return high is not None and bool(max(high, sums.mean + usual) < level)
     # Wilson's interval alone would flag one missed cecum in one procedure.

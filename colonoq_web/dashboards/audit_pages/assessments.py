@@ -6,7 +6,7 @@ from colonoq_web.audit.attention import Assessment, State, assess
 from colonoq_web.audit.figures import Row
 from colonoq_web.audit.funnels import FUNNEL_INDICATORS, Funnel
 from colonoq_web.audit.indicators import ADR_COHORTS
-from colonoq_web.audit.periods import Period, months_ending
+from colonoq_web.audit.periods import year_behind
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.verdicts import Figure, Verdict
 from colonoq_web.dashboards.common.filters import link, procedures_link
@@ -53,17 +53,8 @@ def at_a_glance(
         "more": len(flagged) + len(unjudged) - first,
         "all": entries,
         "any_flagged": bool(flagged),
-        "longer": _longer_period(selection) if 2 * too_few > len(rows) else None,
+        "longer": year_behind(selection) if 2 * too_few > len(rows) else None,
     }
-
-
-def _longer_period(selection: Selection) -> Period | None:
-    """A month or a quarter is too short for most verdicts."""
-    first, last = selection.first_day, selection.last_day
-    if not (first and last and Period(first, last).has_a_before):
-        return None
-    year = months_ending(last, 12)._replace(last_day=last)
-    return year if year.first_day < first else None
 
 
 def _flags_in_brief(found: Assessment, row: Row) -> list[str]:
@@ -89,7 +80,7 @@ def _cohort(row: Row) -> Figure:
 def _why_not_judged(row: Row) -> str:
     figure = _cohort(row)
     if figure.verdict == Verdict.TOO_FEW:
-        return f"Too few procedures for ADR ({figure.eligible:,})"
+        return f"Too few procedures for ADR ({figure.eligible:,} eligible)"
     return f"ADR: {figure.verdict_text.lower() or 'no target'}"
 
 

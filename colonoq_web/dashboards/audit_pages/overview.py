@@ -51,7 +51,8 @@ def home(request: SignedInRequest) -> HttpResponseBase:
 @filtered
 def _overview(request: FilteredRequest) -> HttpResponse:
     selection, noun = request.selection, choice(request, "by", NOUNS)
-    figures = figures_of(selection, [*HEADLINE_KEYS, *flagging(selection)])
+    local = [key for key, each in selection.indicators.items() if each.local]
+    figures = figures_of(selection, [*HEADLINE_KEYS, *flagging(selection), *local])
     if noun == "site":
         rows, assessments = figures.sites, assess_sites(selection, figures.sites)
     else:
@@ -66,6 +67,7 @@ def _overview(request: FilteredRequest) -> HttpResponse:
         "tiles": tiles_of(History(selection), figures.total),
         "answer": summary_of(assessments, noun),
         "whole": sentences.failures_sentence(figures.total),
+        "local_failures": sentences.local_failures_sentence(rows),
         "attention": at_a_glance(selection, noun, rows, assessments),
         **_overdue_section(selection),
         **comparison,

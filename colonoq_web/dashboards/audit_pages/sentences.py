@@ -1,5 +1,6 @@
 """Each page's answer, in words that claim no more than the intervals allow."""
 
+from collections import defaultdict
 from datetime import timedelta
 
 from django.template.defaultfilters import pluralize
@@ -115,9 +116,8 @@ def rolling_sentence(indicator: Indicator, rolling: Rolling) -> str:
     )
     earlier_end = last.period.first_day - timedelta(days=1)
     before = next((each for each in windows if each.period.last_day == earlier_end), None)
-    if before is None:
+    if before is None or (change := Change(before.figure, last.figure)).obstacle:
         return f"{sentence}.{since}"
-    change = Change(before.figure, last.figure)
     chance = "more than chance would explain" if change.is_beyond_chance else "within chance"
     return (
         f"{sentence}, against {before.figure.text} in the {rolling.months} months before. "
@@ -135,6 +135,19 @@ def failures_sentence(row: Row) -> str:
     failing = [each for each in row.figures.values() if each.fails]
     said = "; ".join(f"{each.label} is {each.wrong_side} {each.floor_text}" for each in failing)
     return said and f"As a whole: {said}."
+
+
+def local_failures_sentence(rows: list[Row]) -> str:
+    """They make nobody need attention, and would otherwise be easy to miss."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        for figure in (each for each in row.figures.values() if each.local and each.fails):
+            names[figure.label].append(row.name)
+    said = [
+        f"{label} ({f'by {len(who)}' if who[3:] else ', '.join(who)})"
+        for label, who in names.items()
+    ]
+    return f"Local targets missed: {'; '.join(said)}." if said else ""
 
 
 def whole_sentence(row: Row) -> str:

@@ -67,12 +67,14 @@ def _cell(cell: Cell, compact: bool) -> str:
 def _in_brief(cell: Cell, figure: Figure) -> list[str]:
     if figure.verdict == Verdict.NOT_RECORDED:
         return ["not recorded"]
-    spread = figure.spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
+    spread = figure.brief_spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
     much_unknown = (
         figure.shown_range or (figure.unknown or 0) > MOST_UNKNOWN_SHARE * figure.eligible
     )
     n = f"n {figure.n:,} of {figure.eligible:,}" if much_unknown else f"n {figure.n:,}"
-    lines = [spread.replace(" where ", " "), n] if figure.eligible else []
+    lines = [spread, n] if figure.eligible else []
+    if figure.is_undecided and figure.shown_range:
+        lines.append(f"{figure.unknown:,} unknown<br>would decide")
     if cell.low_in_funnel:
         lines.append('<strong class="funnel-flag">▼ far below<br>colleagues</strong>')
     if (change := cell.change) and change.text:

@@ -38,13 +38,14 @@ def card_pdf(request: FilteredRequest, selection: Selection) -> bytes:
     card, history = physician_card(selection, to_hand_over=True), History(selection)
     suggestion = card.suggestion
     assert suggestion
-    moments = moments_of(selection, suggestion)
+    moments = moments_of(selection, suggestion, card.advised_over)
     _log_shown(request, selection, moments)
     trend = choice(request, "trend", tuple(selection.indicators))
 
     def contents() -> list[Flowable]:
         return [
             _suggestion(suggestion, history),
+            text(sentences.advised_over_sentence(card)),
             *_moments(suggestion, moments),
             text("Your results", drawing.HEADING),
             text(sentences.state_sentence(card)),

@@ -10,6 +10,7 @@ from colonoq_web.analysis.scoring.review import format_clock, longest_stretch
 from colonoq_web.audit.advice.examples import TIMED_BY_VIDEO, examples_of
 from colonoq_web.audit.advice.suggestion import Suggestion, Topic
 from colonoq_web.audit.attention import counted
+from colonoq_web.audit.periods import Period, during
 from colonoq_web.audit.selection import Selection
 from colonoq_web.dashboards.common.filters import link, narrowed
 from colonoq_web.dashboards.common.tables import Cell, Table, simple_table
@@ -63,8 +64,11 @@ class Moment:
         return narrowed(self.page, "t", f"{self.start_s:g}") + "#review"
 
 
-def moments_of(selection: Selection, suggestion: Suggestion) -> list[Moment]:
+def moments_of(
+    selected: Selection, suggestion: Suggestion, over: Period | None = None
+) -> list[Moment]:
     """The same whoever asks. A page shows their pictures only to those who may watch."""
+    selection = during(selected, over) if over else selected
     expired = Expiry.objects.filter(
         video__procedure__physician=selection.physician, pictures_at__isnull=False
     )
@@ -76,7 +80,7 @@ def moments_of(selection: Selection, suggestion: Suggestion) -> list[Moment]:
     visible = selection.procedures().select_related("score", "site")
     found = visible.in_bulk([pk for pk, _ in wanted])
     return [
-        _moment(selection, found[pk], suggestion.topic, is_best=best)
+        _moment(selected, found[pk], suggestion.topic, is_best=best)
         for pk, best in wanted
         if pk in found
     ]

@@ -66,7 +66,7 @@ def physician(request: FilteredRequest, physician_id: int) -> HttpResponse:
     selection = of_physician(request, physician_id)
     card, history = physician_card(selection, to_hand_over=False), History(selection)
     assert card.suggestion
-    moments = moments_of(selection, card.suggestion)
+    moments = moments_of(selection, card.suggestion, card.advised_over)
     trend, rolling = trend_section(request, history)
     mucosa, mucosa_tables = sums_section(selection, [])
     others = "Peers" if card.peer_group else "The unit"
@@ -77,6 +77,7 @@ def physician(request: FilteredRequest, physician_id: int) -> HttpResponse:
         "physician": selection.physician,
         "card": card,
         "suggestion_heading": sentences.suggestion_heading(card.suggestion),
+        "advised_over": sentences.advised_over_sentence(card),
         "progress": sentences.progress_sentence(card.suggestion, history),
         "has_moved": bool(quoted and quoted.is_beyond_chance),
         "is_a_habit": card.suggestion.topic in (Topic.POOR_VIEW, Topic.PARKED),

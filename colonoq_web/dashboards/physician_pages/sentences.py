@@ -14,6 +14,12 @@ def suggestion_heading(suggestion: Suggestion) -> str:
     return _HEADINGS.get(suggestion.topic, "One thing to change")
 
 
+def advised_over_sentence(card: Card) -> str:
+    if not card.advised_over:
+        return ""
+    return f"This rests on {card.advised_over}, since the selected period has too little to go on."
+
+
 def moments_heading(suggestion: Suggestion) -> str:
     if suggestion.asks_for_a_change:
         return "See it in your own procedures"
@@ -34,7 +40,7 @@ def progress_sentence(suggestion: Suggestion, history: History) -> str:
 
 def change_in_brief(change: Change) -> str:
     if change.difference is None:
-        return "too much is unknown"
+        return change.obstacle.lower()
     if not change.is_beyond_chance:
         return "no clear change"
     if change.now.target is None:
@@ -74,5 +80,6 @@ def peers_sentence(card: Card) -> str:
         f"Peers are the colleagues at {' and '.join(group.sites)} from {group.first_day} to "
         f"{group.last_day}, counted as in {group.profile}. What is expected comes from them too. "
         "So that no colleague's results can be worked out, their figures do not follow the exact "
-        f"filters, are blended and rounded, and appear only where {limits}."
+        f"filters, are blended and rounded, and appear only where {limits}. A quality manager "
+        "compares exactly, and so may see a flag against colleagues that is not shown here."
     )

@@ -24,6 +24,7 @@ from colonoq_web.dashboards.common.access import (
     procedure_or_404,
     video_or_404,
 )
+from colonoq_web.importing.cells.values import names_no_one
 from colonoq_web.procedures.directory import with_names_looked_up
 from colonoq_web.procedures.findings import LESION_COUNTS
 from colonoq_web.procedures.models import CountsFrom, LocalMeasure, Physician, Procedure
@@ -125,6 +126,10 @@ class _ProcedureForm(forms.Form):
             # A count that was typed before the jars came is refused, not dropped.
             follows = procedure.counts_from == CountsFrom.FINDINGS
             self.fields[name].disabled = follows and name not in self.data
+
+    def clean_trainee(self) -> str:
+        name: str = self.cleaned_data["trainee"]
+        return "" if names_no_one(name) else name
 
     def _name_field(self, kind: str, names: list[str], to_create: Right) -> forms.Field:
         if to_create not in self._user.rights:

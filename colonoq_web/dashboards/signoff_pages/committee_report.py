@@ -167,6 +167,14 @@ def _state(signed: SignedAudit, flag: SignedFlag | None) -> str:
 def _unjudged(signed: SignedAudit) -> Iterator[Flowable]:
     if not signed.unjudged:
         return
+    yield from _heading("Who is not judged, or not in everything")
+    too_few = [each for each in signed.unjudged if signed.only_has_too_few(each)]
+    if too_few:
+        names = "; ".join(each.physician for each in too_few)
+        fewest = signed.content.profile["fewest_for_verdict"]
+        yield definition(
+            f"Fewer than the {fewest} procedures that a verdict on ADR needs:", names, drawing.BODY
+        )
     rows = [
         [
             text(each.physician, STRONG_CELL),
@@ -174,9 +182,10 @@ def _unjudged(signed: SignedAudit) -> Iterator[Flowable]:
             [text(reason.sentence, CELL) for reason in each.unjudged],
         ]
         for each in signed.unjudged
+        if each not in too_few
     ]
-    yield from _heading("Who is not judged, or not in everything")
-    yield ruled_table(["Physician", "State", "Why"], rows, [95, 66, WIDTH - 161])
+    if rows:
+        yield ruled_table(["Physician", "State", "Why"], rows, [95, 66, WIDTH - 161])
 
 
 def _before_and_after(signed: SignedAudit) -> Iterator[Flowable]:
@@ -220,6 +229,9 @@ def _scorecards(signed: SignedAudit) -> Iterator[Flowable]:
     figures, keys = signed.content.figures, signed.columns()
     states = {each.physician_id: State(each.state) for each in signed.content.assessments}
     states |= {flag.physician_id: State.NEEDS_ATTENTION for flag in signed.content.flags}
+    flagged: set[tuple[int | None, str]] = {
+        (e.physician_id, e.indicator) for e in signed.content.flags
+    }
     built_in = [key for key in keys if not figures.total.figures[key].local]
     local = keys[len(built_in) :]
     groups = {"Scorecard": built_in} if local else {"Scorecard": keys}
@@ -229,7 +241,7 @@ def _scorecards(signed: SignedAudit) -> Iterator[Flowable]:
         ]
     for title, group in groups.items():
         yield from _heading(f"{title} by physician", 190)
-        yield _scorecard("Physician", [*figures.physicians, figures.total], group, states)
+        yield _scorecard("Physician", [*figures.physicians, figures.total], group, states, flagged)
         yield text(
             "✓ meets the target or the minimum; ≈ consistent with it; ▼ or ▲ falls short; ? too "
             "much is unknown; * provisional. Without a sign there are too few procedures, or there "
@@ -238,10 +250,16 @@ def _scorecards(signed: SignedAudit) -> Iterator[Flowable]:
         )
         if figures.sites[1:]:
             yield from _heading(f"{title} by site", 190)
-            yield _scorecard("Site", figures.sites, group, {})
+            yield _scorecard("Site", figures.sites, group, {}, set())
 
 
-def _scorecard(noun: str, rows: list[Row], keys: list[str], states: dict[int, State]) -> Table:
+def _scorecard(
+    noun: str,
+    rows: list[Row],
+    keys: list[str],
+    states: dict[int, State],
+    flagged: set[tuple[int | None, str]],
+) -> Table:
     def name(row: Row) -> list[Flowable]:
         said = [text(row.name, STRONG_CELL), text(counted(row.procedures, "procedure"), DETAIL)]
         state = states.get(row.id or 0, State.NO_CONCERN)
@@ -259,22 +277,26 @@ def _scorecard(noun: str, rows: list[Row], keys: list[str], states: dict[int, St
     width = min((WIDTH - _NAME_WIDTH) / len(keys), 90)
     return ruled_table(
         [noun, *heads],
-        [[name(row), *map(_cell, own)] for row, own in zip(rows, figures, strict=True)],
+        [
+            [name(row), *(_cell(row.figures[k], (row.id, k) in flagged) for k in keys)]
+            for row in rows
+        ],
         [WIDTH - width * len(keys), *[width] * len(keys)],
         [*_tints(figures), ("RIGHTPADDING", (1, 0), (-1, -1), 0)],
     )
 
 
-def _cell(figure: Figure) -> list[Flowable]:
+def _cell(figure: Figure, flagged: bool) -> list[Flowable]:
     if figure.verdict == Verdict.NOT_RECORDED:
         return [text("not recorded", DETAIL)]
     value = f"{_SIGNS.get(standing(figure), '')} {figure.text}{'*' * figure.provisional}"
-    spread = figure.spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
+    spread = figure.brief_spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
     n = f"n {figure.n:,}" + f" of {figure.eligible:,}" * bool(figure.shown_range)
     return [
         text(value, drawing.BELOW if figure.fails else CELL),
         text(spread, DETAIL),
         text(n, DETAIL),
+        *[text("▼ in funnel", drawing.BELOW)] * (flagged and not figure.fails),
     ]
 
 

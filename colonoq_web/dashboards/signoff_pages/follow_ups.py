@@ -38,7 +38,7 @@ from colonoq_web.dashboards.common.tables import (
 )
 from colonoq_web.procedures.models import Physician
 
-_PAGE_SIZE = 20
+_PAGE_SIZE = 12
 _USUAL_TERM = timedelta(days=30)
 
 
@@ -159,8 +159,11 @@ def follow_up(request: SignedInRequest, audit_id: int, flag: int) -> HttpRespons
             messages.success(request, "The follow-up has been recorded.")
             return redirect(signed.get_absolute_url() + filters_in(request))
     others = audit.flags.with_subjects().filter(begun=False).exclude(pk=signed.pk)
+    alike = SignedFlag.objects.visible_to(request.user).with_subjects().exclude(pk=signed.pk)
+    alike = alike.filter(physician=signed.physician, indicator=signed.indicator)
     context = {
         "flag": signed,
+        "still_open": alike.filter(begun=True, outcome="") if signed.physician else [],
         "form": form,
         "record": list(record_of(notes)),
         "ownerless": ownerless([signed]),

@@ -12,11 +12,16 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 
 from colonoq_web.accounts.roles import Right
+from colonoq_web.audit.attention import counted
+from colonoq_web.audit.gaps import gaps
 from colonoq_web.audit.models import FrozenAudit, FrozenAuditQuerySet
 from colonoq_web.audit.periods import Period, presets
-from colonoq_web.audit.selection import SelectionForm
+from colonoq_web.audit.selection import Selection, SelectionForm
 from colonoq_web.audit.signoffs.signing import last_ended_day, sign_off
 from colonoq_web.dashboards.common.access import SignedInRequest, page
+from colonoq_web.dashboards.common.filters import link
+from colonoq_web.feedback.models import Dispute
+from colonoq_web.procedures.models import Correction
 
 _PAGE_SIZE = 20
 
@@ -44,6 +49,7 @@ def audits(request: SignedInRequest) -> HttpResponse:
         "period": period,
         "presets": [(label, each, each == period) for label, each in presets().items()],
         "same_period": visible.filter(**period._asdict()) if period else [],
+        "unsettled": _unsettled(request, form, period) if period else [],
         "page": _with_counts(visible, request.GET.get("page")),
     }
     return render(request, "audit/audits.html", context)
@@ -71,14 +77,37 @@ def _period_in(form: SelectionForm) -> Period | None:
     return Period(first, last) if first <= last else None
 
 
+def _unsettled(
+    request: SignedInRequest, form: SelectionForm, period: Period
+) -> list[tuple[str, str]]:
+    """What could still change the period's figures, each with the address where it is settled."""
+    site = next((each for each in form.sites if each.name == form["site"].value()), None)
+    selection = Selection(request.user, *period, site)
+    theirs = Q(procedure__performed_on__range=period) & (Q(procedure__site=site) if site else Q())
+    disputes = Dispute.objects.visible_to(request.user).open().filter(theirs)
+    corrections = Correction.objects.visible_to(request.user).waiting().filter(theirs)
+    pending = selection.columns.matching(gaps(selection)["pathology"].condition)
+    found = (
+        (disputes.count(), "undecided dispute", "", link(selection, "disputes")),
+        (corrections.count(), "correction", " to decide", link(selection, "waiting-corrections")),
+        (
+            int(pending.sum()),
+            "procedure",
+            " awaiting pathology",
+            link(selection, "procedures", gap="pathology"),
+        ),
+    )
+    return [(counted(n, noun) + more, url) for n, noun, more, url in found if n]
+
+
 def _with_counts(audits: FrozenAuditQuerySet, number: str | None) -> "Page[Any]":
     late = Q(flags__outcome="", flags__due_on__lt=timezone.localdate())
-    counted = audits.annotate(
+    annotated = audits.annotate(
         flag_count=Count("flags"),
         followed_up=Count("flags", filter=Q(flags__begun=True)),
         overdue=Count("flags", filter=late),
     )
-    return Paginator(counted.order_by("-last_day", "-pk"), _PAGE_SIZE).get_page(number)
+    return Paginator(annotated.order_by("-last_day", "-pk"), _PAGE_SIZE).get_page(number)
 
 
 def _named_after(period: Period | None) -> str:

@@ -18,6 +18,7 @@ from colonoq_web.audit.selection import Selection, default_profile
 from colonoq_web.audit.signoffs.before_after import against_chance
 from colonoq_web.audit.signoffs.content import EarlierFlag, SignedOffContent, content_of
 from colonoq_web.audit.signoffs.follow_ups import ownerless
+from colonoq_web.audit.verdicts import Verdict
 from colonoq_web.dashboards.audit_pages import charts, sentences
 from colonoq_web.dashboards.audit_pages.assessments import states_table
 from colonoq_web.dashboards.audit_pages.figure_tables import funnel_table
@@ -84,11 +85,18 @@ class SignedAudit:
         partly = [each for each in self.content.assessments if each.unjudged]
         return sorted(partly, key=lambda each: each.state != State.NOT_JUDGED)
 
+    def only_has_too_few(self, assessment: Assessment) -> bool:
+        """Whether that is all that keeps them from being judged, as for most in a short period."""
+        [row] = (r for r in self.content.figures.physicians if r.id == assessment.physician_id)
+        verdicts = [row.figures[each.indicator].verdict for each in assessment.unjudged]
+        return assessment.state == State.NOT_JUDGED and verdicts == [Verdict.TOO_FEW]
+
     @property
     def answer(self) -> str:
         follow_ups = self.follow_ups_sentence if self.flags else ""
         whole = sentences.whole_sentence(self.content.figures.total)
-        return " ".join(filter(None, (self.content.summary, follow_ups, whole)))
+        local = sentences.local_failures_sentence(self.content.figures.physicians)
+        return " ".join(filter(None, (self.content.summary, follow_ups, whole, local)))
 
     @property
     def follow_ups_sentence(self) -> str:

@@ -6,6 +6,7 @@ and the model's field checks the value.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -180,11 +181,15 @@ def field_named(name: str) -> Field:
 
 
 def all_fields() -> Fields:
-    """With the unit's local measures, each known by its name and its key."""
-    local = {
-        each.key: replace(_A_MEASURE, label=each.name, headings=heading_key(_heading_of(each)))
-        for each in LocalMeasure.objects.all()
-    }
+    """With the unit's local measures, each known by its key, its name and its former names."""
+    measures = list(LocalMeasure.objects.all())
+    uses = Counter(key for e in measures for key in {*map(heading_key, (e.name, *e.former_names))})
+    local = {}
+    for each in measures:
+        former = [name for name in each.former_names if uses[heading_key(name)] == 1]
+        names = [_heading_of(each), *(name for name in former if not is_understood(name))]
+        known_as = ",".join(filter(None, map(heading_key, names)))
+        local[each.key] = replace(_A_MEASURE, label=each.name, headings=known_as)
     return Fields(FIELDS | local) if local else FIELDS
 
 

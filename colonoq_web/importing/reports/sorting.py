@@ -135,11 +135,14 @@ class Sorter:
     ) -> set[int]:
         """Fills in `matches`. Returns the rows whose procedures this import cannot reach."""
         plan, renamed, gone = self._plan, list[int](), list[int]()
+        contested: list[int] = []
         former = FormerReferences(site.id for site in plan.sites() if site.id)
         sites = {each.id: each for each in plan.directories["site"].known.values()}
         named = {each.id for found in matches for each in found}
         for (row, values), found in zip(records, matches, strict=True):
             naming = values["site"].id, values["reference"], values.get("performed_on")
+            if len(found) == 1 and former.is_contested(*naming, by=found[0].id):
+                contested.append(row)
             if found or not (meant := former.find(*naming)) or meant.pk in named:
                 continue
             if site := sites.get(meant.site_id):
@@ -156,7 +159,13 @@ class Sorter:
                 "Left out, since a person has moved them to a site that this import does not "
                 f"cover: {listed(gone)}."
             )
-        return set(gone)
+        if contested:
+            plan.left_out += len(contested)
+            plan.notes.append(
+                "Left out, since a person has corrected the reference from one procedure to "
+                f"another, and the file could mean either: {listed(contested)}."
+            )
+        return {*gone, *contested}
 
     def _add_notes(self, records: list[Record]) -> None:
         plan = self._plan
@@ -329,7 +338,7 @@ class Sorter:
         before["physician"] = str(self._physicians[before["physician"]])
         sent = {n: str(value) if isinstance(value, Name) else value for n, value in given.items()}
         withheld = guard.withheld(
-            sent, before, stored.counts_from, takes_new=choices.replaces_corrected
+            sent, before, stored.counts_from, takes_new=sent if choices.replaces_corrected else ()
         )
         # A further physician or date may be another examination's, so it is asked about first.
         unsettled = {each.name for each in withheld if each.is_news and each.name in _IDENTIFYING}

@@ -23,6 +23,7 @@ class Migration(migrations.Migration):
                 ),
                 ("name", models.CharField(max_length=60, unique=True)),
                 ("key", models.SlugField(editable=False, max_length=70, unique=True)),
+                ("former_names", models.JSONField(default=list, editable=False)),
                 ("higher_is_better", models.BooleanField(default=True)),
                 (
                     "target",

@@ -113,6 +113,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=70)),
+                ("by_dispute", models.BooleanField(default=False)),
                 ("replaced", models.JSONField(default=dict)),
                 ("offered", models.JSONField(default=dict)),
                 ("waits_since", models.DateTimeField(db_index=True, null=True)),

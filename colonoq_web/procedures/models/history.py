@@ -72,6 +72,7 @@ class Correction(models.Model):
 
     procedure = models.ForeignKey(Procedure, models.CASCADE, related_name="corrections")
     name = models.CharField(max_length=70)  # a field's, or a local measure's key
+    by_dispute = models.BooleanField(default=False)
     # Both are by name, since they also cover the values that depend on this one.
     replaced = models.JSONField(default=dict)  # lists of those that are known to be outdated
     offered = models.JSONField(default=dict)  # what a source has sent since

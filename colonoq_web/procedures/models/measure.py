@@ -14,6 +14,7 @@ class LocalMeasure(models.Model):
     name = models.CharField(max_length=60, unique=True)
     # Its name in the API and in stored answers. It outlives a change of name.
     key = models.SlugField(max_length=70, unique=True, editable=False)
+    former_names = models.JSONField(default=list, editable=False)  # which exports may still use
     higher_is_better = models.BooleanField(default=True)
     target = models.FloatField(
         "target (%)", validators=[validate_finite, MinValueValidator(0), MaxValueValidator(100)]
@@ -28,6 +29,8 @@ class LocalMeasure(models.Model):
     @transaction.atomic
     def save(self, *args: Any, **kwargs: Any) -> None:
         if self.key:
+            stored = LocalMeasure.objects.filter(pk=self.pk).values_list("name", flat=True)
+            self.former_names = sorted({*self.former_names, *stored} - {self.name})
             super().save(*args, **kwargs)
             return
         self.key = uuid4().hex  # until it has an id

@@ -64,6 +64,24 @@ def test_a_change_must_hold_whatever_is_unknown():
     assert Change(adr(300, 1000), adr(10, 100, unknown=100)).text == ""
 
 
+@pytest.mark.parametrize(
+    ("timed", "untimed", "minutes", "said"),
+    [
+        (2, 0, 7, ("Too few procedures", False)),
+        (12, 0, 7, ("", False)),  # Whole minutes that all agree have an interval of no width.
+        (120, 0, 7, ("", True)),
+        (20, 40, 12, ("Too much is unknown", False)),
+    ],
+)
+def test_a_few_typed_times_make_no_clear_change(admin, timed, untimed, minutes, said):
+    factories.procedures(timed, performed_on=date(2026, 4, 5), polyps=0, withdrawal_min=8)
+    factories.procedures(timed, performed_on=date(2026, 5, 5), polyps=0, withdrawal_min=minutes)
+    factories.procedures(untimed, performed_on=date(2026, 5, 5), polyps=0)
+    may = Selection(admin, date(2026, 5, 1), date(2026, 5, 31))
+    change = History(may).change("reported_withdrawal_min")
+    assert (change.obstacle, change.is_beyond_chance) == said
+
+
 @pytest.fixture
 def two_years():
     draw = random.Random(1)

@@ -221,3 +221,18 @@ def test_a_manager_reads_what_the_physician_reads(pages, suggested, colleagues, 
         assert client.get(address).context["card"].suggestion == found
         assert found.sentence in words_in(client.get(card_of()))
     assert ("that the physician does not" in pages.get(address).text) == (colleagues == 2)
+
+
+def test_a_few_typed_times_among_many_missing_suggest_no_slower_withdrawal(suggested):
+    work(found=20, withdrawal_min=None)
+    change(10, withdrawal_min=7)
+    assert suggested().topic == Topic.DETECTION
+
+
+def test_a_quarter_with_too_little_is_advised_from_its_year(pages):
+    work(found=20, performed_on=date(2026, 2, 2))
+    work(found=2, of=8, performed_on=date(2026, 5, 5))
+    url, spring = f"/physicians/{factories.physician().pk}/", "?from=2026-04-01&to=2026-06-30"
+    for words in (pages.get(url + spring).text, words_in(pages.get(f"{url}report.pdf{spring}"))):
+        assert "There may be more to find: your ADR is 7.1%" in words
+        assert "This rests on Jul 2025 to Jun 2026" in words

@@ -40,7 +40,7 @@ def test_the_overview_says_who_and_why_and_what_has_changed(pages, unit):
     page = pages.get("/", SPRING)
     assert [(each["name"], each["reasons"]) for each in page.context["attention"]["first"]] == [
         ("Dr Low", ["ADR 10.0% (target 35%)", "PPC far below colleagues'"]),
-        ("Dr New", ["Too few procedures for ADR (8)"]),
+        ("Dr New", ["Too few procedures for ADR (8 eligible)"]),
     ]
     adr = page.context["tiles"].each[0]
     assert (adr.figure.text, adr.change.before.text) == ("34.7%", "10.0%")
@@ -117,6 +117,7 @@ def test_a_local_measure_is_a_column_a_funnel_and_a_list(pages):
     funnels, listed = pages.get("/funnels/"), pages.get(f"{cell.url}&outcome=yes")
     assert "Dr A is above the 99.8% limit" in funnels.text
     assert listed.context["page"].paginator.count == 30
+    assert pages.get("/").context["local_failures"] == f"Local targets missed: {name} (Dr A)."
     for page in (scorecard, funnels, listed, pages.get("/trends/", {"trend": key})):
         assert ("Bleeding &lt;b&gt;" in page.text, "<b>" in page.text) == (True, False)
 
@@ -144,7 +145,9 @@ def test_a_list_names_its_figure_and_gives_each_procedures_part(pages, unit):
 
 
 def test_a_trainees_procedures_count_for_the_attending_unless_left_out(pages, api):
-    factories.procedures(3, polyps=0)
+    factories.procedures(2, polyps=0)
+    alone = f"/api/v1/procedures/{factories.procedure(polyps=0).pk}/"
+    assert api.patch(alone, {"trainee": "None"}, "application/json").json()["trainee"] is None
     factories.procedures(1, polyps=4, trainee="Dr Fellow")
     for query, ppc in (({}, 1), ({"trainees": "without"}, 0)):
         assert pages.get("/", query).context["total"].figures["ppc"].value == ppc
@@ -200,3 +203,15 @@ def test_every_entry_of_the_menu_opens(role):
     assert len(every) > 2
     for url in every:
         assert url in entries(url) or url == "/"
+
+
+def test_the_sign_off_form_says_what_is_unsettled(pages, unit):
+    for day in (date(2026, 5, 5), date(2026, 2, 2)):
+        disputed = factories.procedure(performed_on=day, polyps=0)
+        disputed.disputes.create(physician=disputed.physician, about="other")
+    unsettled = pages.get("/audits/", SPRING).context["unsettled"]
+    assert [words for words, _ in unsettled] == [
+        "1 undecided dispute",
+        "3 procedures awaiting pathology",
+    ]
+    assert pages.get(unsettled[1][1]).context["page"].paginator.count == 3

@@ -229,11 +229,51 @@ def test_a_count_that_no_longer_fits_waits_and_stops_no_file(manager, pages, pro
     assert stored("polyps", "adenomas") == [(1, 1)]
 
 
-def test_the_laboratorys_jars_replace_a_typed_count(manager, pages, procedure):
+def with_jars(manager, *diagnoses):
+    rows = (f"R1,{label},Cecum,{each}" for label, each in zip("ABC", diagnoses, strict=False))
+    imported(manager, laboratory.table(laboratory.BY_REFERENCE, *rows), site="North")
+    return counts("R1"), Correction.objects.count(), Correction.objects.waiting().count()
+
+
+def test_jars_that_agree_end_a_corrected_count_and_pending_ones_leave_it(manager, pages, procedure):
     edit(pages, procedure, adenomas="2")
-    jar = laboratory.table(laboratory.BY_REFERENCE, "R1,A,Cecum,Hyperplastic polyp")
-    imported(manager, jar, site="North")
-    assert (counts("R1"), Correction.objects.count()) == ((0, 0), 0)
+    assert with_jars(manager, "Tubular adenoma", "") == ((2, None), 1, 0)
+    assert with_jars(manager, "Tubular adenoma", "Tubular adenoma") == ((2, 0), 0, 0)
+    assert Procedure.objects.get().counts_from == "findings"
+
+
+@pytest.mark.parametrize(("decision", "adenomas"), [("take", 1), ("release", 1), ("keep", 2)])
+def test_jars_against_a_corrected_count_wait(manager, pages, procedure, decision, adenomas):
+    edit(pages, procedure, adenomas="2")
+    assert with_jars(manager, "Tubular adenoma") == ((2, 0), 1, 1)
+    decide(pages, procedure, decision)
+    assert counts("R1") == (adenomas, 0)
+    after = with_jars(manager, "Tubular adenoma", "Hyperplastic polyp")
+    assert after == ((adenomas, 0), decision == "keep", 0)
+
+
+def test_findings_by_api_leave_a_corrected_count_too(pages, api, procedure):
+    edit(pages, procedure, adenomas="2")
+    answer = patch(api, procedure, {"findings": [{"kind": "jar", "histology": "other"}]})
+    assert (answer["adenomas"], Correction.objects.waiting().count()) == (2, 1)
+
+
+def test_no_patch_overrules_an_accepted_dispute(manager, api, procedure):
+    fields = {"indication": "ibd"}
+    edits.correct_procedure(user=manager, procedure=procedure, fields=fields, reason="Seen.")
+    assert patch(api, procedure, {"indication": "diagnostic"})["indication"] == "ibd"
+    assert Correction.objects.waiting().get().offered == {"indication": "diagnostic"}
+
+
+def test_swapped_references_do_not_swap_their_values(manager, pages, api):
+    rows = NAMING | {"polyps": 0}, NAMING | {"reference": "R2", "polyps": 3}
+    imported(manager, table(*rows))
+    one, other = Procedure.objects.order_by("reference")
+    for each, reference in ((one, "X"), (other, "R1"), (one, "R2")):
+        edit(pages, each, reference=reference)
+    assert "could mean either" in " ".join(imported(manager, table(*rows)).notes)
+    assert [each["ignored"] for each in batch(api, *rows)] == [["reference"]] * 2
+    assert dict(Procedure.objects.values_list("pk", "polyps")) == {one.pk: 0, other.pk: 3}
 
 
 def test_only_a_manager_releases(manager, pages, procedure):

@@ -129,9 +129,11 @@ def test_a_physician_learns_nothing_of_a_colleague(manager, pages, procedure):
     sent = factories.with_token(reader).get(f"/api/v1/procedures/{procedure.pk}/history/").text
     for text in (shown, sent):
         assert ("Dr A" in text, "Colleague" in text) == (False, False)
-        assert ("Another physician" in text, "Mine" in text) == (True, True)
-    assert "<b>Mine" not in shown
-    assert "Colleague was away" in pages.get(procedure.get_absolute_url()).text
+        assert ("Another physician" in text, "Mine" in text) == (True, False)
+    for role in ("uploader", "integration"):
+        other = factories.with_token(factories.user(role, "North"))
+        assert "Mine" not in other.get(f"/api/v1/procedures/{procedure.pk}/history/").text
+    assert "&lt;b&gt;Mine" in pages.get(procedure.get_absolute_url()).text
 
 
 def test_another_sites_name_is_hidden(admin, procedure):
