@@ -19,6 +19,7 @@ from colonoq_web.procedures.models import Physician, Procedure, Status
 USERS = ("admin", "manager", "physician", "uploader", "integration")
 _SORTS = ("reference", "date", "site", "physician", "polyps", "q_offline", "withdrawal", "status")
 _PAGES = (2, 20, 10**6)  # Beyond the end is the last page.
+_A_QUARTER = "from=2024-04-01&to=2024-06-30"
 _ADMIN_LISTS = ("jobs", "sites", "physicians", "users", "tokens", "profiles", "measures")
 _Choices = dict[str, tuple[object, ...]]
 
@@ -69,6 +70,7 @@ class Browsing:
             },
             Right.AUDIT: {
                 "/physicians/{physician}/": trend,
+                f"/physicians/{{physician}}/?{_A_QUARTER}": {},
                 "/data-quality/": audit,
                 "/checks/reports/": place | {"page": _PAGES, "physician": tuple(physicians)},
                 "/concepts/named/{set}/1/procedures/": audit | {"page": _PAGES},
@@ -76,6 +78,8 @@ class Browsing:
                 "/api/v1/sites/": audit,
             },
             Right.COMPARE: {
+                f"/?{_A_QUARTER}": {},
+                f"/indicators/?{_A_QUARTER}&change=1": {},
                 "/": audit | {"x": X_AXES, "y": Y_AXES, "by": ("site",)},
                 "/api/v1/comparison/": audit | {"x": keys, "y": Y_AXES},
                 "/indicators/": audit | {"by": ("site",), "change": (1,)},

@@ -35,6 +35,7 @@ from colonoq_web.procedures.models import (
     Status,
     Video,
 )
+from inference.pictures import CHECK_VERSION
 
 FIRST_DAY, DAYS = date(2021, 1, 1), 5 * 365
 _SITES, _BATCH = 8, 2000
@@ -127,7 +128,10 @@ def _analyse(rng: np.random.Generator, procedures: list[Procedure]) -> None:
     )
     for each in videos[:1]:  # With no folder at all, the volume would seem to be away.
         each.folder.mkdir(parents=True)
-    Extraction.objects.bulk_create(Extraction(video=each, field_of_view={}) for each in videos)
+    checked = {"pictures_version": CHECK_VERSION, "full_rate_version": CHECK_VERSION}
+    Extraction.objects.bulk_create(
+        Extraction(video=each, field_of_view={}, **checked) for each in videos
+    )
     Job.objects.bulk_create(
         Job(video=each, kind=kind, state=JobState.DONE)
         for each in videos

@@ -4,6 +4,7 @@ import calendar
 import math
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 from django.utils import timezone
@@ -118,7 +119,7 @@ class Change:
     before: Figure
     now: Figure
 
-    @property
+    @cached_property
     def obstacle(self) -> str:
         """Why the two cannot be compared, or empty."""
         both = (self.before, self.now)
@@ -128,7 +129,7 @@ class Change:
             return "Too much is unknown"
         return "Too few procedures" if any(each.n < _FEWEST_COMPARED for each in both) else ""
 
-    @property
+    @cached_property
     def difference(self) -> float | None:
         before, now = self.before.point, self.now.point
         return None if self.obstacle or before is None or now is None else now - before

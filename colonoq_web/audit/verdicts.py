@@ -92,7 +92,9 @@ class Figure:
     @property
     def shown_range(self) -> tuple[float, float] | None:
         """What stands in place of a value that rests on too little of its procedures."""
-        unsettled = self.is_undecided or (self.known_share or 0) < 1 - MOST_UNKNOWN_SHARE
+        if self.unknown_range is None:
+            return None
+        unsettled = self.verdict in _UNDECIDED or (self.known_share or 0) < 1 - MOST_UNKNOWN_SHARE
         return self.unknown_range if unsettled else None
 
     @property

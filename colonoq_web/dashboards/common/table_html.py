@@ -49,18 +49,20 @@ def _heading(cell: Cell) -> str:
 
 
 def _cell(cell: Cell, compact: bool) -> str:
-    start = f'<td data-order="{escape(cell.order)}"'
     if not (figure := cell.figure):
-        return f"{start}>{_linked(cell)}</td>"
+        return f'<td data-order="{escape(cell.order)}">{_linked(cell)}</td>'
+    start = f'<td data-order="{cell.order}" class="{standing(figure)}"'
     if not compact:
-        return f'{start} class="{standing(figure)}">{_linked(cell)} {figure_details(figure)}</td>'
-    words = escape(figure.verdict_text) if figure.shows_verdict else ""
-    sign = f'<i class="sign" role="img" aria-label="{words}"></i>' if words else ""
-    said = escape("; ".join(filter(None, (figure.verdict_text, *figure.remarks))))
+        return f"{start}>{_linked(cell)} {figure_details(figure)}</td>"
+    # A figure's text is numbers and our own words, and there are thousands to escape.
+    value, words = figure.text, figure.verdict_text if figure.shows_verdict else ""
+    if cell.url and figure.eligible:
+        value = f'<a href="{escape(cell.url)}">{value}</a>'
+    sign = words and f'<i class="sign" role="img" aria-label="{words}"></i>'
     details = "<br>".join(_in_brief(cell, figure))
     return (
-        f'{start} class="{standing(figure)}" title="{said}">{sign}{_linked(cell)}'
-        f'{"*" * figure.provisional} <span class="detail">{details}</span></td>'
+        f'{start} title="{words}">{sign}{value}{"*" * figure.provisional} '
+        f'<span class="detail">{details}</span></td>'
     )
 
 
@@ -68,17 +70,15 @@ def _in_brief(cell: Cell, figure: Figure) -> list[str]:
     if figure.verdict == Verdict.NOT_RECORDED:
         return ["not recorded"]
     spread = figure.brief_spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
-    much_unknown = (
-        figure.shown_range or (figure.unknown or 0) > MOST_UNKNOWN_SHARE * figure.eligible
-    )
-    n = f"n {figure.n:,} of {figure.eligible:,}" if much_unknown else f"n {figure.n:,}"
-    lines = [spread, n] if figure.eligible else []
-    if figure.is_undecided and figure.shown_range:
+    ranged, eligible = figure.shown_range, figure.eligible
+    much_unknown = ranged or eligible - figure.n > MOST_UNKNOWN_SHARE * eligible
+    n = f"n {figure.n:,} of {eligible:,}" if much_unknown else f"n {figure.n:,}"
+    lines = [spread, n] if eligible else []
+    if ranged and figure.is_undecided:
         lines.append(f"{figure.unknown:,} unknown<br>would decide")
     if cell.low_in_funnel:
         lines.append('<strong class="funnel-flag">▼ far below<br>colleagues</strong>')
-    if (change := cell.change) and change.text:
-        words = change.text.replace(" points", "")
+    if (change := cell.change) and (words := change.text.replace(" points", "")):
         lines.append(f"<strong>{words} (clear)</strong>" if change.is_beyond_chance else words)
     return [*filter(None, lines)]
 

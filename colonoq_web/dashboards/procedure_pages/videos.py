@@ -44,7 +44,10 @@ def waiting_videos(request: SignedInRequest) -> HttpResponse:
     shown = Paginator(waiting.order_by("pk"), _PAGE_SIZE).get_page(request.GET.get("page"))
     under_way = Job.objects.filter(kind=JobKind.ANALYSE, state__in=UNDER_WAY)
     new = Q(received_at__gte=timezone.now() - _LATELY) | Q(pk__in=under_way.values("video"))
-    assigned = visible.filter(new, procedure__isnull=False).select_related("procedure__physician")
+    # The ids first, or the day after an archive is uploaded, all its rows would be joined to sort.
+    newest = Video.objects.visible_to(request.user).filter(new, procedure__isnull=False)
+    ids = list(newest.order_by("-pk").values_list("pk", flat=True)[:_PAGE_SIZE])
+    assigned = visible.filter(pk__in=ids).select_related("procedure__physician")
     without_video = Procedure.objects.visible_to(request.user).filter(status=Status.NO_VIDEO)
     lately = Procedure.objects.visible_to(request.user).exclude(room="").order_by("-pk")
     likeliest = likeliest_for(list(shown))
@@ -58,7 +61,7 @@ def waiting_videos(request: SignedInRequest) -> HttpResponse:
             :_PAGE_SIZE
         ],
         "rooms": sorted(set(lately.values_list("site", "room")[:_SUGGESTED])),
-        "assigned": assigned.order_by("-pk")[:_PAGE_SIZE],
+        "assigned": assigned.order_by("-pk"),
         "sites": Site.objects.visible_to(request.user),
         "suggested": without_video.select_related("physician").order_by("-pk")[:_SUGGESTED],
         "refusals": _refusals(request).order_by("-pk"),

@@ -50,7 +50,7 @@ def test_every_chart_of_the_audit_pages_is_valid(pages, unit):
         "/?by=site": {"by-site"},
         "/?x=q_offline&y=adr": {"by-physician", "by-fifth"},
         "/funnels/": funnels,
-        pages.post("/audits/", period).url: funnels,
+        pages.post("/audits/", period).url: {"funnel_ppc", "funnel_adr"},
         "/trends/": {"rolling", "by-month"},
         "/trends/?trend=q_offline": {"rolling", "by-month"},
         f"/physicians/{factories.physician('Dr C').pk}/": {"rolling"},
