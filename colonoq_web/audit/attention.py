@@ -233,5 +233,5 @@ def summary_of(assessments: list[Assessment], noun: str = "physician") -> str:
     *others, last = (f"{len(who)} {many if who[1:] else one}" for who, one, many in counts if who)
     sentence = f"Of {among}, {', '.join(others)}{' and ' * bool(others)}{last}."
     if partly:
-        sentence += f" For {partly} of the last, some other indicator could not be judged."
+        sentence += f" Of those with no concern, {partly} could be judged only in part."
     return sentence

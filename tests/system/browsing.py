@@ -27,7 +27,9 @@ def wait_for_charts(page):
 def assert_accessible(page):
     """No serious or critical axe-core finding, with every chart drawn and every table unfolded."""
     wait_for_charts(page)
-    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    page.evaluate(
+        "document.querySelectorAll('details:not(.drop)').forEach((each) => (each.open = true))"
+    )
     page.evaluate(_AXE)
     findings = [
         (finding["id"], [node["html"][:200] for node in finding["nodes"][:3]])

@@ -135,7 +135,12 @@ def test_every_page_in_the_menu_is_accessible_short_and_fits_a_phone(page, demo)
 def test_dashboards(page, demo):
     sign_in(page, demo, "manager")
     visit(page, demo, "/", "/indicators/", "/procedures/?counted_in=adr", "/audits/")
-    follow(page, page.get_by_role("link", name="Simulated first year"))
+    follow(page, page.get_by_role("link", name="Simulated audit"))
+    page.goto(f"{demo.url}/indicators/")
+    for drop in ("More filters", "Columns"):
+        page.locator("summary", has_text=drop).click()
+        check(page)
+        page.keyboard.press("Escape")
     visit(page, demo, "/sites/1/", "/?to=2000-01-01")
     page.emulate_media(media="print")
     expect(page.get_by_text(NOTICE)).to_be_visible()
@@ -254,17 +259,19 @@ def test_a_token_is_made_once_and_seen(page, demo):
     expect(page.locator("td.font-monospace")).to_have_text([secret[:8]])
 
 
+def test_an_overdue_follow_up_is_closed_once_from_the_overview(page, demo):
+    sign_in(page, demo, "manager")
+    follow(page, page.locator("#overdue").get_by_role("link"))
+    page.get_by_label("What was agreed").fill("A second opinion")
+    page.get_by_label("Outcome").select_option("improved")
+    press(page, page.get_by_role("button", name="Save"))
+    expect(page.get_by_text("A second opinion")).to_have_count(1)
+    page.goto(demo.url)
+    expect(page.locator("#overdue")).to_have_count(0)
+
+
 def test_what_is_typed_outlasts_another_form_and_is_not_left_behind(page, demo):
     sign_in(page, demo, "manager")
-    page.goto(f"{demo.url}/audits/1/")
-    notes = page.get_by_label("Follow-up for")
-    notes.first.fill("A second opinion")
-    notes.last.fill("Still\nthinking")
-    press(page, page.get_by_role("button", name="Record").first)
-    expect(page.locator(".flag p", has_text="A second opinion")).to_have_count(1)
-    expect(notes.last).to_have_value("Still\nthinking")
-    expect(notes.first).to_have_value("")
-
     page.goto(f"{demo.url}/concepts/named/concepts-1/")
     first, second = (page.get_by_label(f"Name of concept {n}", exact=True) for n in (1, 2))
     into = page.get_by_label("Merge concept 3 into")

@@ -35,7 +35,8 @@ def press(page, name):
 def test_a_manager_imports_an_untidy_table_and_merges_a_spelling(running, page):
     api = running.add_user("manager", "manager", "North")
     sign_in(page, running, "manager")
-    page.get_by_role("link", name="Import", exact=True).click()
+    for entry in ("Procedures", "Import"):
+        page.get_by_role("link", name=entry, exact=True).click()
     page.get_by_label("CSV, XLSX, XLS or ODS file").set_input_files(
         {"name": "spring.csv", "mimeType": "text/csv", "buffer": UNTIDY.encode("cp1252")}
     )

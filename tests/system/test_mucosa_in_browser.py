@@ -68,7 +68,8 @@ def test_a_clip_is_segmented_its_polyp_marked_by_key_and_concepts_are_discovered
     expect(asked.locator(".plain img")).to_be_attached(timeout=120_000)
     assert api.get(address + "mucosa/").json()["concepts"] == before["concepts"]
 
-    page.get_by_role("link", name="Concepts", exact=True).click()
+    for entry in ("Models", "Concepts"):
+        page.get_by_role("link", name=entry, exact=True).click()
     page.get_by_label("Number of concepts").fill("2")
     page.get_by_role("button", name="Discover concepts").click()
     expect(page.get_by_text("The last discovery gave")).to_be_visible(timeout=120_000)

@@ -92,9 +92,9 @@ def test_a_new_admin_gets_from_the_printed_link_to_a_score_on_the_dashboard(runn
     assert page.locator(".stretches img").count() == 6
     assert_accessible(page)
 
-    page.get_by_role("link", name="Dashboard").click()
+    page.get_by_role("link", name="Results", exact=True).click()
     chart = page.locator("[data-chart=by-physician]")
-    expect(chart.locator(".textpoint")).to_have_text("Dr <b>A</b> &amp; co")
+    expect(chart.locator(".annotation-text")).to_have_text("Dr <b>A</b> &amp; co")
     drawn = chart.evaluate("(chart) => [chart.data[0].x[0], chart.data[0].y[0]]")
     assert drawn == pytest.approx([score["q_offline"], 2])
     [figures] = api.get("physicians/", params={"site": "North"}).json()["results"]

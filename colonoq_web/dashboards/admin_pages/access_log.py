@@ -19,7 +19,7 @@ from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.tables import spreadsheet, wanted_format
 from colonoq_web.procedures.models import Procedure
 
-_PAGE_SIZE = 100
+_PAGE_SIZE = 30
 _MOST_EXPORTED = 100_000
 _EXPORTED_FIELDS = [
     "username",
