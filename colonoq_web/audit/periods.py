@@ -4,7 +4,6 @@ import calendar
 import math
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import cached_property
 from typing import NamedTuple
 
 from django.utils import timezone
@@ -119,27 +118,25 @@ class Change:
     before: Figure
     now: Figure
 
-    @cached_property
+    @property
     def obstacle(self) -> str:
         """Why the two cannot be compared, or empty."""
-        both = (self.before, self.now)
-        if any(
-            each.shown_range or each.is_undecided or is_mostly_left_empty(each) for each in both
-        ):
-            return "Too much is unknown"
-        return "Too few procedures" if any(each.n < _FEWEST_COMPARED for each in both) else ""
+        for each in (self.before, self.now):
+            if each.shown_range or each.is_undecided or is_mostly_left_empty(each):
+                return "Too much is unknown"
+        return "Too few procedures" if min(self.before.n, self.now.n) < _FEWEST_COMPARED else ""
 
-    @cached_property
+    @property
     def difference(self) -> float | None:
-        before, now = self.before.point, self.now.point
-        return None if self.obstacle or before is None or now is None else now - before
+        before, now = self.before.value, self.now.value
+        return None if before is None or now is None or self.obstacle else now - before
 
     @property
     def is_beyond_chance(self) -> bool:
         """By Newcombe's interval for a difference, whichever way the unknown outcomes fall."""
-        if not self.difference:
+        if not (difference := self.difference):
             return False
-        lower, upper = (self.before, self.now) if self.difference > 0 else (self.now, self.before)
+        lower, upper = (self.before, self.now) if difference > 0 else (self.now, self.before)
         if None in (lower.high, upper.low):
             return False
         assert lower.value is not None and lower.high is not None  # noqa: PT018
