@@ -38,7 +38,7 @@ from colonoq_web.dashboards.common.tables import (
 )
 from colonoq_web.procedures.models import Physician
 
-_PAGE_SIZE = 12
+_PAGE_SIZE = 10
 _USUAL_TERM = timedelta(days=30)
 
 
