@@ -127,7 +127,7 @@ def test_an_admin_searches_pages_and_downloads(admin, pages, manager):
 
     assert found(reference=REFERENCE.lower()) == found(procedure=seen.pk) == [seen.pk]
     assert found(user="renamed", text="127.0.0") == [other.pk, seen.pk]
-    assert len(found(first_day="2026-01-05", last_day="2026-01-05", page=2)) == 50
+    assert len(found(first_day="2026-01-05", last_day="2026-01-05", page=5)) == 30
     assert found(reference="unknown") == found(first_day="never") == []
     download = admins.get("/admin/access-log/", {"action": "played", "format": "csv"})
     assert download.text.count("'=old") == 150
