@@ -160,7 +160,8 @@ def _beside_corrections(
     corrections: list[Correction], stored: list[Any], found: _Counts
 ) -> _Counts:
     """Corrections end once the pathology agrees. Until then they stay, and its counts wait."""
-    now, counts = (dict(zip(LESION_COUNTS, each, strict=False)) for each in (stored, found))
+    now = dict(zip(LESION_COUNTS, stored, strict=False))
+    counts = dict(zip(LESION_COUNTS, found[:2], strict=True))
     against = [each for each in corrections if now[each.name] not in (None, counts[each.name])]
     Correction.objects.filter(pk__in=[e.pk for e in corrections if e not in against]).delete()
     if not against:

@@ -43,6 +43,7 @@ from colonoq_web.dashboards.signoff_pages.signed_audit import SignedAudit
 
 _MOST_COLUMNS, _NAME_WIDTH = 9, 70
 _LONGEST_NOTE_IN_A_CELL = 300
+_NAMES_TOGETHER = 6  # on one page, so that none is split
 _STATES = {**dict(State.choices), State.NO_CONCERN: "Judged in part"}
 _SIGNS = {"meets": "✓", "near": "≈", "undecided": "?", "fails is-below": "▼", "fails is-above": "▲"}
 
@@ -170,11 +171,11 @@ def _unjudged(signed: SignedAudit) -> Iterator[Flowable]:
     yield from _heading("Who is not judged, or not in everything")
     too_few = [each for each in signed.unjudged if signed.only_has_too_few(each)]
     if too_few:
-        names = "; ".join(each.physician for each in too_few)
         fewest = signed.content.profile["fewest_for_verdict"]
-        yield definition(
-            f"Fewer than the {fewest} procedures that a verdict on ADR needs:", names, drawing.BODY
-        )
+        yield text(f"These have fewer than the {fewest} procedures that a verdict on ADR needs:")
+    for start in range(0, len(too_few), _NAMES_TOGETHER):
+        names = (each.physician for each in too_few[start : start + _NAMES_TOGETHER])
+        yield KeepTogether([text("; ".join(names), STRONG_CELL)])
     rows = [
         [
             text(each.physician, STRONG_CELL),

@@ -93,7 +93,7 @@ def test_the_pdf_has_what_the_committee_needs(pages, manager, unit, settings):
         f"Signed off by: {manager}",
         "Dr A ADR is 0.0%",
         f"days overdue · owner: {manager} · due 2026-07-01",
-        "Dr New Not judged ADR rests on 3",
+        "fewer than the 100 procedures that a verdict on ADR needs: Dr New",
         "line End.",
     ):
         assert words in pdf
