@@ -231,7 +231,7 @@ def _funnel(
 ) -> Funnel:
     """Of the physician's own procedures and the coarse benchmark: no colleague's row gets here."""
     outcomes = indicator.of(selection.columns).where_recorded()
-    [own] = as_tallies(outcomes.sums_in(np.zeros(len(selection.columns), np.intp), 1))
+    own = outcomes.tally()
     if own.known.n < FEWEST_PROCEDURES:
         return Funnel.of(indicator)
     traits = _traits(selection.columns.where(outcomes.known.counted))

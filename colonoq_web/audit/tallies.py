@@ -133,6 +133,10 @@ class Outcomes:
             sums = sums_in(places * len(Part) + self.parts, groups * len(Part), self.values)
         return sums.reshape(groups, len(Part), 3)
 
+    def tally(self) -> "Tally":
+        """Of all the procedures together."""
+        return as_tallies(self.sums_in(np.zeros(len(self.parts), np.intp), 1))[0]
+
     def sums_on(self, grid: Grid[int]) -> Numbers:
         """Shaped (physicians, labels, parts, 3)."""
         return self.sums_in(grid.cells, prod(grid.shape)).reshape(*grid.shape, len(Part), 3)

@@ -156,6 +156,11 @@ class Figure:
         return "worst to best case" if self.unit == "%" else "worst case"
 
     @property
+    def cell_spread_text(self) -> str:
+        """Briefer still, for a scorecard's cell."""
+        return self.brief_spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
+
+    @property
     def n_text(self) -> str:
         if not self.unknown:
             return f"{self.n:,}"
@@ -197,6 +202,10 @@ class Figure:
             return f"at most {self.level_text(self.target)}"
         minimum = "" if self.minimum is None else f" (minimum {self.level_text(self.minimum)})"
         return self.level_text(self.target) + minimum
+
+    @property
+    def brief_target_text(self) -> str:
+        return self.target_text.replace("minutes", "min")
 
     @property
     def floor_text(self) -> str:

@@ -7,8 +7,6 @@ It reads only what the physician may see, so it is the same whoever asks. The or
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-import numpy as np
-
 from colonoq_web.audit.advice.habits import Habit, habits_of
 from colonoq_web.audit.attention import Assessment, State, assess, counted
 from colonoq_web.audit.figures import Row, empty_row, figures_of
@@ -19,7 +17,6 @@ from colonoq_web.audit.periods import is_mostly_left_empty
 from colonoq_web.audit.selection import Selection
 from colonoq_web.audit.statistics.disclosure import FEWEST_PROCEDURES
 from colonoq_web.audit.statistics.intervals import estimate
-from colonoq_web.audit.tallies import as_tallies
 from colonoq_web.audit.verdicts import Figure, Verdict
 
 
@@ -120,8 +117,8 @@ def _is_short(selection: Selection, figure: Figure) -> bool:
     few_times = figure.key in _WITHDRAWAL and too_few and figure.n >= FEWEST_PROCEDURES
     if not (few_times or figure.verdict in (Verdict.MEETS_MINIMUM, Verdict.AROUND_MINIMUM)):
         return False
-    indicator, own = selection.indicators[figure.key], selection.columns
-    [tally] = as_tallies(indicator.of(own).sums_in(np.zeros(len(own), np.intp), 1))
+    indicator = selection.indicators[figure.key]
+    tally = indicator.of(selection.columns).tally()
     high = estimate(indicator.kind, indicator.bounds(tally)[1], indicator.most).high
     return high is not None and figure.target is not None and high < figure.target
 

@@ -89,7 +89,7 @@ def card_table(selection: Selection, row: Row, peers: dict[str, Peers] | None) -
     for key in selection.indicators:
         figure = row.figures[key]
         cells = [
-            Cell(column_of(figure).label),
+            Cell(with_unit(figure)),
             Cell(figure, procedures_link(selection, counted_in=key)),
             Cell(figure.target_text or None),
         ]
@@ -102,9 +102,12 @@ def card_table(selection: Selection, row: Row, peers: dict[str, Peers] | None) -
     return Table("indicators", "Indicators", [*columns, Column("Meaning")], rows)
 
 
+def with_unit(of: Indicator | Figure) -> str:
+    return of.label + (f" ({of.unit})" if of.unit not in ("", "%") else "")
+
+
 def column_of(of: Indicator | Figure, meaning: str = "") -> Column:
-    unit = f" ({of.unit})" if of.unit not in ("", "%") else ""
-    return Column(of.label + unit, meaning, of_figures=True)
+    return Column(with_unit(of), meaning, of_figures=True)
 
 
 def link_behind(selection: Selection, noun: str, row: Row | Point, **filters: str) -> str:

@@ -56,10 +56,6 @@ class Tile:
     trend_url: str = ""
 
     @property
-    def target(self) -> str:
-        return self.figure.target_text.replace("minutes", "min")
-
-    @property
     def unit(self) -> str:
         return _UNITS.get(self.figure.unit, "")
 

@@ -69,11 +69,10 @@ def _cell(cell: Cell, compact: bool) -> str:
 def _in_brief(cell: Cell, figure: Figure) -> list[str]:
     if figure.verdict == Verdict.NOT_RECORDED:
         return ["not recorded"]
-    spread = figure.brief_spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
     ranged, eligible = figure.shown_range, figure.eligible
     much_unknown = ranged or eligible - figure.n > MOST_UNKNOWN_SHARE * eligible
     n = f"n {figure.n:,} of {eligible:,}" if much_unknown else f"n {figure.n:,}"
-    lines = [spread, n] if eligible else []
+    lines = [figure.cell_spread_text, n] if eligible else []
     if ranged and figure.is_undecided:
         lines.append(f"{figure.unknown:,} unknown<br>would decide")
     if cell.low_in_funnel:

@@ -45,7 +45,7 @@ class Compared:
 
     @property
     def target_text(self) -> str:
-        return self.figure.target_text.replace("minutes", "min") or "None"
+        return self.figure.brief_target_text or "None"
 
     @property
     def change_text(self) -> str:

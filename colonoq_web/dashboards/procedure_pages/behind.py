@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from django.db.models import Q
 
 from colonoq_web.audit.indicators import Indicator
 from colonoq_web.audit.mirror.columns import Columns, Mask
 from colonoq_web.audit.selection import Selection
-from colonoq_web.audit.tallies import as_tallies
 from colonoq_web.audit.verdicts import Figure, judged_figure, plain_figure
 from colonoq_web.procedures.models import Procedure
 
@@ -38,7 +36,7 @@ class Share:
 
 
 def figure_over(indicator: Indicator, procedures: Columns, judged_by: Selection | None) -> Figure:
-    [tally] = as_tallies(indicator.of(procedures).sums_in(np.zeros(len(procedures), np.intp), 1))
+    tally = indicator.of(procedures).tally()
     return (
         judged_figure(judged_by, indicator, tally) if judged_by else plain_figure(indicator, tally)
     )

@@ -19,6 +19,7 @@ from colonoq_web.audit.models import SignedFlag
 from colonoq_web.audit.signoffs.content import EarlierFlag
 from colonoq_web.audit.verdicts import Figure, Verdict
 from colonoq_web.dashboards.audit_pages import sentences
+from colonoq_web.dashboards.audit_pages.figure_tables import with_unit
 from colonoq_web.dashboards.common.access import SignedInRequest, page
 from colonoq_web.dashboards.common.table_html import standing
 from colonoq_web.dashboards.pdf import drawing
@@ -97,7 +98,7 @@ def _whole_unit(signed: SignedAudit) -> Iterator[Flowable]:
     chart_width = WIDTH - sum(widths)
     rows = [
         [
-            [text(_with_unit(each), CELL), *(text(remark, DETAIL) for remark in each.remarks)],
+            [text(with_unit(each), CELL), *(text(remark, DETAIL) for remark in each.remarks)],
             [text(each.text, STRONG_CELL), text(each.spread_text, DETAIL)],
             [text(f"{each.n:,}", CELL), text(f"of {each.eligible:,}" * bool(each.unknown), DETAIL)],
             text(each.target_text or "None", drawing.UNDECIDED),
@@ -116,10 +117,6 @@ def _whole_unit(signed: SignedAudit) -> Iterator[Flowable]:
         "In each chart the black bar is the target, and a dotted one the minimum.",
         NOTE,
     )
-
-
-def _with_unit(figure: Figure) -> str:
-    return figure.label + (f" ({figure.unit})" if figure.unit not in ("", "%") else "")
 
 
 def _tints(rows: Sequence[Sequence[Figure]], *, whole_row: bool = False) -> list[Any]:
@@ -216,7 +213,7 @@ def _earlier_row(flag: EarlierFlag) -> list[list[Flowable]]:
     return [
         [
             text(flag.physician, STRONG_CELL),
-            text(_with_unit(flag.before), CELL),
+            text(with_unit(flag.before), CELL),
             text(flag.audit_title, DETAIL),
         ],
         side(flag.before, flag.period_before, flag.funnel_before),
@@ -270,7 +267,7 @@ def _scorecard(
     figures = [[row.figures[key] for key in keys] for row in rows]
     heads = [
         [
-            text(_with_unit(each), drawing.NARROW_HEAD),
+            text(with_unit(each), drawing.NARROW_HEAD),
             text(each.target_text and f"Target {each.target_text}", DETAIL),
         ]
         for each in figures[0]
@@ -291,11 +288,10 @@ def _cell(figure: Figure, flagged: bool) -> list[Flowable]:
     if figure.verdict == Verdict.NOT_RECORDED:
         return [text("not recorded", DETAIL)]
     value = f"{_SIGNS.get(standing(figure), '')} {figure.text}{'*' * figure.provisional}"
-    spread = figure.brief_spread_text.replace("% to ", " to ").replace(" to ", "\N{EN DASH}")
     n = f"n {figure.n:,}" + f" of {figure.eligible:,}" * bool(figure.shown_range)
     return [
         text(value, drawing.BELOW if figure.fails else CELL),
-        text(spread, DETAIL),
+        text(figure.cell_spread_text, DETAIL),
         text(n, DETAIL),
         *[text("▼ in funnel", drawing.BELOW)] * (flagged and not figure.fails),
     ]
